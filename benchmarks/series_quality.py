@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 
+from ocsvm_cli.baselines.predictions import predict_tables_with_baseline
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.config.threshold import WalkForwardConfig
-from ocsvm_cli.experiment.baseline_predictions import predict_tables_with_baseline
 from ocsvm_cli.pipeline import fit_pipeline, score_test_rows, score_training_rows
 from ocsvm_cli.tables.loading import read_table
 from ocsvm_cli.tables.table import Table

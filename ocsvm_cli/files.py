@@ -1,11 +1,13 @@
-"""Writing files so that a reader sees the old content or the new, never a part."""
+"""Atomic writes, lock paths and digests of files."""
 
+import json
 import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+lazy import hashlib
 
 from ocsvm_cli.errors import InputError
 
@@ -52,3 +54,16 @@ def check_output_not_input(output: Path, inputs: Iterable[str | Path]) -> None:
     for path in map(Path, inputs):
         if output.is_file() and path.is_file() and output.samefile(path):
             raise InputError(f"{output} is also an input, and would be lost. Choose another name.")
+
+
+def hash_file(path: str) -> str | None:
+    """Return the SHA-256 digest of a file, or None for a stream, which cannot be read twice."""
+    if not Path(path).is_file():
+        return None
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_json(*parts: object) -> str:
+    """Return the SHA-256 digest of the JSON form of `parts`."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -10,8 +10,8 @@ from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, RunDirectory
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.progress import skip_progress
-lazy from ocsvm_cli.experiment.explaining.explanation import build_explanation
-lazy from ocsvm_cli.experiment.explaining.row_selection import find_row_index
+lazy from ocsvm_cli.explanation.explanation import build_explanation
+lazy from ocsvm_cli.explanation.row_selection import find_row_index
 lazy from ocsvm_cli.report import explanation_text
 lazy from ocsvm_cli.report.backend import import_matplotlib
 lazy from ocsvm_cli.report.explanation_figure import create_explanation_figure

@@ -1,18 +1,17 @@
 """The training and test rows of a config, and digests that detect changes to them."""
 
 import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.split import split_table
 from ocsvm_cli.features.resolution import list_required_columns
+from ocsvm_cli.files import hash_json
 from ocsvm_cli.pipeline import create_feature_plan
+from ocsvm_cli.tables.split import split_table
 from ocsvm_cli.tables.table import Table
 lazy from ocsvm_cli.tables.loading import read_table
 lazy from ocsvm_cli.tables.synthetic import generate_tables
@@ -104,19 +103,6 @@ class DatasetCache:
         if isinstance(entry := self._entries[key], InputError):
             raise InputError(str(entry))
         return entry
-
-
-def hash_file(path: str) -> str | None:
-    """Return the SHA-256 digest of a file, or None for a stream, which cannot be read twice."""
-    if not Path(path).is_file():
-        return None
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def hash_json(*parts: object) -> str:
-    """Return the SHA-256 digest of the JSON form of `parts`."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _hash_data_settings(config: Config) -> str:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from ocsvm_cli.baselines.predictions import predict_tables_with_baseline
 from ocsvm_cli.config.model import SolverConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
-from ocsvm_cli.experiment.baseline_predictions import predict_tables_with_baseline
 from ocsvm_cli.experiment.dataset import Dataset
 from ocsvm_cli.experiment.trials.svm_trial import fit_and_score
 from ocsvm_cli.model.scores import Predictions

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ocsvm_cli.config.loading import dump_trial_settings
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.experiment.dataset import hash_file, hash_json
+from ocsvm_cli.files import hash_file, hash_json
 from ocsvm_cli.storage.run_directory import Input, Manifest
 from ocsvm_cli.version import __version__
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.baselines.builtin import fit_baseline
 from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.experiment.evaluation import Evaluation
-from ocsvm_cli.experiment.metrics import count_above_thresholds, select_ranked_rows
 from ocsvm_cli.features.kinds import find_price_column
 from ocsvm_cli.features.resolution import list_required_columns
-from ocsvm_cli.model.baselines import fit_baseline
+from ocsvm_cli.metrics.ranking import count_above_thresholds, select_ranked_rows
 from ocsvm_cli.pipeline import ScoringResult
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import fit_preprocessing

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ocsvm_cli.experiment.diagnostics import collect_scoring_warnings, collect_training_warnings
+from ocsvm_cli.diagnostics.checks import collect_scoring_warnings, collect_training_warnings
 from ocsvm_cli.experiment.evaluation import Evaluation
 from ocsvm_cli.experiment.tables import build_run_tables, compute_metrics_by_kind
 from ocsvm_cli.experiment.trials.svm_trial import summarize_fit

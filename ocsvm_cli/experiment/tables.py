@@ -9,9 +9,9 @@ from ocsvm_cli.arrays import Bools, Texts
 from ocsvm_cli.experiment.evaluation import Evaluation
 from ocsvm_cli.experiment.series_tables import build_series_tables
 from ocsvm_cli.experiment.trials.svm_trial import compute_row_metrics, summarize_fit
+from ocsvm_cli.metrics import Metrics
 from ocsvm_cli.model.fitting import FitRecord
 from ocsvm_cli.pipeline import TrainingResult
-from ocsvm_cli.storage.schema.summary import Metrics
 from ocsvm_cli.storage.scores_frame import select_top_rows
 
 MAX_KINDS = 50

@@ -8,7 +8,7 @@ from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.kernels import Kernel, compute_distances
 from ocsvm_cli.parallel.threads import run_tasks, split_range
 from ocsvm_cli.preprocessing.transform import Transform
-lazy from ocsvm_cli.model import marginal_loops
+lazy from ocsvm_cli.kernels.compiled import marginal
 
 TILE_ENTRIES = 2**18
 """The entries of an intermediate array, sized for the processor's cache."""
@@ -53,7 +53,7 @@ class MarginalKernel:
             log_weights, self_log_weights = np.log(weights), np.log(self_weights)
 
         def sum_tile(tile: slice) -> None:
-            marginal_loops.sum_exponentials(
+            marginal.sum_exponentials(
                 self.compute_matrix(queries[tile], missing[tile]),
                 self._gamma,
                 log_weights,
@@ -85,7 +85,7 @@ class MarginalKernel:
             # By the Schur complement, the distance falls by gᵀB⁻¹g, where B is the metric's block.
             blocks = metric[columns[:, :, None], columns[:, None, :]]
             factors = np.linalg.inv(np.linalg.cholesky(blocks))
-            marginal_loops.subtract_projections(
+            marginal.subtract_projections(
                 distances[start:stop],
                 self._center_gradients,
                 columns,

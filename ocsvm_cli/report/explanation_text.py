@@ -1,14 +1,14 @@
 """The sentences and the table of `ocsvm explain`."""
 
 from ocsvm_cli.formatting import format_count
-from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.report.summary_text import format_date
-from ocsvm_cli.storage.entity_rows import filter_entity
-from ocsvm_cli.storage.feature_units import (
+from ocsvm_cli.reasons.feature_units import (
     count_distinguishing_digits,
     format_amount,
     format_number,
 )
+from ocsvm_cli.report.run_view import RunView
+from ocsvm_cli.report.summary_text import format_date
+from ocsvm_cli.storage.entity_rows import filter_entity
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation
 
 FEATURE_HEADINGS = ("feature", "value", "nearest normal", "median", "percentile", "contribution")

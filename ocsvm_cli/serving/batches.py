@@ -11,8 +11,8 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.overrides import override_config
 from ocsvm_cli.config.section import Section
 from ocsvm_cli.config.threshold import ThresholdConfig
+from ocsvm_cli.diagnostics.checks import check_calibration_size, detect_drift
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.diagnostics import check_calibration_size, detect_drift
 from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.pipeline import Pipeline, score_table
 from ocsvm_cli.progress import Progress, skip_progress
@@ -20,7 +20,7 @@ from ocsvm_cli.readers.sources import Source
 from ocsvm_cli.storage.scores_frame import build_scores_frame, select_top_rows
 from ocsvm_cli.tables.loading import read_table, stream_tables
 from ocsvm_cli.tables.table import Table
-lazy from ocsvm_cli.experiment.split import split_table
+lazy from ocsvm_cli.tables.split import split_table
 
 MAX_PENDING_FRAMES = 256
 """A stream's one-row frames are ranked together, since ranking costs more than scoring a row."""

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli.pipeline import ScoringResult
-from ocsvm_cli.storage.reasons import format_reasons
+from ocsvm_cli.reasons.text import format_reasons
 from ocsvm_cli.tables.table import Table
 
 TOP_ROWS = 20

@@ -20,12 +20,12 @@ from ocsvm_cli.model.scores import (
 from ocsvm_cli.model.significance import compute_adaptive_levels
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.continuity import OtherRecordingError
 from ocsvm_cli.timeseries.episodes import DRIFT_ROWS
 from ocsvm_cli.timeseries.learner import Detector, Learner
-from ocsvm_cli.timeseries.lookback import LookbackBuffer, MergedRows
-from ocsvm_cli.timeseries.revisions import compare_with_log
 from ocsvm_cli.timeseries.schedule import Schedule, create_schedule
+from ocsvm_cli.timeseries.update.continuity import OtherRecordingError
+from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergedRows
+from ocsvm_cli.timeseries.update.revisions import compare_with_log
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk, start_walk
 
 RETURN_KINDS = ("return", "price_return")

@@ -14,7 +14,6 @@ from ocsvm_cli.model.model import INFINITY_SCORE
 from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.timeseries.bounds import FeatureBounds
-from ocsvm_cli.timeseries.continuity import has_price_features
 from ocsvm_cli.timeseries.episodes import (
     MIN_LASTING_ROWS,
     compute_severe_score,
@@ -23,6 +22,7 @@ from ocsvm_cli.timeseries.episodes import (
 )
 from ocsvm_cli.timeseries.memory import RefitSamples, Sample
 from ocsvm_cli.timeseries.selection import select_features
+from ocsvm_cli.timeseries.update.continuity import has_price_features
 
 TIE_TOLERANCE = 1e-9
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from sklearn import metrics, neighbors, preprocessing, svm
 
-from ocsvm_cli.experiment.trials.external_detectors import MODULES_VARIABLE, ExternalDetector
+from ocsvm_cli.baselines.external import MODULES_VARIABLE, ExternalDetector
 from ocsvm_cli.storage import results_table
 
 BENCHMARK = "benchmark benchmark.yaml --no-report"

@@ -4,7 +4,7 @@ from scipy import stats
 
 from ocsvm_cli.config.split import SplitConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.split import draw_split, split_table
+from ocsvm_cli.tables.split import draw_split, split_table
 from ocsvm_cli.tables.table import Table
 
 LABELS = (np.arange(100) % 10 == 3).astype(float)

@@ -4,8 +4,8 @@ from scipy.spatial.distance import cdist
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import LocalOutlierFactor
 
+from ocsvm_cli.baselines.builtin import BASELINES, fit_baseline, score_with_baseline
 from ocsvm_cli.config.model import FitConfig
-from ocsvm_cli.model.baselines import BASELINES, fit_baseline, score_with_baseline
 from ocsvm_cli.model.training_data import TrainingData
 
 ROWS, NEW_ROWS = np.random.default_rng(0).standard_normal((2, 120, 3)) @ np.triu(np.ones((3, 3)))

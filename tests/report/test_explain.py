@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ocsvm_cli.experiment.explaining.row_selection import find_row_index
+from ocsvm_cli.explanation.row_selection import find_row_index
 
 FORMAT_1_RUN = Path(__file__).parents[1] / "fixtures/format1/run"
 

@@ -10,7 +10,7 @@ import pytest
 
 from ocsvm_cli.config.features import Feature, FeatureKind
 from ocsvm_cli.features.formulas import MIN_VOLATILITY
-from ocsvm_cli.storage.reasons import describe_number
+from ocsvm_cli.reasons.text import describe_number
 
 NUMBER = r"[-+]?\d[\d.]*(?:e[-+]\d+)?"
 

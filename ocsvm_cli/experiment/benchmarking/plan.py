@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ocsvm_cli.baselines.external import ExternalDetector
 from ocsvm_cli.config.benchmark import (
     BUILT_IN_DETECTORS,
     SVM_DETECTOR,
@@ -21,7 +22,6 @@ from ocsvm_cli.config.sweep import MAX_TRIALS
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.manifest import list_input_paths
 from ocsvm_cli.experiment.path_names import shorten_paths
-from ocsvm_cli.experiment.trials.external_detectors import ExternalDetector
 from ocsvm_cli.experiment.trials.job import Trial
 from ocsvm_cli.storage.schema.benchmark import MEAN_ROW
 

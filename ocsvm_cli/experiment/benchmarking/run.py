@@ -11,7 +11,6 @@ from ocsvm_cli.experiment.benchmarking.tables import build_benchmark_tables
 from ocsvm_cli.experiment.dataset import DatasetCache
 from ocsvm_cli.experiment.manifest import create_manifest
 from ocsvm_cli.experiment.run import OutputOptions, ReportRenderer, RunResult, create_scheduler
-from ocsvm_cli.experiment.split import draw_split
 from ocsvm_cli.experiment.sweeps.tables import sanitize_file_stem
 from ocsvm_cli.experiment.trials.scheduler import TrialScheduler
 from ocsvm_cli.formatting import format_count, format_list
@@ -19,6 +18,7 @@ from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.run_lock import lock_run_directory
 from ocsvm_cli.storage.schema.benchmark import TRIALS_TABLE, BenchmarkDetails, BenchmarkSummary
+from ocsvm_cli.tables.split import draw_split
 from ocsvm_cli.tables.table import Table
 
 

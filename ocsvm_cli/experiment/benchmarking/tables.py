@@ -14,10 +14,10 @@ from ocsvm_cli.experiment.benchmarking.rank_tests import (
     run_friedman_test,
     run_pairwise_tests,
 )
-from ocsvm_cli.experiment.metrics import METRICS, estimate_mean
 from ocsvm_cli.experiment.sweeps.tables import Row
 from ocsvm_cli.experiment.trials.result import TrialResult, create_failed_result
 from ocsvm_cli.formatting import format_list
+from ocsvm_cli.metrics.ranking import METRICS, estimate_mean
 from ocsvm_cli.storage.schema import benchmark as names
 
 MAX_FAILED_FRACTION = 0.5

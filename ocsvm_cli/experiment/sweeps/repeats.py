@@ -6,9 +6,9 @@ import polars as pl
 
 from ocsvm_cli.config.benchmark import SVM_DETECTOR
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.experiment.metrics import METRICS, estimate_mean
 from ocsvm_cli.experiment.trials.job import Trial
 from ocsvm_cli.experiment.trials.result import TrialResult
+from ocsvm_cli.metrics.ranking import METRICS, estimate_mean
 
 
 def list_repeat_trials(config: Config) -> list[Trial]:

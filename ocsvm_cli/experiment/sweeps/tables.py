@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli.config.overrides import resolve_key
-from ocsvm_cli.experiment.metrics import METRICS, estimate_mean
 from ocsvm_cli.experiment.path_names import shorten_paths
 from ocsvm_cli.experiment.sweeps.grid import GridPoint
 from ocsvm_cli.experiment.trials.result import FitStatistics, TrialResult
+from ocsvm_cli.metrics.ranking import METRICS, estimate_mean
 
 SELECTION_CRITERIA = ("validation_auc", "validation_average_precision", "validation_precision")
 """In order: each later one breaks the ties of those before it."""

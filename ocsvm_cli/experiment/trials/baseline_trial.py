@@ -8,16 +8,16 @@ import numpy as np
 lazy from sklearn.preprocessing import StandardScaler
 
 from ocsvm_cli.arrays import Floats
+from ocsvm_cli.baselines.builtin import BASELINES
+from ocsvm_cli.baselines.external import ExternalDetector
+from ocsvm_cli.baselines.predictions import predict_tables_with_baseline
 from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError, InputError
-from ocsvm_cli.experiment.baseline_predictions import predict_tables_with_baseline
 from ocsvm_cli.experiment.dataset import Dataset
-from ocsvm_cli.experiment.metrics import compute_metrics
-from ocsvm_cli.experiment.trials.external_detectors import ExternalDetector
 from ocsvm_cli.experiment.trials.result import TrialResult
 from ocsvm_cli.features.computation import compute_feature_rows
-from ocsvm_cli.model.baselines import BASELINES
+from ocsvm_cli.metrics.ranking import compute_metrics
 from ocsvm_cli.model.calibration import CalibrationDistribution
 from ocsvm_cli.model.scores import Predictions, Scores, apply_threshold
 from ocsvm_cli.parallel.threads import limit_blas_threads

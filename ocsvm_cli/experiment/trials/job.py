@@ -3,21 +3,21 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from ocsvm_cli.baselines.external import ExternalDetector
 from ocsvm_cli.config.benchmark import SVM_DETECTOR
 from ocsvm_cli.config.loading import dump_trial_settings
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.experiment.dataset import (
     Dataset,
-    hash_json,
     load_dataset,
     load_unsplit_dataset,
     split_dataset,
 )
 from ocsvm_cli.experiment.manifest import read_library_version
-from ocsvm_cli.experiment.trials.external_detectors import ExternalDetector
 from ocsvm_cli.experiment.trials.result import TrialResult, create_failed_result
 from ocsvm_cli.experiment.trials.svm_trial import run_svm_trial
+from ocsvm_cli.files import hash_json
 from ocsvm_cli.version import __version__
 lazy from ocsvm_cli.experiment.trials.baseline_trial import run_baseline_trial
 

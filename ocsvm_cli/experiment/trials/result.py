@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from ocsvm_cli.files import PARTIAL_SUFFIX
-from ocsvm_cli.storage.schema.summary import Metrics
+from ocsvm_cli.metrics import Metrics
 
 
 class StoredModel(BaseModel):

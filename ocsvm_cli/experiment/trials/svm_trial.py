@@ -8,8 +8,9 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.experiment.dataset import Dataset
-from ocsvm_cli.experiment.metrics import METRICS, compute_metrics
 from ocsvm_cli.experiment.trials.result import FitStatistics, TrialResult
+from ocsvm_cli.metrics import Metrics
+from ocsvm_cli.metrics.ranking import METRICS, compute_metrics
 from ocsvm_cli.model.folds import assign_folds
 from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.pipeline import (
@@ -21,7 +22,6 @@ from ocsvm_cli.pipeline import (
 )
 from ocsvm_cli.preprocessing.row_hash import RowHashes, hash_rows
 from ocsvm_cli.progress import Progress, skip_progress
-from ocsvm_cli.storage.schema.summary import Metrics
 
 
 def fit_and_score(

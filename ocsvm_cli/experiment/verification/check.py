@@ -14,7 +14,7 @@ from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.benchmarking.plan import build_benchmark_plan
 from ocsvm_cli.experiment.benchmarking.run import compute_benchmark_results
-from ocsvm_cli.experiment.dataset import hash_file, load_dataset
+from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.experiment.evaluation import evaluate_detectors
 from ocsvm_cli.experiment.results import build_results
 from ocsvm_cli.experiment.sweeps.plan import TrialPlan, build_trial_plan, run_trial_plan
@@ -27,6 +27,7 @@ from ocsvm_cli.experiment.verification.differences import (
     compare_mappings,
     is_unpolished,
 )
+from ocsvm_cli.files import hash_file
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.schema.benchmark import TIMES_TABLE

@@ -49,6 +49,7 @@ class MachineCodeCache(NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function_name, self.source_path = function.__name__, function.__code__.co_filename
+        self.module_name = function.__module__  # a cached function imports it when loaded
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         file_name = self._build_file_name(signature, context.codegen())
@@ -73,7 +74,7 @@ class MachineCodeCache(NullCache):
 
     def _build_file_name(self, signature: Any, codegen: Any) -> str:
         versions = numba.__version__, sys.implementation.cache_tag, codegen.magic_tuple()
-        key = repr((_hash_sources(self.source_path), str(signature), versions))
+        key = repr((self.module_name, _hash_sources(self.source_path), str(signature), versions))
         return f"{self.function_name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
 
 

@@ -15,9 +15,9 @@ from ocsvm_cli.storage.schema.record import (
 from ocsvm_cli.timeseries.bounds import FeatureBounds
 from ocsvm_cli.timeseries.history import History
 from ocsvm_cli.timeseries.learner import Scorer
-from ocsvm_cli.timeseries.lookback import LookbackBuffer
 from ocsvm_cli.timeseries.memory import Memory, RowLog, Sample
 from ocsvm_cli.timeseries.schedule import Schedule
+from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
 from ocsvm_cli.timeseries.walk_forward import Walk
 
 

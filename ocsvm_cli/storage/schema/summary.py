@@ -3,9 +3,7 @@
 from typing import NotRequired, TypedDict, cast
 
 from ocsvm_cli.config.threshold import ThresholdConfig
-
-type Metrics = dict[str, float | None]
-"""By metric name; None where the rows leave a metric undefined."""
+from ocsvm_cli.metrics import Metrics
 
 
 class DataSummary(TypedDict):

@@ -7,7 +7,7 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.features.formulas import resolve_window
 from ocsvm_cli.timeseries.learner import Detector, Learner
-from ocsvm_cli.timeseries.lookback import REVISABLE_ROWS, MergedRows, match_dates
+from ocsvm_cli.timeseries.update.lookback import REVISABLE_ROWS, MergedRows, match_dates
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk
 
 ROUNDING_TOLERANCE, ADJUSTMENT_TOLERANCE = 1e-4, 0.05

@@ -10,7 +10,7 @@ from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.computation import find_lookback_start
 from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries import continuity
+from ocsvm_cli.timeseries.update import continuity
 
 REVISABLE_ROWS = 64
 """A correction of one of this many last rows replaces it in the model."""

@@ -9,14 +9,14 @@ import polars as pl
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.explaining.row_rescoring import rescore_row
+from ocsvm_cli.explanation.row_rescoring import rescore_row
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.pipeline import ScoringResult
 from ocsvm_cli.progress import Progress
+from ocsvm_cli.reasons.feature_units import format_quantity, get_quantity
+from ocsvm_cli.reasons.text import describe_deviation, restore_values
 from ocsvm_cli.storage.entity_rows import filter_entity
-from ocsvm_cli.storage.feature_units import format_quantity, get_quantity
-from ocsvm_cli.storage.reasons import describe_deviation, restore_values
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation, Record
 from ocsvm_cli.tables.table import Table

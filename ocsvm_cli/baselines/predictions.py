@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.baselines.builtin import BaselineFactory, fit_baseline, score_with_baseline
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
 from ocsvm_cli.features.computation import compute_feature_rows
-from ocsvm_cli.model.baselines import BaselineFactory, fit_baseline, score_with_baseline
 from ocsvm_cli.model.scores import Predictions, Scores, apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.parallel.threads import limit_blas_threads

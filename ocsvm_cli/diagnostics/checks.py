@@ -6,10 +6,10 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.threshold import ThresholdConfig
-from ocsvm_cli.experiment.trials.svm_trial import compute_row_metrics
+from ocsvm_cli.diagnostics.drift import find_shifted_features
 from ocsvm_cli.formatting import format_count, format_list
 from ocsvm_cli.kernels import Kernel, compute_distances
-from ocsvm_cli.model.drift import find_shifted_features
+from ocsvm_cli.metrics.ranking import compute_metrics
 from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.pipeline import ScoringResult, TrainingResult
@@ -174,7 +174,7 @@ def check_calibration_size(
 def _check_labels(scoring: ScoringResult) -> Iterator[Diagnostic]:
     if (labels := scoring.features.labels) is None:
         return
-    auc = compute_row_metrics(scoring, scoring.predictions)["auc"]
+    auc = compute_metrics(labels, scoring.predictions.scores.score, scoring.predictions.flag)["auc"]
     if auc is not None and auc < MIN_AUC:
         yield (
             "auc_under_half",

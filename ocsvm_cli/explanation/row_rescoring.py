@@ -13,8 +13,9 @@ from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.loading import load_config
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.dataset import hash_file, load_dataset
+from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.features.computation import compute_feature_rows
+from ocsvm_cli.files import hash_file
 from ocsvm_cli.pipeline import Pipeline, ScoringResult, fit_pipeline, score_table
 from ocsvm_cli.pipeline.entities import take_entity
 from ocsvm_cli.progress import Progress

@@ -7,7 +7,7 @@ import polars as pl
 
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.formatting import quote_text
-from ocsvm_cli.storage.feature_units import (
+from ocsvm_cli.reasons.feature_units import (
     count_distinguishing_digits,
     format_amount,
     format_basis,

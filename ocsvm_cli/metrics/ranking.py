@@ -7,7 +7,7 @@ import numpy as np
 lazy from scipy.special import stdtrit
 
 from ocsvm_cli.arrays import Bools, Floats
-from ocsvm_cli.storage.schema.summary import Metrics
+from ocsvm_cli.metrics import Metrics
 
 METRICS = ("auc", "average_precision", "precision_at_k", "precision", "recall", "false_alarm_rate")
 CONFIDENCE = 0.95

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from ocsvm_cli.experiment.metrics import compute_metrics
+from ocsvm_cli.metrics.ranking import compute_metrics
 
 
 @pytest.mark.parametrize("seed", range(10))

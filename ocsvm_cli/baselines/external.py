@@ -16,7 +16,7 @@ lazy from sklearn.neighbors import KernelDensity
 
 from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.dataset import hash_file, hash_json
+from ocsvm_cli.files import hash_file, hash_json
 from ocsvm_cli.formatting import format_list, quote_text
 
 TRUSTED_MODULES = (

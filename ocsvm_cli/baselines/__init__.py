@@ -1,0 +1,1 @@
+"""The detectors that the One-Class SVM is compared with."""

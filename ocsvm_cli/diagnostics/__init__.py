@@ -1,0 +1,1 @@
+"""Warnings about a fit or about scored rows."""

@@ -1,0 +1,1 @@
+"""The text of the `reason` column, in the units of the input."""

@@ -1,0 +1,1 @@
+"""Merging a new file into the state of a time series."""
