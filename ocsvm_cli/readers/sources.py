@@ -93,7 +93,8 @@ def read_raw_tables(
         if not is_file or not stream.seekable():
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, copy)
-            stream = copy
+            copy.flush()
+            stream = stack.enter_context(open(copy.fileno(), "rb", buffering=0, closefd=False))
         stream, format_name = _unpack_stream(source, stream, stack)
         match format_name:
             case "parquet":
@@ -109,8 +110,9 @@ def read_raw_tables(
 
 
 def _open_file(path: Path) -> IO[bytes]:
+    """Open `path` unbuffered: Polars reads the descriptor, which a buffered seek does not move."""
     try:
-        return path.open("rb")
+        return path.open("rb", buffering=0)
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
     except IsADirectoryError:
