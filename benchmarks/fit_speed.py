@@ -13,7 +13,8 @@ from sklearn import svm
 from benchmarks.measure import compute_geometric_mean, measure_seconds, print_machine, print_table
 from benchmarks.speed_cases import GROUPS
 from ocsvm_cli import OneClassSVM
-from ocsvm_cli.kernels import Kernel, compute_kernel_sums, limit_threads
+from ocsvm_cli.kernels import Kernel, compute_kernel_sums
+from ocsvm_cli.parallel.threads import limit_threads
 
 HEADER = [
     *("case", "ν", "γ", "ocsvm, ms", "on 1 thread", "scikit-learn", "LIBSVM", "fit speedup"),

@@ -17,10 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.errors import FitError
 from ocsvm_cli.kernels import Kernel, compute_kernel_sums
-from ocsvm_cli.kernels.sparse import (
-    compute_sparse_kernel_sums,
-    should_densify,
-)
+from ocsvm_cli.kernels.sparse import compute_sparse_kernel_sums, should_densify
 from ocsvm_cli.solver import Problem, Solution, solve
 from ocsvm_cli.solver.decomposition import solve_sparse
 from ocsvm_cli.solver.problem import StoppingCriteria

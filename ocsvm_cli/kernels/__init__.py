@@ -8,7 +8,6 @@ from ocsvm_cli.kernels.sums import (
     compute_log_kernel_sums,
     find_nearest_centers,
 )
-from ocsvm_cli.parallel.threads import get_thread_count, limit_threads
 
 __all__ = [
     "KERNEL_NAMES",
@@ -18,6 +17,4 @@ __all__ = [
     "compute_kernel_sums",
     "compute_log_kernel_sums",
     "find_nearest_centers",
-    "get_thread_count",
-    "limit_threads",
 ]

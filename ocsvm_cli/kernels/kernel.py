@@ -71,7 +71,7 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Formula:
+class KernelFormula:
     """A kernel as a sum over columns and a function of that sum, on `compiled.simd.Vector`s.
 
     `accumulate(total, x, y)` adds one column's term; None reads `Kernel.gram` instead.
@@ -98,19 +98,19 @@ def add_product(total: Any, x: Any, y: Any) -> Any:
 
 
 FORMULAS = {
-    "rbf": Formula(add_squared_difference, radial=True),
-    "laplacian": Formula(add_absolute_difference, radial=True),
-    "linear": Formula(add_product),
-    "poly": Formula(
+    "rbf": KernelFormula(add_squared_difference, radial=True),
+    "laplacian": KernelFormula(add_absolute_difference, radial=True),
+    "linear": KernelFormula(add_product),
+    "poly": KernelFormula(
         add_product,
         lambda total, kernel: (total * kernel.gamma + kernel.coef0) ** kernel.degree,
         is_definite=lambda kernel: kernel.coef0 >= 0,
     ),
-    "sigmoid": Formula(
+    "sigmoid": KernelFormula(
         add_product,
         lambda total, kernel: (total * kernel.gamma + kernel.coef0).emit_call("tanh"),
         is_definite=lambda kernel: False,
     ),
-    "precomputed": Formula(None, is_definite=lambda kernel: False),
+    "precomputed": KernelFormula(None, is_definite=lambda kernel: False),
 }
 KERNEL_NAMES = tuple(FORMULAS)

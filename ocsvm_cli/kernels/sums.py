@@ -27,30 +27,33 @@ def compute_log_kernel_sums(
     queries: Floats,
     centers: Floats,
     weights: Floats,
-    *,
-    own: Ints | None = None,
-    own_weights: Floats | None = None,
+    self_indices: Ints | None = None,
+    self_weights: Floats | None = None,
 ) -> Floats:
     """Return the logarithms of a radial kernel's sums, accurate also where a sum underflows.
 
-    `weights` are non-negative. Query i is a duplicate of center `own[i]`, or of none if that is
-    −1. For that query, the center has weight `own_weights[i]` (by default 0).
+    `weights` are non-negative. Query i is a duplicate of center `self_indices[i]`, or of none if
+    that is −1. For that query, the center has weight `self_weights[i]` (by default 0).
     """
     if not kernel.radial:
         raise ValueError(f"Sums of the {kernel.name} kernel may be negative: they have no log.")
     queries, centers = _prepare_tables(kernel, queries, centers)
     weights = _prepare_weights(weights, centers)
-    sums = _compute_product(kernel, queries, centers, weights, own)
+    sums = _compute_product(kernel, queries, centers, weights, self_indices)
     underflows = (sums <= MIN_UNSHIFTED_SUM * weights.sum()).nonzero()[0]
     with np.errstate(all="ignore"):
         log_sums = np.log(sums)
         if len(underflows):
-            excluded = np.full(len(underflows), -1) if own is None else own[underflows]
+            excluded = (
+                np.full(len(underflows), -1) if self_indices is None else self_indices[underflows]
+            )
             log_sums[underflows] = _compute_shifted_log_sums(
                 kernel, queries[underflows], centers, weights, excluded
             )
-        if own is not None and own_weights is not None:
-            log_sums = np.logaddexp(log_sums, np.log(np.where(own >= 0, own_weights, 0.0)))
+        if self_indices is not None and self_weights is not None:
+            log_sums = np.logaddexp(
+                log_sums, np.log(np.where(self_indices >= 0, self_weights, 0.0))
+            )
     return log_sums
 
 

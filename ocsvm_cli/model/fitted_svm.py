@@ -104,7 +104,7 @@ class FittedSvm:
             return compute_log_kernel_sums(self.kernel, queries, centers, self.alpha)
         self_weights = self._compute_other_copies_alpha(self_indices)
         return compute_log_kernel_sums(
-            self.kernel, queries, centers, self.alpha, own=self_indices, own_weights=self_weights
+            self.kernel, queries, centers, self.alpha, self_indices, self_weights
         )
 
     def _compute_marginal_log_sums(

@@ -72,7 +72,7 @@ def _compute_log_sums(
     weights = landmarks.weights * values[selected]
     self_weights = (weights * (1 - 1 / landmarks.independent_counts))[self_indices]
     return compute_log_kernel_sums(
-        kernel, points, points[selected], weights, own=self_indices, own_weights=self_weights
+        kernel, points, points[selected], weights, self_indices, self_weights
     )
 
 

@@ -11,10 +11,12 @@ lazy from multiprocessing import resource_tracker
 lazy from joblib import Parallel, delayed, parallel_config
 lazy from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
-from ocsvm_cli.parallel.threads import get_thread_count
+from ocsvm_cli.parallel.threads import get_thread_count, interrupt_on_event, limit_threads
 
 STARTUP_SECONDS = 1.5
 """The time to start worker processes. Jobs that take less in total run in this process."""
+MAX_JOB_THREADS = 4
+"""More would wait for the GIL, so further cores work inside each job."""
 
 
 def run_jobs[Job, Result](
@@ -29,6 +31,27 @@ def run_jobs[Job, Result](
             yield from _run_in_processes(work, list(enumerate(jobs))[index:], worker_count)
             return
         yield index, work(job)
+
+
+def run_jobs_on_threads[Job, Result](
+    work: Callable[[Job], Result], jobs: Sequence[Job]
+) -> Iterator[tuple[int, Result]]:
+    """As `run_jobs`, for work that releases the GIL. Threads need no imports and no copies."""
+    core_count, is_closed = get_thread_count(), threading.Event()
+    worker_count = min(core_count, MAX_JOB_THREADS)
+
+    def run_job(index: int) -> tuple[int, Result]:
+        # The last jobs may use the cores that finished jobs leave idle.
+        is_last_round = index >= len(jobs) - worker_count
+        thread_count = core_count if is_last_round else -(-core_count // worker_count)
+        with limit_threads(thread_count), interrupt_on_event(is_closed):
+            return index, work(jobs[index])
+
+    pool = Parallel(worker_count, "threading", return_as="generator_unordered")
+    try:
+        yield from pool(map(delayed(run_job), range(len(jobs))))
+    finally:
+        is_closed.set()
 
 
 def _run_in_processes[Job, Result](

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any
@@ -29,6 +29,7 @@ SPAN_ALIGNMENT = 16
 
 _thread_limit: ContextVar[float] = ContextVar("thread_limit", default=math.inf)
 _is_blas_limited: ContextVar[bool] = ContextVar("is_blas_limited", default=False)
+_interrupt_event: ContextVar[threading.Event | None] = ContextVar("interrupt_event", default=None)
 
 
 class ThreadPoolState:
@@ -90,14 +91,14 @@ def _count_cpus() -> int:
     return int(joblib.cpu_count())
 
 
-@contextmanager
-def limit_threads(count: int) -> Iterator[None]:
+def limit_threads(count: int) -> AbstractContextManager[object]:
     """Use at most `count` threads for the work that the calling thread starts in this block."""
-    token = _thread_limit.set(min(max(count, 1), _thread_limit.get()))
-    try:
-        yield
-    finally:
-        _thread_limit.reset(token)
+    return _thread_limit.set(min(max(count, 1), _thread_limit.get()))
+
+
+def interrupt_on_event(event: threading.Event) -> AbstractContextManager[object]:
+    """Once `event` is set, `run_tasks` in this block raises `KeyboardInterrupt`."""
+    return _interrupt_event.set(event)
 
 
 @contextmanager
@@ -111,12 +112,10 @@ def limit_blas_threads() -> Iterator[None]:
         return
     owner = object()
     try:
-        _is_blas_limited.set(True)
         _state.acquire_blas_limit(owner)
-        with np.errstate(all="ignore"):
+        with _is_blas_limited.set(True), np.errstate(all="ignore"):
             yield
     finally:
-        _is_blas_limited.set(False)
         _state.release_blas_limit(owner)
 
 
@@ -145,11 +144,16 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
 
     The calling thread takes tasks too, so Ctrl-C interrupts it after the current one.
     """
-    if len(tasks) == 1:
-        return [work(tasks[0])]
-    _state.task_count += len(tasks)
-    if not tasks or _state.task_count < SERIAL_TASK_COUNT:
-        return [work(task) for task in tasks]
+    interrupt_event = _interrupt_event.get()
+
+    def run_task(task: Task) -> Result:
+        if interrupt_event and interrupt_event.is_set():
+            raise KeyboardInterrupt
+        return work(task)
+
+    _state.task_count += len(tasks) * (len(tasks) > 1)
+    if len(tasks) <= 1 or _state.task_count < SERIAL_TASK_COUNT:
+        return [run_task(task) for task in tasks]
     pending = list(reversed(range(len(tasks))))
     results: dict[int, Result] = {}
 
@@ -160,7 +164,7 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
                     index = pending.pop()
                 except IndexError:
                     return
-                results[index] = work(tasks[index])
+                results[index] = run_task(tasks[index])
 
     worker_count = min(get_thread_count(), len(tasks)) - 1
     futures = [_state.executor.submit(drain_queue) for _ in range(worker_count)]

@@ -22,10 +22,8 @@ class ColumnCache:
     def __init__(self, operator: KernelOperator) -> None:
         self.operator = operator
         self.kernel, self.rows = operator.fast_kernel, operator.gather_fast_rows()
-        self.panels, self.scale = (
-            passes.create_panels(self.rows),
-            passes.get_exponent_scale(self.kernel),
-        )
+        self.panels = passes.create_panels(self.rows)
+        self.scale = passes.get_exponent_scale(self.kernel)
         shape = 4 + len(self.rows), passes.count_lanes(self.panels)
         memory = passes.allocate_aligned(shape, self.rows.dtype)
         self.state, self.columns = memory[:4], memory[4:]

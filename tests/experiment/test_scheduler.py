@@ -2,13 +2,11 @@
 
 import itertools
 import subprocess
-import threading
-import time
 from pathlib import Path
 
 import pytest
 
-from ocsvm_cli.experiment.trials import job, threads
+from ocsvm_cli.experiment.trials import job
 from ocsvm_cli.parallel import processes
 
 BENCHMARK = "benchmark benchmark.yaml --no-report"
@@ -80,31 +78,10 @@ def test_worker_processes_give_the_serial_tables(ocsvm, expected_tables, monkeyp
 def test_threads_give_the_serial_tables(ocsvm, labelled, monkeypatch):
     sweep = "sweep labelled.csv --param nu --param gamma --values .2,.5 --values .1,1,3 --no-report"
     ocsvm(f"{sweep} --out serial")
-    monkeypatch.setattr(threads, "MIN_THREADED_ROWS", 1)
-    monkeypatch.setattr(threads, "get_thread_count", lambda: 3)
+    monkeypatch.setattr(job, "MIN_THREADED_ROWS", 1)
+    monkeypatch.setattr(processes, "get_thread_count", lambda: 3)
     ocsvm(f"{sweep} --out threads")
     assert read_tables("threads") == read_tables("serial")
-
-
-def test_threads_closed_early_interrupt_the_running_trials(monkeypatch):
-    started, interrupted = threading.Event(), threading.Event()
-
-    def run_until_interrupted(job):
-        if job == "quick":
-            return started.wait(60)
-        try:
-            for _ in range(6000):
-                started.set()
-                time.sleep(0.01)
-        except KeyboardInterrupt:
-            interrupted.set()
-
-    monkeypatch.setattr(threads, "run_trial_job", run_until_interrupted)
-    monkeypatch.setattr(threads, "get_thread_count", lambda: 2)
-    results = threads.run_on_threads(["quick", "slow"])
-    assert next(results) == (0, True)
-    results.close()
-    assert interrupted.is_set()
 
 
 def test_killed_run_resumes_with_the_serial_tables(ocsvm, command, expected_tables, wait_until):

@@ -126,7 +126,7 @@ def test_log_sums_without_own_term_hold_where_sum_underflows(seed, name):
     kernel, rows[7], weights[::9] = Kernel(name, kernel.gamma), rows[7] + 1e6, 0.0
     exponents = -kernel.gamma * cdist(rows, rows, METRICS[name])
     np.fill_diagonal(exponents, -np.inf)
-    log_sums = compute_log_kernel_sums(kernel, rows, rows, weights, own=np.arange(600))
+    log_sums = compute_log_kernel_sums(kernel, rows, rows, weights, self_indices=np.arange(600))
     assert_allclose(log_sums, logsumexp(exponents, axis=1, b=weights), rtol=1e-12)
 
 

@@ -4,6 +4,7 @@ import time
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from ocsvm_cli.parallel import processes
 from ocsvm_cli.parallel.threads import (
     get_thread_count,
     limit_blas_threads,
@@ -47,3 +48,23 @@ def test_blas_limit_after_exception_is_restored():
     with pytest.raises(ZeroDivisionError), limit_blas_threads():
         run_tasks(lambda number: 1 / number, range(-20, 20))
     assert threadpool_info() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*tasks.*cancelled")
+def test_closing_threaded_jobs_interrupts_the_running_ones(monkeypatch):
+    started, interrupted = threading.Event(), threading.Event()
+
+    def run_until_interrupted(job):
+        if job == "quick":
+            return started.wait(60)
+        try:
+            started.set()
+            run_tasks(time.sleep, [0.01] * 6000)
+        except KeyboardInterrupt:
+            interrupted.set()
+
+    monkeypatch.setattr(processes, "get_thread_count", lambda: 2)
+    results = processes.run_jobs_on_threads(run_until_interrupted, ["quick", "slow"])
+    assert next(results) == (0, True)
+    results.close()
+    assert interrupted.wait(20)

@@ -22,6 +22,8 @@ from ocsvm_cli.version import __version__
 lazy from ocsvm_cli.experiment.trials.baseline_trial import run_baseline_trial
 
 WARM_UP_CONFIG = {"synthetic": {"groups": {"normal": {"rows": 100}}}, "data": {"split": {}}}
+MIN_THREADED_ROWS = 5000
+"""From this size on, a fit spends 70% to 90% of its time in compiled code, without the GIL."""
 _loaded_detectors: set[str] = set()
 
 
@@ -43,6 +45,19 @@ class TrialJob:
     trial: Trial
     unsplit: Dataset | None
     """None for generated data, which the worker generates so that they need not be sent."""
+
+    @property
+    def releases_gil(self) -> bool:
+        """Whether this is one large fit of the compiled solver."""
+        return (
+            self.trial.detector == SVM_DETECTOR
+            and self.trial.config.solver.name == "exact"
+            and not self.trial.is_benchmark
+            and self.unsplit is not None
+            and len(self.unsplit.train) >= MIN_THREADED_ROWS
+            and self.unsplit.train.dates is None
+            and self.unsplit.train.entities is None
+        )
 
     def compute_key(self) -> str:
         """Return a digest of all that decides the result: settings, data and code versions."""

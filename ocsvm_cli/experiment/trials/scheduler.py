@@ -9,8 +9,7 @@ from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.experiment.dataset import DatasetCache
 from ocsvm_cli.experiment.trials.job import Trial, TrialJob, run_trial_job
 from ocsvm_cli.experiment.trials.result import TrialResult, TrialStore, create_failed_result
-from ocsvm_cli.experiment.trials.threads import can_use_threads, run_on_threads
-from ocsvm_cli.parallel.processes import run_jobs
+from ocsvm_cli.parallel.processes import run_jobs, run_jobs_on_threads
 from ocsvm_cli.progress import Progress, skip_progress
 lazy from ocsvm_cli.experiment.trials.cluster import run_on_cluster
 
@@ -51,8 +50,8 @@ class TrialScheduler:
     def _dispatch_jobs(self, jobs: list[TrialJob]) -> Generator[tuple[int, TrialResult]]:
         if self.cluster and jobs:
             yield from run_on_cluster(self.cluster, jobs)
-        elif all(map(can_use_threads, jobs)):
-            yield from run_on_threads(jobs)
+        elif all(job.releases_gil for job in jobs):
+            yield from run_jobs_on_threads(run_trial_job, jobs)
         else:
             try:
                 yield from run_jobs(run_trial_job, jobs)

@@ -22,7 +22,7 @@ from ocsvm_cli.kernels.compiled.simd import (
     emit_pointer,
     emit_store,
 )
-from ocsvm_cli.kernels.kernel import FORMULAS, MIN_EXPONENT, Formula
+from ocsvm_cli.kernels.kernel import FORMULAS, MIN_EXPONENT, KernelFormula
 
 UNROLL = 4
 """Independent accumulators: 8 of the 16 AVX2 registers, enough to hide the FMA latency."""
@@ -138,12 +138,9 @@ class TileEmitter:
             builder.branch(end)
         builder.position_at_end(end)
 
-    def _emit_loop(self, formula: Formula, over_panels: bool) -> None:
+    def _emit_loop(self, formula: KernelFormula, over_panels: bool) -> None:
         builder, integer = self.builder, self.count.type
-        gamma, coef0 = (
-            self.zero.broadcast_scalar(self.gamma),
-            self.zero.broadcast_scalar(self.coef0),
-        )
+        gamma, coef0 = map(self.zero.broadcast_scalar, (self.gamma, self.coef0))
         kernel = SimpleNamespace(gamma=gamma, coef0=coef0, degree=self.degree)
         step, last = UNROLL if formula.accumulate else 1, builder.sub(self.count, integer(1))
         with cgutils.for_range_slice(builder, integer(0), self.count, integer(step)) as (first, _):

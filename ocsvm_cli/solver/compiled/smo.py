@@ -68,9 +68,8 @@ def run_smo(
         for start in range(0, width, lane_count):
             gradient = load_vector(state, start)
             if step_count:
-                difference = load_vector(columns, column_i + start) - load_vector(
-                    columns, column_j + start
-                )
+                values_i = load_vector(columns, column_i + start)
+                difference = values_i - load_vector(columns, column_j + start)
                 gradient = multiply_add(difference, change, gradient)
                 store_vector(state, start, gradient)
             descent = zero - gradient - load_vector(state, AT_UPPER * width + start)
@@ -94,11 +93,8 @@ def run_smo(
             if side:
                 break
             # Find the variable whose decrease, paired with i, lowers the objective most.
-            column_i, gradient_i, diagonal_i = (
-                slots[i] * width,
-                state[GRADIENT, i],
-                state[DIAGONAL, i],
-            )
+            column_i = slots[i] * width
+            gradient_i, diagonal_i = state[GRADIENT, i], state[DIAGONAL, i]
             best, best_start, start_lanes = zero, zero, zero
             for start in range(0, width, lane_count):
                 slope = load_vector(state, start) - load_vector(state, AT_ZERO * width + start)
@@ -126,6 +122,15 @@ def run_smo(
         step_count += 1
 
 
+@compile_helper
+def add_scaled_row(target: Reals, matrix: Reals, row: int, factor: float) -> None:
+    """Add `factor` × `matrix[row]` to the start of `target`."""
+    width = matrix.shape[1]
+    for start in range(0, width, VECTOR_BYTES // matrix.itemsize):
+        values = load_vector(matrix, row * width + start)
+        store_vector(target, start, multiply_add(values, factor, load_vector(target, start)))
+
+
 @compile_function
 def sum_columns(
     rows: Reals,
@@ -137,8 +142,7 @@ def sum_columns(
     sums: Floats,
 ) -> None:
     """Write the sum of the cached columns to `sums`, each times weight × (1 − discount × ‖row‖)."""
-    lane_count, width = VECTOR_BYTES // rows.itemsize, columns.shape[1]
-    for index in range(width):
+    for index in range(columns.shape[1]):
         scratch[0, index] = 0.0
     for index in range(len(weights)):
         if slots[index] >= 0 and weights[index] != 0:
@@ -146,10 +150,7 @@ def sum_columns(
             for column in range(rows.shape[1] if discount else 0):
                 squared_norm += rows[index, column] * rows[index, column]
             weight = weights[index] * max(1 - discount * np.sqrt(squared_norm), 0.0)
-            offset = slots[index] * width
-            for start in range(0, width, lane_count):
-                values, total = load_vector(columns, offset + start), load_vector(scratch, start)
-                store_vector(scratch, start, multiply_add(values, weight, total))
+            add_scaled_row(scratch, columns, slots[index], weight)
     for index in range(len(sums)):
         sums[index] = scratch[0, index]
 
@@ -164,7 +165,6 @@ def descend_coordinates(
     max_passes: int,
 ) -> None:
     """Minimize over each variable in turn, at a fixed ρ, for a matrix with a unit diagonal."""
-    lane_count, width = VECTOR_BYTES // matrix.itemsize, matrix.shape[1]
     for pass_index in range(max_passes):
         has_changed = False
         for index in range(len(alpha)):
@@ -172,10 +172,6 @@ def descend_coordinates(
             change = value - alpha[index]
             if max(change, -change) > (tolerance if pass_index else 0.0):
                 alpha[index], has_changed = value, True
-                for start in range(0, width, lane_count):
-                    column = load_vector(matrix, index * width + start)
-                    store_vector(
-                        margins, start, multiply_add(column, change, load_vector(margins, start))
-                    )
+                add_scaled_row(margins, matrix, index, change)
         if not has_changed:
             break
