@@ -1,0 +1,1 @@
+"""Alerts: what is worth waking a person for, as opposed to the flags of single rows."""

@@ -1,0 +1,124 @@
+"""Opening and closing anomalies on a sequence of scores."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.timeseries.alerts.threshold import (
+    BLOCK_ROWS,
+    MIN_PEAKS,
+    Thresholds,
+    estimate_thresholds,
+)
+
+QUIET_ROWS = 20
+"""An anomaly stays open for this many rows after its last score above the closing threshold."""
+LASTING_ROWS = 60
+"""An anomaly whose high scores span this many rows says nothing about normal scores."""
+MAX_PEAKS = 1024
+UPDATE_DIVISOR = 16
+"""The thresholds are estimated again when this fraction of the peaks is new."""
+MIN_PEAK_HEADROOM = 1.0
+SEARCH_ROWS = 512
+
+
+@dataclass(eq=False)
+class AnomalyTracker:
+    """The thresholds of one series, and its open anomaly. Public methods return a new tracker.
+
+    The result does not depend on how the scores are divided among calls of `advance`. The
+    thresholds learn from each row outside an anomaly, and from the peak of each short anomaly.
+    """
+
+    interval_rows: float
+    """The mean number of rows between false alerts."""
+    peaks: Floats = field(default_factory=lambda: np.empty(0))
+    """The block maxima that `thresholds` were estimated from, oldest first."""
+    pending: Floats = field(default_factory=lambda: np.empty(0))
+    """The scores that have been learnt since."""
+    thresholds: Thresholds = field(default=Thresholds(np.inf, np.inf))
+    age: int = 0
+    """For how many rows the anomaly has been open; 0 if none is."""
+    quiet_count: int = 0
+    """How many of those rows follow its last high score."""
+    peak: float = 0.0
+    """Its highest score."""
+
+    @classmethod
+    def from_scores(cls, normal_scores: Floats, interval_rows: float) -> Self:
+        """Return a tracker that has learnt from `normal_scores`, which are in time order."""
+        scores = normal_scores[np.isfinite(normal_scores)]
+        block_count = min(max(len(scores) // BLOCK_ROWS, MIN_PEAKS), len(scores))
+        starts = np.arange(block_count) * len(scores) // max(block_count, 1)
+        peaks = np.maximum.reduceat(scores, starts)[-MAX_PEAKS:]
+        return cls(interval_rows, peaks).replace_interval(interval_rows)
+
+    def replace_interval(self, interval_rows: float) -> Self:
+        """Return the tracker with thresholds for another `interval_rows`."""
+        thresholds = estimate_thresholds(self.peaks, interval_rows)
+        return replace(self, interval_rows=interval_rows, thresholds=thresholds)
+
+    def close_anomaly(self) -> Self:
+        """Return the tracker without its open anomaly, as after a shift to a new normal state."""
+        return replace(self, age=0, quiet_count=0)
+
+    def advance(self, scores: Floats) -> tuple[Self, Ints]:
+        """Return the tracker after `scores`, and each row's age within its anomaly.
+
+        The age is 1 at the row that opens an anomaly, and 0 outside one. A NaN counts as a low
+        score, but is not learnt.
+        """
+        tracker, ages, start = replace(self), np.zeros(len(scores), np.intp), 0
+        while start < len(scores):
+            if age := tracker.age:
+                row_count = tracker._continue_anomaly(scores[start : start + SEARCH_ROWS])
+                ages[start : start + row_count] = np.arange(1, row_count + 1) + age
+                start += row_count
+                continue
+            start += tracker._learn_until_anomaly(scores[start:])
+            ages[start - 1] = tracker.age
+        return tracker, ages
+
+    def _learn_until_anomaly(self, scores: Floats) -> int:
+        """Consume rows up to the next estimate, or one that opens an anomaly; return the count."""
+        scores = scores[: self._count_rows_to_update()]
+        is_high = scores > self.thresholds.opening
+        if is_high[index := int(is_high.argmax())]:
+            self._learn_scores(scores[:index])
+            self.age, self.quiet_count, self.peak = 1, 0, float(scores[index])
+            return index + 1
+        self._learn_scores(scores)
+        return len(scores)
+
+    def _continue_anomaly(self, scores: Floats) -> int:
+        """Consume rows up to the anomaly's last one; return the count."""
+        indices = np.arange(len(scores))
+        high_indices = np.where(scores > self.thresholds.closing, indices, -1 - self.quiet_count)
+        quiet_counts = indices - np.maximum.accumulate(high_indices)
+        is_over = quiet_counts > QUIET_ROWS
+        row_count = int(is_over.argmax()) if is_over.any() else len(scores)
+        if row_count:
+            self.age += row_count
+            self.quiet_count = int(quiet_counts[row_count - 1])
+            self.peak = float(np.fmax.reduce(scores[:row_count], initial=self.peak))
+        if row_count < len(scores):
+            if self.age - self.quiet_count < LASTING_ROWS:
+                # The limit keeps one gross fault from raising the thresholds over later ones.
+                opening, closing = self.thresholds
+                limit = opening + max(opening - closing, MIN_PEAK_HEADROOM)
+                self._learn_scores(np.array([min(self.peak, limit)]))
+            self.age = self.quiet_count = 0
+        return row_count
+
+    def _count_rows_to_update(self) -> int:
+        return BLOCK_ROWS * max(len(self.peaks) // UPDATE_DIVISOR, 1) - len(self.pending)
+
+    def _learn_scores(self, scores: Floats) -> None:
+        self.pending = np.concatenate([self.pending, scores[np.isfinite(scores)]])
+        if not self._count_rows_to_update():
+            new_peaks = self.pending.reshape(-1, BLOCK_ROWS).max(axis=1)
+            self.peaks = np.concatenate([self.peaks, new_peaks])[-MAX_PEAKS:]
+            self.pending = np.empty(0)
+            self.thresholds = estimate_thresholds(self.peaks, self.interval_rows)
