@@ -8,7 +8,6 @@ import typer
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Cluster, Json, Out, Report, split_arguments
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.progress import Progress
 lazy from ocsvm_cli.config.loading import find_source, is_config, list_bundled_studies, load_config
 lazy from ocsvm_cli.config.overrides import apply_overrides, validate_document
 lazy from ocsvm_cli.config.schema import Config
@@ -16,7 +15,7 @@ lazy from ocsvm_cli.config.yaml_loader import ConfigDocument
 lazy from ocsvm_cli.experiment.benchmarking.run import run_benchmark
 lazy from ocsvm_cli.experiment.run import OutputOptions
 lazy from ocsvm_cli.report import benchmark_text
-lazy from ocsvm_cli.report.page import render_report
+lazy from ocsvm_cli.report.worker import ReportRenderer
 lazy from ocsvm_cli.storage import run_directory as files
 lazy from ocsvm_cli.storage.schema.benchmark import PAIRS_TABLE
 
@@ -48,12 +47,7 @@ def run_benchmark_command(
 ) -> None:
     """Run the benchmark of `config`, which was read from `source`, and print its results."""
     output = OutputOptions(out, source.stem, reuse=True, source=source)
-    figure_warnings: list[str] = []
-
-    def write_report(directory: Path, progress: Progress) -> None:
-        figure_warnings.extend(render_report(directory, progress))
-
-    renderer = write_report if report else None
+    renderer = ReportRenderer(None) if report else None
     with terminal.show_progress() as progress:
         run = run_benchmark(
             config, output, cluster=cluster, render_report=renderer, progress=progress
@@ -67,16 +61,9 @@ def run_benchmark_command(
             if table.name != PAIRS_TABLE:
                 terminal.print_display_table(table)
         terminal.print_message("", *benchmark_text.describe_benchmark(run.results), result=True)
-    terminal.print_warnings(*summary["warnings"].values(), *figure_warnings)
-    if run.reused_trials:
-        terminal.print_message(f"Trials reused from an earlier start: {run.reused_trials}.")
-    if run.run_paths.earlier is not None:
-        terminal.print_message(
-            f"The results that were in {directory} are now in {run.run_paths.earlier}."
-        )
-    terminal.print_message(f"Tables: {directory / files.TABLES}")
-    if report:
-        terminal.print_message(f"Report: {directory / files.REPORT}")
+    terminal.print_warnings(*summary["warnings"].values(), *(renderer.warnings if renderer else []))
+    tables_line = f"Tables: {directory / files.TABLES}"
+    terminal.print_message(tables_line, *run.describe_output(has_report=report))
     if summary["benchmark"]["n_failed"]:
         raise typer.Exit(1)
 

@@ -1,7 +1,6 @@
 """`run`, and the sweeps, which are runs with one sweep from the command line."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Cluster, Json, Out, Report, Source, load_source
 from ocsvm_cli.cli.benchmark import run_benchmark_command
 lazy from ocsvm_cli.experiment.dataset import load_dataset
-lazy from ocsvm_cli.experiment.run import OutputOptions, RunResult, run_experiment
+lazy from ocsvm_cli.experiment.run import OutputOptions, run_experiment
 lazy from ocsvm_cli.experiment.sweeps.grid import select_sweep
 lazy from ocsvm_cli.report import findings, summary_text
 lazy from ocsvm_cli.report.run_view import RunView
@@ -34,7 +33,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Fit, score, sweep what the config declares, and write a report."""
-    _run_and_print(source, [], [], out, cluster, report, json)
+    run_sweep([], source, None, out, cluster, report, json)
 
 
 def run_sweep(
@@ -47,7 +46,34 @@ def run_sweep(
     json: Json = False,
 ) -> None:
     """Try each value of a key, or each combination of several."""
-    _run_and_print(source, param, values or [], out, cluster, report, json)
+    source_path, config = load_source(source)
+    if config.benchmark is not None and not param:
+        run_benchmark_command(source_path, config, out, cluster, report, json)
+        return
+    name = source_path.name.split(".")[0].strip("-") or "run"
+    with start_renderer(enabled=report) as renderer, terminal.show_progress() as progress:
+        dataset = load_dataset(config)
+        if param:
+            config, name = select_sweep(config, dataset, param, values or []), f"{name}-sweep"
+        output = OutputOptions(out, name, reuse=bool(param), source=source_path)
+        result = run_experiment(
+            config, dataset, output, cluster=cluster, render_report=renderer, progress=progress
+        )
+    summary = result.results.summary
+    terminal.print_message(*summary["notes"], color="dim")
+    warnings = [*summary["warnings"].values(), *(renderer.warnings if renderer else [])]
+    outcome = result.describe_output(has_report=report)
+    if json:
+        terminal.print_json(summary | {"folder": str(result.run_paths.directory)})
+    else:
+        _print_results(RunView(result.results), [*warnings, *outcome], only_sweeps=bool(param))
+    terminal.print_warnings(*warnings)
+    terminal.print_message(*outcome)
+    if failed_count := sum(sweep["failed"] for sweep in summary["sweeps"].values()):
+        message = f"Settings that failed: {failed_count}. Their rows give the reasons."
+        terminal.print_message(message, color="red")
+    if failed_count or (summary["fit"]["solver"] == "exact" and not summary["fit"]["converged"]):
+        raise typer.Exit(1)
 
 
 def create_sweep_command(param: str) -> Callable[..., None]:
@@ -65,45 +91,6 @@ def create_sweep_command(param: str) -> Callable[..., None]:
     return command
 
 
-def _run_and_print(
-    arguments: list[str] | None,
-    params: list[str],
-    values: list[str],
-    out: Path | None,
-    cluster: str | None,
-    report: bool,
-    json: bool,
-) -> None:
-    source, config = load_source(arguments)
-    if config.benchmark is not None and not params:
-        run_benchmark_command(source, config, out, cluster, report, json)
-        return
-    name = source.name.split(".")[0].strip("-") or "run"
-    with start_renderer(enabled=report) as renderer, terminal.show_progress() as progress:
-        dataset = load_dataset(config)
-        if params:
-            config, name = select_sweep(config, dataset, params, values), f"{name}-sweep"
-        output = OutputOptions(out, name, reuse=bool(params), source=source)
-        result = run_experiment(
-            config, dataset, output, cluster=cluster, render_report=renderer, progress=progress
-        )
-    summary = result.results.summary
-    terminal.print_message(*summary["notes"], color="dim")
-    warnings = [*summary["warnings"].values(), *(renderer.warnings if renderer else [])]
-    outcome = _describe_outcome(result, report)
-    if json:
-        terminal.print_json(summary | {"folder": str(result.run_paths.directory)})
-    else:
-        _print_results(RunView(result.results), [*warnings, *outcome], only_sweeps=bool(params))
-    terminal.print_warnings(*warnings)
-    terminal.print_message(*outcome)
-    if failed_count := sum(sweep["failed"] for sweep in summary["sweeps"].values()):
-        message = f"Settings that failed: {failed_count}. Their rows give the reasons."
-        terminal.print_message(message, color="red")
-    if failed_count or (summary["fit"]["solver"] == "exact" and not summary["fit"]["converged"]):
-        raise typer.Exit(1)
-
-
 def _print_results(run: RunView, later_lines: list[str], *, only_sweeps: bool) -> None:
     """Print the tables and findings. The top anomalies share one screen with `later_lines`."""
     fit, lines = run.summary["fit"], [""]
@@ -118,15 +105,3 @@ def _print_results(run: RunView, later_lines: list[str], *, only_sweeps: bool) -
     terminal.print_sentences(*lines)
     if not (only_sweeps and fit["converged"]):
         terminal.print_message(certificate, color=None if fit["converged"] else "red", result=True)
-
-
-def _describe_outcome(result: RunResult, has_report: bool) -> list[str]:
-    directory, earlier, lines = result.run_paths.directory, result.run_paths.earlier, []
-    if result.reused_trials:
-        lines.append(f"Trials reused from an earlier start: {result.reused_trials}.")
-    if earlier is not None:
-        lines.append(f"The results that were in {directory} are now in {earlier}.")
-    return [
-        *lines,
-        f"Report: {directory / 'report.html'}" if has_report else f"Results: {directory}",
-    ]

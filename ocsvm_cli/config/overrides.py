@@ -57,13 +57,14 @@ def parse_value(text: str, *, listed: bool = False) -> Any:
 
 
 def resolve_key(name: str) -> str:
-    """`nu` is short for `model.nu`, and so is any name that only one key ends in."""
+    """`nu` is short for `model.nu`, the least nested key that ends in it."""
     keys = list(iter_dotted_keys(Config))
     if name in keys or name.startswith(("synthetic.groups.", "features.")):
         return name
     matches = [key for key in keys if key.endswith(f".{name}")]
-    if len(matches) == 1:
-        return matches[0]
+    depths = [key.count(".") for key in matches]
+    if matches and depths.count(min(depths)) == 1:
+        return matches[depths.index(min(depths))]
     known = name if "." in name else f"model.{name}"
     raise InputError(f"Cannot vary {name}: {describe_unknown_key(Config, tuple(known.split('.')))}")
 

@@ -56,6 +56,16 @@ class RunResult[R = files.Results]:
     reused_trials: int
     """The number of trials that were read from an earlier start."""
 
+    def describe_output(self, *, has_report: bool) -> list[str]:
+        """Return the lines that say where the results are."""
+        directory, earlier, lines = self.run_paths.directory, self.run_paths.earlier, []
+        if self.reused_trials:
+            lines.append(f"Trials reused from an earlier start: {self.reused_trials}.")
+        if earlier is not None:
+            lines.append(f"The results that were in {directory} are now in {earlier}.")
+        location = f"Report: {directory / files.REPORT}" if has_report else f"Results: {directory}"
+        return [*lines, location]
+
 
 def run_experiment(
     config: Config,
@@ -81,7 +91,8 @@ def run_experiment(
         evaluation = evaluate_detectors(config, dataset, training, scoring, progress)
         scheduler = create_scheduler(paths, cluster, progress)
         scheduler.datasets.add_dataset(config, dataset)
-        results = run_trial_plan(plan, scheduler).add_to_results(build_results(evaluation))
+        results = build_results(evaluation)
+        run_trial_plan(plan, scheduler, results)
         save_model(training.pipeline, paths.work / files.MODEL)
         files.write_results(paths.work, replace(results, plots=build_plot_data(evaluation)))
         if render_report is not None:

@@ -72,15 +72,8 @@ def _draw_context(axes: Axes, run: RunView, explanation: Explanation, row_index:
 
 def _draw_values(axes: Axes, features: list[FeatureExplanation]) -> None:
     for position, feature in enumerate(features):
-        value, reference = feature.value, feature.nearest_normal
-        if isinstance(value, float) and feature.training_quantiles:
-            _draw_range(
-                axes,
-                position,
-                feature,
-                value,
-                reference if isinstance(reference, float) else np.nan,
-            )
+        if isinstance(value := feature.value, float) and feature.training_quantiles:
+            _draw_range(axes, position, feature, value)
         else:
             axes.text(0, position, style.format_label(feature.description), va="center")
     names = [fill(style.format_label(feature.quantity), NAME_LINE_LENGTH) for feature in features]
@@ -91,10 +84,9 @@ def _draw_values(axes: Axes, features: list[FeatureExplanation]) -> None:
     axes.grid(False)
 
 
-def _draw_range(
-    axes: Axes, y: int, feature: FeatureExplanation, value: float, reference: float
-) -> None:
+def _draw_range(axes: Axes, y: int, feature: FeatureExplanation, value: float) -> None:
     """Draw one feature on a linear scale of its own, which spans the width of `axes`."""
+    reference = feature.nearest_normal if isinstance(feature.nearest_normal, float) else np.nan
     numbers = np.array([value, reference, *(feature.training_quantiles or [])])
     x = (numbers - np.nanmin(numbers)) / (np.nanmax(numbers) - np.nanmin(numbers) or 1)
     for ends, width, label in (([2, 6], 2, "middle 98%"), ([3, 5], 8, "middle 50%")):

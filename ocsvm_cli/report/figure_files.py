@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -99,10 +100,8 @@ def _render_formats(figure: Figure) -> dict[str, bytes]:
     contents = {}
     for extension, fields in OMITTED_METADATA.items():
         buffer, metadata = io.BytesIO(), dict.fromkeys(fields)
-        if extension == "png":
-            figure.savefig(buffer, format=extension, metadata=metadata, pil_kwargs=PNG_OPTIONS)
-        else:
-            figure.savefig(buffer, format=extension, metadata=metadata)
+        options: dict[str, Any] = {"pil_kwargs": PNG_OPTIONS} if extension == "png" else {}
+        figure.savefig(buffer, format=extension, metadata=metadata, **options)
         contents[extension] = buffer.getvalue()
     return contents
 

@@ -102,7 +102,7 @@ def describe_selections(run: RunView) -> list[str]:
 
 def describe_data(run: RunView) -> str:
     """Return the source, the kind of data in force and the period covered."""
-    kind = KIND_TITLES[run.data.get("kind") or ("series" if run.data["dated"] else "table")]
+    kind = KIND_TITLES[run.data["kind"]]
     source = run.data["source"]
     subject = "Read" if source in run.summary["title"] else f"Source: {source}, read"
     rows = format_count(run.data["n_rows"], run.row_noun)

@@ -23,7 +23,7 @@ UTC_OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
 
 @dataclass(frozen=True, eq=False)
 class RunView:
-    """Read-only access to `results` of any format. Arrays are aligned with scores.csv."""
+    """Read-only access to `results`. Arrays are aligned with scores.csv."""
 
     results: Results
 
@@ -74,13 +74,9 @@ class RunView:
 
     @property
     def row_noun(self) -> str:
-        """The singular noun for a row, in the data's time unit: "day", "5-minute interval"."""
-        if not self.is_time_series:
-            return "row"
-        if (unit := self.data.get("time_unit")) is None:  # format 1
-            return "day" if len(self.frame["date"][0]) == DATE_LENGTH else "row"
-        count, _, name = str(unit).rpartition(" ")
-        return f"{count}-{name.removesuffix('s')} interval" if count else name
+        """The singular noun for a row: "day" in a daily series, else "row"."""
+        is_daily = self.is_time_series and self.data.get("time_unit") == "day"
+        return "day" if is_daily else "row"
 
     @cached_property
     def entity_slices(self) -> dict[str, slice]:

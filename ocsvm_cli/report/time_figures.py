@@ -154,12 +154,9 @@ def _plot_alarms_by_year(run: RunView) -> CaptionedFigure:
     axes.stairs(heights, np.ravel(bars), fill=True, color=BLUE, label=get_detector_title("ocsvm"))
     baselines = [c for c in table.columns if c.endswith("_rate") and c != "ocsvm_rate"]
     for index, column in enumerate(baselines, start=1):
-        marker, color = (
-            style.MARKERS[index % len(style.MARKERS)],
-            style.get_series_style(index)["color"],
-        )
+        line = style.get_series_style(index, marked=True)
         title = get_detector_title(column.removesuffix("_rate"))
-        axes.plot(years, table[column], marker, color=color, markersize=4, label=title)
+        axes.plot(years, table[column], line["marker"], color=line["color"], ms=4, label=title)
     if (rate := table["target"][0]) is not None:
         axes.axhline(rate, color=BLACK, linestyle="--", linewidth=1, label="false-alarm rate")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))

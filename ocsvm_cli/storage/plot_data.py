@@ -56,7 +56,7 @@ class PlotData:
     """By input column, highest first: the number of flagged rows whose reason names it first."""
 
     def build_arrays(self) -> dict[str, NDArray[Any]]:
-        """Return the arrays of plots.npz by name. The names extend those of format 1."""
+        """Return the arrays of plots.npz by name."""
         arrays: dict[str, ArrayLike] = {
             f"curve_{name}": curve for name, curve in self.curves.items()
         }
@@ -84,21 +84,16 @@ class PlotData:
 
     @classmethod
     def read_arrays(cls, arrays: Arrays) -> Self:
-        """Return the plot data in the arrays of a plots.npz of any format."""
-        price_name = str(arrays["price_name"]) if "price_name" in arrays else None
-        signals = {}
-        if "signals" in arrays:
-            signals = dict(zip(arrays["signal_names"].tolist(), arrays["signals"], strict=True))
-        elif price_name is not None:  # format 1 stores the price alone
-            signals = {price_name: arrays["price"]}
-        columns, counts = (arrays.get(key, ()) for key in ("reason_columns", "reason_counts"))
+        """Return the plot data in the arrays of a plots.npz."""
+        signals = zip(arrays.get("signal_names", ()), arrays.get("signals", ()), strict=True)
+        counts = zip(arrays["reason_columns"], arrays["reason_counts"], strict=True)
         return cls(
             projection=_read_projection(arrays) if "points" in arrays else None,
             curves=_select_by_prefix(arrays, "curve_"),
             labels=arrays.get("labels"),
-            signals=signals,
-            price_name=price_name,
-            reason_counts=dict(zip(map(str, columns), map(int, counts), strict=True)),
+            signals={str(name): values for name, values in signals},
+            price_name=str(arrays["price_name"]) if "price_name" in arrays else None,
+            reason_counts={str(name): int(count) for name, count in counts},
         )
 
 

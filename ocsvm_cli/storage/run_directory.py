@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ocsvm_cli.arrays import Ints
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import open_atomically, write_atomically
 from ocsvm_cli.storage import results_table
+from ocsvm_cli.storage.migrations import format1_run
 from ocsvm_cli.storage.schema.benchmark import SUMMARY_TABLE, BenchmarkSummary
 from ocsvm_cli.storage.schema.summary import RunSummary
 from ocsvm_cli.storage.table_output import format_markdown, strip_formula_guards, write_csv
@@ -53,6 +54,8 @@ class Manifest(BaseModel):
     identity: str
     """A digest of the whole config, the data and the version."""
     inputs: list[Input]
+    has_swept_inputs: bool = Field(default=True, exclude=True)
+    """Whether `inputs` lists the files of sweeps too."""
     versions: dict[str, str]
 
 
@@ -86,6 +89,8 @@ def read_manifest(directory: Path) -> Manifest:
         raise InputError(f"{directory} is not a run directory: it has no {MANIFEST}.")
     try:
         values = json.loads(path.read_bytes())
+        if values["ocsvm_run_format"] == 1:
+            values = format1_run.migrate_format1_manifest(values)
         if values["ocsvm_run_format"] <= FORMAT:
             return Manifest.model_validate(values)
     except ValueError, TypeError, KeyError, RecursionError:
@@ -158,6 +163,10 @@ def read_results(directory: Path, *, plots: bool = False) -> Results:
     if plots:
         with _report_read_errors(directory, directory / PLOTS) as path, np.load(path) as arrays:
             results.plots.update(arrays)
+    if read_manifest(directory).ocsvm_run_format == 1:
+        format1_run.migrate_format1_tables(summary, results.tables)
+        if plots:
+            format1_run.migrate_format1_plots(summary, results.plots)
     return results
 
 

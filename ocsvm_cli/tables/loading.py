@@ -110,7 +110,7 @@ def _add_summary(table: Table, builder: TableBuilder) -> Table:
     if table.dates is not None:
         texts = table.dates if table.date_texts is None else table.date_texts
         summary += f", {texts[table.dates.argmin()]} to {texts[table.dates.argmax()]}"
-    return replace(table, notes=(f"{summary}.", *table.notes))
+    return replace(table, notes=(f"{summary}.", *table.notes), row_count_note=f"{summary}.")
 
 
 def _finish_table(

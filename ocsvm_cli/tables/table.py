@@ -32,6 +32,8 @@ class Table:
     groups: Texts | None = None
     notes: tuple[str, ...] = ()
     """Plain sentences on what was read, and what was left out and why."""
+    row_count_note: str = ""
+    """The one of `notes` that only gives the number of rows read, and their format."""
     inferred_options: DataConfig = field(default_factory=DataConfig)
     """What this read inferred that a later, shorter file may not show."""
     ticker: str | None = None

@@ -130,7 +130,7 @@ def test_check_benchmark_ignores_times_and_detects_changed_data(ocsvm, read, ben
     assert result["changed_inputs"] == ["set_2.csv"]
     assert "tables/benchmark.csv" in {difference["file"] for difference in result["differences"]}
     Path("data/set_10.csv").unlink()
-    assert "set_10.csv, which is gone" in ocsvm("check b", status=2).err
+    assert "set_10.csv, which no longer exists" in ocsvm("check b", status=2).err
 
 
 def test_benchmark_added_detector_reuses_the_other_trials(ocsvm, benchmark_data):

@@ -5,6 +5,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from ocsvm_cli.storage.migrations.format1_run import migrate_format1_tables
+
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 RUN = "run labelled.csv model.gamma=0.3 sweep.nu=.3,.6 --no-report"
 
@@ -118,3 +120,9 @@ def test_compare_other_nu_lists_only_that_setting(ocsvm, run_directory):
     assert sections["settings"] == {"model.nu": ["auto", 0.4]}
     assert sections["results"]["fit.nu"][1] == 0.4
     assert "metrics.mahalanobis.auc" in ocsvm("compare r other").out
+
+
+def test_format1_swept_paths_are_shortened():
+    table = pl.DataFrame({"path": ["../d/a.csv", '["d/b.csv", "d/c.csv"]']})
+    migrate_format1_tables({"sweeps": {"files": {"params": ["path"]}}}, {"sweep_files": table})
+    assert table["path"].to_list() == ["a.csv", "b.csv, c.csv"]

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from ocsvm_cli.config.overrides import resolve_key
 from ocsvm_cli.report.sweep_figures import create_sweep_figures
 from ocsvm_cli.storage.run_directory import read_results
 
@@ -89,3 +90,15 @@ def test_sweep_figure_unordered_values_have_no_line_and_separate_labels(ocsvm, l
     assert [line.get_linestyle() for line in figure.axes[0].lines] == ["None"]
     boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
     assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("name", "key"), [("name", "solver.name"), ("kind", "data.kind")])
+def test_short_name_resolves_to_the_least_nested_key(name, key):
+    assert resolve_key(name) == key
+
+
+def test_sweep_of_name_runs_and_is_reproduced(ocsvm, read, labelled):
+    ocsvm("sweep labelled.csv model.gamma=1 --param name --values exact --out s --no-report")
+    assert read("s/tables/sweep_name.csv")["status"].to_list() == ["ok"]
+    ocsvm("check s")
+    ocsvm("compare s s")

@@ -73,7 +73,7 @@ def test_sensor_page_on_phone_shows_markup_as_text(ocsvm, write_rows, open_repor
     write_rows("sensor.csv", values, ["<b>T</b>&amp;$a$"], time=times)
     ocsvm("run sensor.csv --out r")
     page = open_report("r", 380, has_touch=True, is_mobile=True)
-    assert "5-minute intervals" in page.inner_text("#finding")
+    assert "300 rows" in page.inner_text("#finding")
     assert "<b>T</b>&amp;$a$" in page.locator("#chart .annotation-text").all_text_contents()
     page.tap("#highlights a")
     page.wait_for_timeout(1000)  # the scroll to the chart

@@ -21,8 +21,8 @@ from ocsvm_cli.config.schema import Config
 from ocsvm_cli.config.sweep import MAX_TRIALS
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.manifest import list_input_paths
-from ocsvm_cli.experiment.path_names import shorten_paths
 from ocsvm_cli.experiment.trials.job import Trial
+from ocsvm_cli.storage.path_names import shorten_paths
 from ocsvm_cli.storage.schema.benchmark import MEAN_ROW
 
 SCORING_SECTIONS = ("preprocess", "threshold", "features", "walk_forward")

@@ -55,8 +55,7 @@ def compute_benchmark_results(
 ) -> files.BenchmarkResults:
     """Run the trials of `plan`, and return the summary and the tables."""
     trial_results = scheduler.run_trials([entry.trial for entry in plan.entries])
-    output = build_benchmark_tables(plan, trial_results)
-    failures = output.tables[TRIALS_TABLE].filter(status="failed")
+    tables, warnings = build_benchmark_tables(plan, trial_results)
     details = BenchmarkDetails(
         metric=plan.settings.metric,
         significance=plan.settings.significance,
@@ -65,17 +64,17 @@ def compute_benchmark_results(
         detectors=list(plan.settings.detectors),
         seeds=list(config.seeds),
         n_trials=len(plan.entries),
-        n_failed=failures.height,
+        n_failed=tables[TRIALS_TABLE].filter(status="failed").height,
     )
     summary = BenchmarkSummary(
         title=config.title or f"Benchmark on {format_count(len(details['datasets']), 'data set')}",
         description=config.description,
         benchmark=details,
         notes=_describe_datasets(plan, scheduler.datasets),
-        warnings=output.warnings,
-        tables=list(output.tables),
+        warnings=warnings,
+        tables=list(tables),
     )
-    return files.BenchmarkResults(summary, output.tables)
+    return files.BenchmarkResults(summary, tables)
 
 
 def _describe_datasets(plan: BenchmarkPlan, datasets: DatasetCache) -> list[str]:
@@ -87,7 +86,7 @@ def _describe_datasets(plan: BenchmarkPlan, datasets: DatasetCache) -> list[str]
             unsplit_names.append(name)
         if (table := _load_table(config, datasets)) is not None:
             for note in table.notes:
-                if not note.startswith(f"{table.source}: read "):  # the tables count the rows
+                if note != table.row_count_note:  # the tables count the rows
                     sources_by_note[note.replace(table.source, "\0")].append(table.source)
     notes = [
         note.replace(

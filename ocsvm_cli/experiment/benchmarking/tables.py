@@ -1,7 +1,7 @@
 """The tables of a benchmark: each trial, means with intervals, ranks, rank tests and times."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import polars as pl
@@ -24,14 +24,6 @@ MAX_FAILED_FRACTION = 0.5
 """A detector that fails on more of the data sets is not ranked, so that the others still are."""
 
 
-@dataclass(frozen=True)
-class BenchmarkTables:
-    """The tables by name, and a warning for each data set or detector that is not ranked."""
-
-    tables: dict[str, pl.DataFrame]
-    warnings: dict[str, str]
-
-
 @dataclass(frozen=True, eq=False)
 class ResultGrid:
     """The trials of one protocol."""
@@ -40,12 +32,14 @@ class ResultGrid:
     detectors: list[str]
     values: dict[str, Floats]
     """For each metric, an array (data sets, detectors, seeds); NaN for a failed trial."""
-    ranked_datasets: list[int] = field(default_factory=list)
-    ranked_detectors: list[int] = field(default_factory=list)
+    ranked_datasets: list[int]
+    ranked_detectors: list[int]
 
 
-def build_benchmark_tables(plan: BenchmarkPlan, results: Sequence[TrialResult]) -> BenchmarkTables:
-    """Return the tables of `plan`, given the result of each of its entries."""
+def build_benchmark_tables(
+    plan: BenchmarkPlan, results: Sequence[TrialResult]
+) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
+    """Return the tables of `plan`, and warnings on what is not ranked."""
     trial_rows: list[Row] = []
     time_rows: list[Row] = []
     for entry, result in zip(plan.entries, results, strict=True):
@@ -77,7 +71,7 @@ def build_benchmark_tables(plan: BenchmarkPlan, results: Sequence[TrialResult]) 
         name: pl.DataFrame(table_rows, infer_schema_length=None).drop(unused_columns)
         for name, table_rows in rows.items()
     }
-    return BenchmarkTables(tables, warnings)
+    return tables, warnings
 
 
 def _require_metric(result: TrialResult, metric: str) -> TrialResult:

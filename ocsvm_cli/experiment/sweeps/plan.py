@@ -1,11 +1,9 @@
 """Running the sweeps and the repeats of a config, and adding their tables to its results."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-
-import polars as pl
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.experiment.manifest import list_input_paths
@@ -29,22 +27,6 @@ class TrialPlan:
     """The files of the config and of every trial."""
 
 
-@dataclass(frozen=True)
-class TrialTables:
-    """The results of a `TrialPlan`."""
-
-    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
-    sweeps: dict[str, SweepSummary] = field(default_factory=dict)
-    warnings: dict[str, str] = field(default_factory=dict)
-
-    def add_to_results(self, results: Results) -> Results:
-        """Return `results` with these tables, sweep summaries and warnings."""
-        tables, summary = results.tables | self.tables, results.summary.copy()
-        summary["tables"], summary["sweeps"] = list(tables), self.sweeps
-        summary["warnings"] = summary["warnings"] | self.warnings
-        return replace(results, summary=summary, tables=tables)
-
-
 def build_trial_plan(config: Config, *, validate: bool = True) -> TrialPlan:
     """Expand the sweeps and repeats of `config`. With `validate`, refuse keys without effect."""
     sweeps = {name: expand_sweep(config, name, validate=validate) for name in config.sweep}
@@ -55,9 +37,8 @@ def build_trial_plan(config: Config, *, validate: bool = True) -> TrialPlan:
     return TrialPlan(sweeps, repeats, [*dict.fromkeys([*config.data.input_paths, *swept_paths])])
 
 
-def run_trial_plan(plan: TrialPlan, scheduler: TrialScheduler) -> TrialTables:
-    """Run every trial of `plan`, and return the tables."""
-    output = TrialTables()
+def run_trial_plan(plan: TrialPlan, scheduler: TrialScheduler, run: Results) -> None:
+    """Run every trial of `plan`, and add their tables, summaries and warnings to `run`."""
     points = [point for grid in plan.sweeps.values() for point in grid]
     trials = [Trial(config) for point in points for config in point.configs]
     results = iter(scheduler.run_trials([*trials, *plan.repeats]))
@@ -69,20 +50,20 @@ def run_trial_plan(plan: TrialPlan, scheduler: TrialScheduler) -> TrialTables:
             for point in grid
         ]
         stem, params = sanitize_file_stem(name), list(grid[0].values)
-        output.tables.update(build_sweep_tables(stem, grid, grid_results))
-        table = output.tables[f"sweep_{stem}"]
+        run.tables.update(build_sweep_tables(stem, grid, grid_results))
+        table = run.tables[f"sweep_{stem}"]
         failed_count = int((table["status"] != "ok").sum())
-        output.sweeps[stem] = SweepSummary(params=params, failed=failed_count)
+        run.summary["sweeps"][stem] = SweepSummary(params=params, failed=failed_count)
         if table.height > 1 and not failed_count and table.drop(params).n_unique() == 1:
-            output.warnings[f"sweep_{stem}_no_effect"] = (
+            run.summary["warnings"][f"sweep_{stem}_no_effect"] = (
                 f"Every value of {', '.join(params)} gives the same result on these data."
             )
     if plan.repeats:
         repeat_results = list(results)
-        output.tables.update(build_repeat_tables(plan.repeats, repeat_results))
+        run.tables.update(build_repeat_tables(plan.repeats, repeat_results))
         if errors := [result.error for result in repeat_results if result.error]:
-            output.warnings["repeats_failed"] = (
+            run.summary["warnings"]["repeats_failed"] = (
                 f"{len(errors)} of {len(repeat_results)} repeats failed, and their detectors have "
                 f"no mean. The first: {errors[0]}"
             )
-    return output
+    run.summary["tables"] = list(run.tables)

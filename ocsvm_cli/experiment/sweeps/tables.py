@@ -10,15 +10,14 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli.config.overrides import resolve_key
-from ocsvm_cli.experiment.path_names import shorten_paths
 from ocsvm_cli.experiment.sweeps.grid import GridPoint
 from ocsvm_cli.experiment.trials.result import FitStatistics, TrialResult
 from ocsvm_cli.metrics.ranking import METRICS, estimate_mean
+from ocsvm_cli.storage.path_names import format_path_values, is_path_key
 
 SELECTION_CRITERIA = ("validation_auc", "validation_average_precision", "validation_precision")
 """In order: each later one breaks the ties of those before it."""
-PATH_KEYS = ("data.path", "data.test_path")
-DATA_KEYS = ("synthetic.", "data.split", "seed", *PATH_KEYS)
+DATA_KEYS = ("synthetic.", "data.split", "seed", "data.path", "data.test_path")
 MAX_FILE_STEM_LENGTH = 120
 
 type Cell = str | float | bool | None
@@ -59,12 +58,8 @@ def _build_frame(axes: dict[str, list[Cell]], rows: list[Row], columns: list[str
 
 def _convert_axis_values(axis: str, values: list[object]) -> list[Cell]:
     """Return numbers if all values are numbers, else text. A path is cut to its file's name."""
-    if resolve_key(axis) in PATH_KEYS:
-        groups = [
-            [*map(str, value)] if isinstance(value, list) else [str(value)] for value in values
-        ]
-        names = shorten_paths([path for group in groups for path in group])
-        return [", ".join(names[path] for path in group) for group in groups]
+    if is_path_key(axis):
+        return [*format_path_values(values)]
     texts = [value if isinstance(value, str) else json.dumps(value) for value in values]
     for number_type in (int, float):
         with suppress(ValueError):

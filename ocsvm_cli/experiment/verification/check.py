@@ -9,7 +9,6 @@ from pathlib import Path
 import polars as pl
 
 from ocsvm_cli.config.loading import load_config
-from ocsvm_cli.config.overrides import resolve_key
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.benchmarking.plan import build_benchmark_plan
@@ -18,7 +17,6 @@ from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.experiment.evaluation import evaluate_detectors
 from ocsvm_cli.experiment.results import build_results
 from ocsvm_cli.experiment.sweeps.plan import TrialPlan, build_trial_plan, run_trial_plan
-from ocsvm_cli.experiment.sweeps.tables import PATH_KEYS
 from ocsvm_cli.experiment.trials.scheduler import TrialScheduler
 from ocsvm_cli.experiment.trials.svm_trial import fit_and_score
 from ocsvm_cli.experiment.verification.differences import (
@@ -72,8 +70,7 @@ def reproduce_run(directory: Path, progress: Progress) -> CheckResult:
     else:
         stored = files.read_results(directory)
         plan = build_trial_plan(config, validate=False)  # an earlier version allowed any sweep
-        # Format 1 has no hashes of swept files.
-        paths = plan.input_paths if manifest.ocsvm_run_format > 1 else config.data.input_paths
+        paths = plan.input_paths if manifest.has_swept_inputs else config.data.input_paths
         changed_inputs = _find_changed_inputs(directory, manifest, paths)
         try:
             results = _recompute_results(config, plan, scheduler)
@@ -93,7 +90,9 @@ def _recompute_results(config: Config, plan: TrialPlan, scheduler: TrialSchedule
     scheduler.datasets.add_dataset(config, dataset)
     training, scoring = fit_and_score(config, dataset, scheduler.progress)
     evaluation = evaluate_detectors(config, dataset, training, scoring, scheduler.progress)
-    return run_trial_plan(plan, scheduler).add_to_results(build_results(evaluation))
+    results = build_results(evaluation)
+    run_trial_plan(plan, scheduler, results)
+    return results
 
 
 def _find_changed_inputs(
@@ -113,7 +112,7 @@ def _find_changed_inputs(
     for name, _ in unmatched.elements():
         if name not in changed_names:
             location = next((os.path.relpath(p) for p in paths if Path(p).name == name), name)
-            raise InputError(f"The run in {directory} read {location}, which is gone.")
+            raise InputError(f"The run in {directory} read {location}, which no longer exists.")
     return changed_names
 
 
@@ -155,20 +154,9 @@ def _compare_runs(
     ]
     unpolished = any(map(is_unpolished, fits))
     yield from compare_frames(expected.scores, actual.scores, files.SCORES, unpolished=unpolished)
-    # Format 1 stored swept paths as they were typed, relative to an unknown directory.
-    path_columns = [
-        axis
-        for name, sweep in config.sweep.items()
-        for axis in sweep.get_axes(name)
-        if resolve_key(axis) in PATH_KEYS
-    ]
     for name, table in expected.tables.items():
         # The exact solver's iterates are no result, and differ between processors.
         if name != "trace" or config.solver.name != "exact":
-            yield from compare_frames(
-                table,
-                actual.tables.get(name, pl.DataFrame()),
-                f"{files.TABLES}/{name}.csv",
-                unpolished=unpolished,
-                ignored_columns=path_columns,
-            )
+            file = f"{files.TABLES}/{name}.csv"
+            actual_table = actual.tables.get(name, pl.DataFrame())
+            yield from compare_frames(table, actual_table, file, unpolished=unpolished)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -77,12 +77,7 @@ def compare_mappings(
 
 
 def compare_frames(
-    expected: pl.DataFrame,
-    actual: pl.DataFrame,
-    file: str,
-    *,
-    unpolished: bool = False,
-    ignored_columns: Collection[str] = (),
+    expected: pl.DataFrame, actual: pl.DataFrame, file: str, *, unpolished: bool = False
 ) -> Iterator[Difference]:
     """Yield the differences of two tables. A column that only `actual` has is none.
 
@@ -94,7 +89,7 @@ def compare_frames(
         return
     has_certificates = {"kkt_violation", "rho", "converged"} <= {*expected.columns}
     for name in expected.columns:
-        if name in UNCOMPARED_KEYS or name in ignored_columns:
+        if name in UNCOMPARED_KEYS:
             continue
         if name not in actual.columns:
             yield Difference(file, f"the column {name}", "present", "absent")

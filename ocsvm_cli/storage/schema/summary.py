@@ -1,4 +1,4 @@
-"""The contents of summary.json. Keys that format 1 lacks are `NotRequired`."""
+"""The contents of summary.json."""
 
 from typing import NotRequired, TypedDict, cast
 
@@ -14,7 +14,7 @@ class DataSummary(TypedDict):
     n_flagged: int
     scored_on: str
     dated: bool
-    kind: NotRequired[str]
+    kind: str
     kind_reason: NotRequired[str]
     time_unit: NotRequired[str]
     """The typical spacing of a time series' rows, as in "day" or "5 minutes"."""

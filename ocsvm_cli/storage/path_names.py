@@ -17,3 +17,15 @@ def shorten_paths(paths: Iterable[str]) -> dict[str, str]:
             if suffix_counts[each[-depth:]] == 1:
                 names[each] = "/".join(each[-depth:])
     return {path: names[each] for path, each in parts.items()}
+
+
+def is_path_key(name: str) -> bool:
+    """Whether `name` is `data.path` or `data.test_path`, in full or in short."""
+    return name.removeprefix("data.") in ("path", "test_path")
+
+
+def format_path_values(values: Iterable[object]) -> list[str]:
+    """Return the short names of each of `values`, which is a path or a list of paths."""
+    groups = [[*map(str, value)] if isinstance(value, list) else [str(value)] for value in values]
+    names = shorten_paths(path for group in groups for path in group)
+    return [", ".join(names[path] for path in group) for group in groups]
