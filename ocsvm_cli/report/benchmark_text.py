@@ -1,7 +1,5 @@
 """A benchmark's findings and display tables, for the terminal and the page alike."""
 
-from dataclasses import replace
-
 import polars as pl
 
 from ocsvm_cli.formatting import format_count, format_list, format_percent
@@ -15,21 +13,6 @@ from ocsvm_cli.storage.results_table import (
 from ocsvm_cli.storage.run_directory import BenchmarkResults
 from ocsvm_cli.storage.schema import benchmark as names
 
-NUMBER_FORMATS = {
-    "detector": "s",
-    "rank": ".2f",
-    "rank_difference": "+.2f",
-    "p_value": ".2g",
-    "seconds": ".3f",
-}
-"""By the end of a column's name."""
-HEADINGS = {
-    "nemenyi_p_value": "Nemenyi p",
-    "wilcoxon_p_value": "Wilcoxon p",
-    "holm_p_value": "Holm-adjusted p",
-    "fit_seconds": "fit, s",
-    "score_seconds": "score, s",
-}
 MEAN_COLUMNS = ("mean_rank", "auc", "average_precision", "precision", "recall", "false_alarm_rate")
 
 
@@ -64,11 +47,9 @@ def build_display_tables(results: BenchmarkResults) -> list[DisplayTable]:
     means = summary.filter(dataset=names.MEAN_ROW).select(*keys, *MEAN_COLUMNS)
     means = means.join(mean_times, keys, "left", maintain_order="left")
     if means["mean_rank"].is_not_null().any():
-        tables.append(
-            _build_frame_display(names.SUMMARY_TABLE, means, "Means over data sets and seeds")
-        )
+        tables.append(build_display_table(names.SUMMARY_TABLE, means))
     if (pairs := results.tables.get(names.PAIRS_TABLE)) is not None:
-        tables.append(_build_frame_display(names.PAIRS_TABLE, pairs, "Pairwise tests"))
+        tables.append(build_display_table(names.PAIRS_TABLE, pairs))
     failures = results.tables[names.TRIALS_TABLE].filter(status="failed")
     if failures.height:
         rows = [
@@ -76,7 +57,7 @@ def build_display_tables(results: BenchmarkResults) -> list[DisplayTable]:
             for (error,), group in failures.group_by("error", maintain_order=True)
         ]
         frame = pl.DataFrame(rows, ["trials", "data_sets", "detectors", "reason"], orient="row")
-        tables.append(_build_frame_display(names.TRIALS_TABLE, frame, "Failed trials"))
+        tables.append(build_display_table(names.TRIALS_TABLE, frame))
     return tables
 
 
@@ -89,19 +70,6 @@ def _build_results_display(table: ResultsTable) -> DisplayTable:
         columns.append(DisplayColumn(heading, heading, index > 0, values, texts, bold_rows))
     count, footer_count = len(table.rows), len(table.mean_rows)
     return DisplayTable(names.SUMMARY_TABLE, table.title, columns, count, count, footer_count)
-
-
-def _build_frame_display(name: str, frame: pl.DataFrame, title: str) -> DisplayTable:
-    """Format like a run's tables, except that detectors keep the names in the config."""
-    table = build_display_table(name, frame, title=title)
-    columns = []
-    for column in table.columns:
-        suffix = next((each for each in NUMBER_FORMATS if column.name.endswith(each)), None)
-        if suffix is not None:
-            texts = ["" if v is None else format(v, NUMBER_FORMATS[suffix]) for v in column.values]
-            column = replace(column, heading=HEADINGS.get(column.name, column.heading), texts=texts)
-        columns.append(column)
-    return replace(table, columns=columns)
 
 
 def select_protocol_rows(

@@ -28,6 +28,9 @@ HEADINGS = {
     "test_auc": "test AUC",
     "test_precision": "test precision",
     "test_recall": "test recall",
+    "nemenyi_p_value": "Nemenyi p",
+    "wilcoxon_p_value": "Wilcoxon p",
+    "holm_p_value": "Holm-adjusted p",
     "n_outside": "outside",
     "n_flagged": "flagged",
     "false_alarm_rate": "false-alarm rate",
@@ -36,7 +39,15 @@ HEADINGS = {
 """Other headings are the column's name with spaces for underscores."""
 USER_COLUMN_TABLES = ("top_anomalies", "latest", "sweep", "selection")
 """Tables whose other column names are the user's own, or config keys, and stay unchanged."""
-PERCENT_COLUMN = re.compile(r"(\w+_)?(rate|precision|recall)|target|precision_at_k")
+NUMBER_FORMATS = {
+    r"(\w+_)?p_value": "{:.2g}",
+    r"average_precision|(\w+_)?auc(_low|_high)?": "{:.4f}",
+    r"(\w+_)?(rate|precision|recall)|target|precision_at_k": "{:.1%}",
+    "mean_rank": "{:.2f}",
+    "rank_difference": "{:+.2f}",
+    "(fit|score)_seconds": "{:.3f}",
+}
+"""By a pattern of the column's name; the first match applies."""
 SWEEP_COLUMNS = (
     *("chosen", "validation_auc", "test_auc", "test_precision", "test_recall", "auc", "auc_low"),
     *("auc_high", "precision", "recall", "n_flagged", "n_outside", "objective", "converged"),
@@ -75,7 +86,7 @@ class DisplayTable:
 
 
 def build_display_table(
-    name: str, frame: pl.DataFrame, *, total_row_count: int | None = None, title: str | None = None
+    name: str, frame: pl.DataFrame, *, total_row_count: int | None = None
 ) -> DisplayTable:
     """Return `frame`, which holds rows of the table `name`, formatted for display."""
     columns = []
@@ -86,7 +97,7 @@ def build_display_table(
         heading = _format_heading(name, series.name)
         columns.append(DisplayColumn(series.name, heading, is_numeric, values, texts))
     total_row_count = total_row_count or frame.height
-    title, footer_row_count = title or get_table_title(name), int(name == "alarms_by_year")
+    title, footer_row_count = get_table_title(name), int(name == "alarms_by_year")
     return DisplayTable(name, title, columns, frame.height, total_row_count, footer_row_count)
 
 
@@ -139,15 +150,12 @@ def _select_formatter(table_name: str, series: pl.Series) -> Callable[..., str]:
     if series.dtype.is_numeric():
         if name in ("flag", "detected"):
             return lambda value: "yes" if value else "no"
-        if name == "p_value":
-            return "{:.2g}".format
-        if name == "average_precision" or name.endswith(("auc", "auc_low", "auc_high")):
-            return "{:.4f}".format
-        if PERCENT_COLUMN.fullmatch(name):
-            return "{:.1%}".format
+        for pattern, template in NUMBER_FORMATS.items():
+            if re.fullmatch(pattern, name):
+                return template.format
     elif name in DATE_COLUMNS:
         return lambda value: format_date(str(value))
-    elif name == "detector":
+    elif name == "detector" and not table_name.startswith("benchmark"):  # those have user names
         return get_detector_title
     elif table_name.startswith(("sweep_", "selection_")):  # a sweep may vary a path, or fail on one
         return format_sweep_value

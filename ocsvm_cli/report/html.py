@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 PLOTLY_SCRIPT = "plotly/package_data/plotly.min.js"
@@ -25,7 +25,8 @@ def render_template(name: str, *, with_timeline: bool = False, **context: object
     if with_timeline:
         plotly_path = Path(str(distribution("plotly").locate_file(PLOTLY_SCRIPT)))
         scripts += [plotly_path.read_text(encoding="utf-8"), _read_asset("timeline.js")]
-    return load_template(name).render(
+    template = create_environment().get_template(name)
+    return template.render(
         stylesheet=Markup(_read_asset("page.css")),
         scripts=[Markup(script) for script in scripts],
         script_hashes=[_encode_base64(hashlib.sha256(s.encode()).digest()) for s in scripts],
@@ -33,16 +34,8 @@ def render_template(name: str, *, with_timeline: bool = False, **context: object
     )
 
 
-def load_template(name: str) -> Template:
-    """Return `templates/NAME`, compiled together with the templates that it uses."""
-    environment = _create_environment()
-    for shared_name in ("base.html", "macros.html"):
-        environment.get_template(shared_name)
-    return environment.get_template(name)
-
-
 @cache
-def _create_environment() -> Environment:
+def create_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("ocsvm_cli.report"),
         autoescape=True,

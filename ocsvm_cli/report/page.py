@@ -8,7 +8,7 @@ from ocsvm_cli.files import write_atomically
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.report import findings, summary_text
 from ocsvm_cli.report.backend import import_matplotlib
-from ocsvm_cli.report.html import load_template, render_template
+from ocsvm_cli.report.html import create_environment, render_template
 from ocsvm_cli.report.page_tables import build_page_tables, select_highlights
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.timeline import MAX_ENTITIES, encode_timeline
@@ -43,10 +43,17 @@ def render_report(directory: Path, progress: Progress) -> list[str]:
     manifest = files.read_manifest(directory)
     if files.is_benchmark(directory):
         results = files.read_benchmark_results(directory)
-        figures = save_figures(
-            create_benchmark_figures(results), directory, progress, for_paper=True
+        created = create_benchmark_figures(results)
+        figures = save_figures(created, directory, progress, for_paper=True)
+        page = render_template(
+            "benchmark.html",
+            summary=results.summary,
+            sentences=describe_benchmark(results),
+            tables=build_display_tables(results),
+            figures=figures,
+            figure_notes=describe_missing_fonts(figures),
+            manifest=manifest,
         )
-        page = _render_benchmark_page(results, manifest, figures)
     else:
         run = RunView(files.read_results(directory, plots=True))
         for_paper = bool(run.summary["sweeps"])
@@ -60,22 +67,8 @@ def prepare_renderer() -> None:
     """Do the part of `render_report` that needs no data: imports, fonts and templates."""
     import_matplotlib()
     load_backends()
-    load_template("report.html")
-
-
-def _render_benchmark_page(
-    results: files.BenchmarkResults, manifest: files.Manifest, figures: list[SavedFigure]
-) -> str:
-    return render_template(
-        "benchmark.html",
-        title=results.summary["title"],
-        summary=results.summary,
-        sentences=describe_benchmark(results),
-        tables=build_display_tables(results),
-        figures=figures,
-        figure_notes=describe_missing_fonts(figures),
-        manifest=manifest,
-    )
+    for name in ("base.html", "macros.html", "report.html"):
+        create_environment().get_template(name)
 
 
 def _create_figures(run: RunView) -> Iterator[CaptionedFigure]:
@@ -96,7 +89,6 @@ def _render_run_page(run: RunView, manifest: files.Manifest, figures: list[Saved
     return render_template(
         "report.html",
         with_timeline=has_timeline,
-        title=summary["title"],
         summary=summary,
         row_noun=run.row_noun,
         has_labels=run.plots.labels is not None,

@@ -63,19 +63,10 @@ def _plot_boundary(run: RunView, projection: Projection, is_clipped: Bools) -> C
     caption = _describe_sample(len(points), run.data["n_scored"], "scored rows").capitalize()
     if has_support_vectors:
         support = projection.support_points
-        axes.scatter(
-            support[:, 0],
-            support[:, 1],
-            20,
-            marker="s",
-            fc="none",
-            ec=BLUE,
-            lw=0.6,
-            label="support vector",
-        )
-        caption += (
-            f", and {_describe_sample(len(support), projection.support_count, 'support vectors')}"
-        )
+        u, v = support.T
+        axes.scatter(u, v, 20, marker="s", fc="none", ec=BLUE, lw=0.6, label="support vector")
+        sample = _describe_sample(len(support), projection.support_count, "support vectors")
+        caption += f", and {sample}"
     if grid:
         _draw_contour(axes, grid, 0.0, BLUE, "solid", "boundary")
         _draw_contour(axes, grid, grid.cutoff, VERMILION, "dashed", "alarm threshold")

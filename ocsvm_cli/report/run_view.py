@@ -1,6 +1,5 @@
 """A run's stored results, with the typed views of them that figures and text need."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.storage.entity_rows import filter_entity
 from ocsvm_cli.storage.plot_data import PlotData
 from ocsvm_cli.storage.run_directory import Results
-from ocsvm_cli.storage.schema.summary import DataSummary, RunSummary
+from ocsvm_cli.storage.schema.summary import DataSummary
 
 type Times = NDArray[np.datetime64]
 
@@ -21,28 +20,18 @@ DATE_LENGTH = len("2000-01-01")
 UTC_OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
 
 
-@dataclass(frozen=True, eq=False)
 class RunView:
-    """Read-only access to `results`. Arrays are aligned with scores.csv."""
+    """Read-only access to `results`. `frame` is scores.csv, and arrays are aligned with it."""
 
-    results: Results
-
-    @property
-    def summary(self) -> RunSummary:
-        return self.results.summary
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.summary = results.summary
+        self.tables = results.tables
+        self.frame = results.scores
 
     @property
     def data(self) -> DataSummary:
-        return self.results.summary["data"]
-
-    @property
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return self.results.tables
-
-    @property
-    def frame(self) -> pl.DataFrame:
-        """The rows of scores.csv."""
-        return self.results.scores
+        return self.summary["data"]
 
     @cached_property
     def plots(self) -> PlotData:

@@ -32,6 +32,9 @@ TABLE_TITLES = {
     "trace": "The solver's trace",
     "fits": "Every fit",
     "top_anomalies": "The top anomalies",
+    "benchmark_summary": "Means over data sets and seeds",
+    "benchmark_pairs": "Pairwise tests",
+    "benchmark": "Failed trials",
 }
 
 

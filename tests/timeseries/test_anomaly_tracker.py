@@ -8,7 +8,9 @@ from ocsvm_cli.timeseries.alerts.tracker import QUIET_ROWS, AnomalyTracker
 
 
 def create_tracker(interval_rows=1000.0):
-    return AnomalyTracker.from_scores(np.random.default_rng(0).exponential(size=3000), interval_rows)
+    return AnomalyTracker.from_scores(
+        np.random.default_rng(0).exponential(size=3000), interval_rows
+    )
 
 
 @pytest.mark.parametrize("peak_count", [6, 40, 600])
