@@ -19,11 +19,13 @@ def create_name_set(text: str) -> frozenset[str]:
     return frozenset(map(normalize_name, text.split()))
 
 
-SURE_DATES = create_name_set(
+UNAMBIGUOUS_DATE_NAMES = create_name_set(
     "date dates datetime timestamp tradedate tradingdate observationdate asofdate caldt opentime "
     "datum fecha 日期 交易日期 日付 날짜 дата"
 )
-DATES = SURE_DATES | create_name_set("time day month period dt ds tradingday timeperiod data 时间")
+DATES = UNAMBIGUOUS_DATE_NAMES | create_name_set(
+    "time day month period dt ds tradingday timeperiod data 时间"
+)
 CLOCKS = create_name_set("time timeofday hour hr hhmm hhmmss zeit uhrzeit heure hora 时间 時刻")
 """Beside a date, numbers under these names may be the time of day."""
 TICKERS = create_name_set(
@@ -34,7 +36,7 @@ LABELS = create_name_set(
     "label labels anomaly isanomaly anomalous isanomalous outlier isoutlier fraud isfraud "
     "groundtruth anomalylabel truelabel ytrue class changepoint"
 )
-MAYBE_LABELS = create_name_set("y target attack isattack")
+AMBIGUOUS_LABEL_NAMES = create_name_set("y target attack isattack")
 """As often the name of a measurement as of a label, so the values decide."""
 COMMENTS = create_name_set("note notes comment comments remark remarks 备注")
 FREE_TEXT = COMMENTS | create_name_set("description text")
@@ -107,6 +109,9 @@ _ENTITY_WORDS = create_name_set(
     "sensor tag metric machine station device unit host server node meter store site"
 )
 LABEL_WORDS = create_name_set("label anomaly outlier fraud attack failure fault")
+CALENDAR_WORDS = create_name_set(
+    "holiday holidays isholiday feiertag weekend workday workingday promo promotion"
+)
 _UNITS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
 _GENERATED = re.compile(r"column_[0-9]+")
 

@@ -38,6 +38,8 @@ class DataConfig(Section):
     """Columns to leave out altogether."""
     categorical: Names = ()
     """Columns to treat as categories, beside the text columns that are by default."""
+    context: Names = ()
+    """Columns of a series that say what to expect and are never anomalies, such as a holiday."""
     id: Names = ()
     """Columns to copy into `scores.csv`; by default, those recognised as identifiers."""
     entity: str | None = None
@@ -46,6 +48,8 @@ class DataConfig(Section):
     """The column that says which rows are anomalies; it is never a feature."""
     anomaly_label: str | None = None
     """The value of the label column that means anomaly."""
+    confirmed: str | None = None
+    """A column of reviewed rows to learn from: 1 is an anomaly, 0 is normal, blank is unknown."""
     weight: str | None = None
     """The column of row weights."""
     date: str | None = None

@@ -144,7 +144,7 @@ def split_cells(
 
 def _detect_separator(lines: list[str]) -> str:
     """Return the key in SEPARATORS that `csv.Sniffer` finds in the first `lines`."""
-    lines = [re.sub(r'"[^"]*"|["\']', "0", line) for line in lines if line.strip()]
+    lines = [re.sub(r'"[^"]*"|["\']', "x", line) for line in lines if line.strip()]
     if "," in "".join(lines) and "," not in lines[0] and all(map(is_number, lines[1:])):
         return "semicolon"  # one column with decimal commas
     lines = [re.sub(" +", " ", line.strip(" ")) for line in lines]

@@ -18,10 +18,11 @@ from ocsvm_cli.tables import vendors
 from ocsvm_cli.tables.categories import clean_levels, encode_categories
 from ocsvm_cli.tables.counters import IDENTIFIER, find_uninformative_columns
 from ocsvm_cli.tables.date_columns import YEAR_NAMES, join_date_text
+from ocsvm_cli.tables.labels import parse_confirmed
 from ocsvm_cli.tables.numbers import infer_decimal_marks, parse_numbers
 from ocsvm_cli.tables.roles import OTHER_TIME, assign_roles
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.tables.time_axis import assign_dates
+from ocsvm_cli.tables.time_axis import assign_dates, is_serially_dependent
 
 
 class TableBuilder:
@@ -90,13 +91,17 @@ class TableBuilder:
             ids={name: raw.convert_to_texts(name) for name in roles.ids},
             input_rows=np.arange(len(raw)),
             entities=raw.convert_to_texts(key) if key else None,
+            is_ordered=not roles.dates and config.kind in ("series", "prices"),
+            confirmed=parse_confirmed(raw, name)
+            if (name := special.get("confirmed", ""))
+            else None,
         )
         if weights is not None:
             _validate_weights(table, weights, raw, special["weight"])
         if roles.dates and table.columns:
             text, is_scoring = join_date_text(raw, roles.dates), self._expect is not None
             table = assign_dates(table, raw, roles.dates[0], text, config, is_scoring=is_scoring)
-        excluded = dict(roles.excluded)
+        excluded, keep = dict(roles.excluded), [*keep, *roles.context]
         if self._expect is None and not config.columns:
             excluded |= find_uninformative_columns(table, keep, has_header=self.has_header)
             names = [n for n in table.columns if excluded.get(n) == IDENTIFIER and not config.id]
@@ -106,9 +111,26 @@ class TableBuilder:
         if not table.columns:
             reasons = f" Left out: {_format_reasons(excluded)}." if excluded else ""
             raise InputError(f"{table.source} has no numeric column or category to use.{reasons}")
+        if self._expect is None:
+            table = self._infer_series_roles(table)
         table = table.add_notes(*self._create_notes(raw.source, found_markers, excluded))
         label = special.get("label")
         return table, raw.get_text(label).alias(label) if label else None
+
+    def _infer_series_roles(self, table: Table) -> Table:
+        """Return the training table with `is_ordered` and its context columns."""
+        config, context = self._config, self.roles.context
+        may_be_series = config.kind == "auto" and self.format_name.endswith("-separated text")
+        if may_be_series and not self.roles.dates and is_serially_dependent(table):
+            note = "adjacent rows are alike, so they are a series; data.kind=table overrides that"
+            table = replace(table, is_ordered=True).add_notes(f"{table.source}: {note}.")
+            table = table.add_options(DataConfig(kind="series"))
+        if config.context and not table.is_series:
+            raise InputError(f"data.context needs a time series, but {table.source} is a table.")
+        if not context or not table.is_series:
+            return table
+        note = f"{table.source}: read {format_list(context)} as context, which is never flagged."
+        return table.add_options(DataConfig(context=tuple(context))).add_notes(note)
 
     def prepare_batch(self, raw: RawTable) -> RawTable:
         """Return `raw` with this file's missing-value markers, and names for unnamed bars."""

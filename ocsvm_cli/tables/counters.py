@@ -83,7 +83,7 @@ def find_uninformative_columns(
         is_unnamed = has_header and position == 0 and name == column_names.generate_name(0)
         if is_identifier(values, "index" if is_unnamed else name):
             reasons[name] = "a row index" if is_unnamed else IDENTIFIER
-        elif is_counter(values[rows], name, in_time_order=dates is not None) or (
+        elif is_counter(values[rows], name, in_time_order=table.is_series) or (
             dates is not None and _is_elapsed_time(values[rows], dates)
         ):
             reasons[name] = "a counter or elapsed time; data.columns can name it"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from ocsvm_cli import column_names
-from ocsvm_cli.column_names import SURE_DATES, has_word, is_date_name, normalize_name
+from ocsvm_cli.column_names import UNAMBIGUOUS_DATE_NAMES, has_word, is_date_name, normalize_name
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.readers.cell_syntax import is_number
@@ -45,7 +45,7 @@ def is_date_column(raw: RawTable, name: str) -> bool:
     counts = raw.floats[name].drop_nulls().to_numpy()
     if not len(counts) or not (times := convert_epoch_counts(counts)):
         return False
-    if normalize_name(name) in SURE_DATES:
+    if normalize_name(name) in UNAMBIGUOUS_DATE_NAMES:
         return True
     seconds = times.local.astype("M8[s]").astype(int)
     is_recent = UNIX_TIME_RANGE[0] < seconds.min() and seconds.max() < UNIX_TIME_RANGE[1]
@@ -68,7 +68,7 @@ def find_date_columns(raw: RawTable, date: str | None, names: Sequence[str]) -> 
 
 def _rank_date_column(raw: RawTable, name: str) -> tuple[bool, ...]:
     """Return a sort key: `date`, then `updated_at`, then unnamed text, then unnamed numbers."""
-    is_named, is_sure = is_date_name(name), normalize_name(name) in SURE_DATES
+    is_named, is_sure = is_date_name(name), normalize_name(name) in UNAMBIGUOUS_DATE_NAMES
     is_number_column = raw.is_plain(name) and not column_names.is_generated(name)
     return (
         has_word(name, column_names.ATTRIBUTE_WORDS),
@@ -79,7 +79,7 @@ def _rank_date_column(raw: RawTable, name: str) -> tuple[bool, ...]:
 
 
 def _check_named_dates(raw: RawTable, names: Sequence[str]) -> None:
-    for name in (name for name in names if normalize_name(name) in SURE_DATES):
+    for name in (name for name in names if normalize_name(name) in UNAMBIGUOUS_DATE_NAMES):
         sample = raw.sample_cells(name)
         if not all(is_number(cell) or ":" in cell for cell in sample):
             raise InputError(

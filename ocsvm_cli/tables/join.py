@@ -146,6 +146,7 @@ def join_on_date(parts: Mapping[str, Table]) -> Table:
         dates=dates[0][indices[0]],
         labels=reduce(np.fmax, labels) if labels else None,
         weights=next((table.weights for table in kept if table.weights is not None), None),
+        confirmed=next((table.confirmed for table in kept if table.confirmed is not None), None),
         groups=next((table.groups for table in kept if table.groups is not None), None),
         notes=tuple(notes),
         inferred_options=_merge_options(tables),

@@ -65,7 +65,9 @@ def stream_tables(
     start = [next(batches)]
     builder, row_count = TableBuilder(start[0], config, expect), 0
     start += islice(batches, 1)
-    if len(start) == 1 or (builder.roles.dates and config.kind != "table"):
+    if len(start) == 1 or (
+        config.kind != "table" and (builder.roles.dates or config.kind != "auto")
+    ):
         table, labels = builder.build_table(chain(start, batches))
         yield _finish_table([(_add_summary(table, builder), labels)], [builder], config, expect)
         return
@@ -130,7 +132,7 @@ def _finish_table(
             matching.match_expected_columns(table, expect, header, has_header=has_header)
         )
     role_keys = {"label", "weight", "date", "group", "entity", "exclude", "categorical", "id"}
-    _check_configured_names(table.source, header, config, role_keys)
+    _check_configured_names(table.source, header, config, role_keys | {"confirmed", "context"})
     if config.anomaly_label is not None and table.labels is None:
         raise InputError(
             f"data.anomaly_label is set, but {table.source} has no label. Set data.label."
@@ -141,7 +143,9 @@ def _finish_table(
     if not config.columns:
         return table
     matches = matching.match_columns(table, config.columns, header, "data.columns names")
-    return table.select_columns({name: name for name in matches.values()})
+    return table.select_columns(
+        {name: name for name in [*matches.values(), *table.context_columns]}
+    )
 
 
 def _check_configured_names(
@@ -150,7 +154,7 @@ def _check_configured_names(
     """Raise if one of the config's `keys` names an absent column, or one of `data.columns`."""
     for key, value in config.model_dump(include=keys, exclude_none=True).items():
         for name in filter(None, [value] if isinstance(value, str) else value):
-            if key not in ("categorical", "id") and find_name(name, config.columns):
+            if key not in ("categorical", "id", "context") and find_name(name, config.columns):
                 raise InputError(f"data.columns and data.{key} both name {name!r}. Remove one.")
             if not any(find_name(name, [column]) for column in header):
                 raise InputError(

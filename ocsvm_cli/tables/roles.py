@@ -12,7 +12,7 @@ from ocsvm_cli.readers.cell_syntax import is_value
 from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.tables.counters import IDENTIFIER
 from ocsvm_cli.tables.date_columns import find_date_columns, is_date_column
-from ocsvm_cli.tables.labels import is_label_column, is_refinement_of_label
+from ocsvm_cli.tables.labels import find_second_labels, is_label_column, is_refinement_of_label
 from ocsvm_cli.tables.numbers import is_numeric_column
 
 OTHER_TIME = "a time that is not the row's own"
@@ -41,6 +41,8 @@ class Roles:
     features: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     """The features that are categories."""
+    context: list[str] = field(default_factory=list)
+    """The features that are context if the rows are a time series."""
 
 
 def assign_roles(raw: RawTable, config: DataConfig, expect: Sequence[str] | None) -> Roles:
@@ -50,7 +52,7 @@ def assign_roles(raw: RawTable, config: DataConfig, expect: Sequence[str] | None
     def find_columns(requested: Sequence[str | None]) -> list[str]:
         return [match for name in requested if name and (match := find_name(name, names))]
 
-    keys = ("label", "weight", "group", "entity")
+    keys = ("label", "confirmed", "weight", "group", "entity")
     special = {key: name for key in keys for name in find_columns([getattr(config, key)])}
     excluded = dict.fromkeys(find_columns(config.exclude), "data.exclude names it")
     roles, date = Roles(special, find_columns(config.id), excluded), find_columns([config.date])
@@ -58,7 +60,8 @@ def assign_roles(raw: RawTable, config: DataConfig, expect: Sequence[str] | None
         name for name in names if name not in excluded and name not in (*special.values(), *date)
     ]
     requested = _match_requested(raw, free, config.columns if expect is None else expect)
-    categorical = find_columns(config.categorical)
+    categorical, roles.context = find_columns(config.categorical), find_columns(config.context)
+    requested += roles.context if requested and expect is None else []
     if expect and not raw.has_header and len(free) == len(expect):
         categorical += [n for n, e in zip(free, expect, strict=True) if e in config.categorical]
     free = _remove_names(free, [*requested, *categorical, *roles.ids])
@@ -81,12 +84,26 @@ def assign_roles(raw: RawTable, config: DataConfig, expect: Sequence[str] | None
             excluded[name] = reason
         elif name in texts and has_prices and raw.columns[name].n_unique() == 1:
             excluded[name] = "constant text"
+    if raw.has_header and "label" in special and not requested:
+        candidates = {n: raw.columns[n] for n in free if n not in (*excluded, *roles.context)}
+        for name in find_second_labels(candidates, raw.get_text(special["label"])):
+            excluded[name] = "a second label: it is on only where the label is"
     if not config.id:
         roles.ids = [name for name in free if excluded.get(name) == IDENTIFIER]
     kept = set(requested or [*free, *categorical]).difference(excluded)
     roles.features = [name for name in names if name in kept]
     roles.categorical = [name for name in roles.features if name in texts or name in categorical]
+    if not config.context and not requested:
+        roles.context = [name for name in roles.features if _is_context(raw, name)]
     return roles
+
+
+def _is_context(raw: RawTable, name: str) -> bool:
+    """Return whether a column is a set point, or a calendar flag unlike `holiday_sales`."""
+    is_calendar = has_word(name, column_names.CALENDAR_WORDS)
+    return "setpoint" in normalize_name(name) or (
+        is_calendar and (raw.columns[name].n_unique() <= 5 or not raw.is_plain(name))
+    )
 
 
 def _remove_names(names: list[str], removed: list[str]) -> list[str]:
@@ -111,14 +128,20 @@ def _match_requested(raw: RawTable, free: list[str], requested: Sequence[str]) -
 
 
 def _find_label(raw: RawTable, free: list[str], texts: set[str]) -> str | None:
-    for known_names in (column_names.LABELS, column_names.MAYBE_LABELS):
+    for known_names in (column_names.LABELS, column_names.AMBIGUOUS_LABEL_NAMES):
         for name in (name for name in free if normalize_name(name) in known_names):
             # Any column of a few rows may have just two values.
-            needs_known_classes = known_names is column_names.MAYBE_LABELS and len(raw) < 10
+            needs_known_classes = (
+                known_names is column_names.AMBIGUOUS_LABEL_NAMES and len(raw) < 10
+            )
             if is_label_column(raw.get_text(name), known_classes_only=needs_known_classes):
                 return name
     flags = [n for n in free if has_word(n, LABEL_WORDS) and raw.columns[n].n_unique() == 2]
-    if len(flags) == 1 and is_label_column(raw.get_text(flags[0]), known_classes_only=True):
+    flags = [n for n in flags if is_label_column(raw.get_text(n), known_classes_only=True)]
+    # Of several, the label is the one that covers the others.
+    others = {n: {other: raw.columns[other] for other in flags if other != n} for n in flags}
+    flags = [n for n in flags if find_second_labels(others[n], raw.get_text(n)) == list(others[n])]
+    if len(flags) == 1:
         return flags[0]
     # Without a header, a last column of words such as "normal" is the label.
     unnamed = [name for name in free[-1:] if name in texts and not raw.has_header]
@@ -171,7 +194,7 @@ def _is_polled(keys: pl.Series) -> bool:
 def _explain_exclusion(raw: RawTable, name: str, roles: Roles, *, is_text: bool) -> str | None:
     """Return why a column is no feature, by its name and its first batch, or None."""
     key, column = normalize_name(name), raw.columns[name]
-    may_be_label = key in column_names.MAYBE_LABELS or has_word(name, LABEL_WORDS)
+    may_be_label = key in column_names.AMBIGUOUS_LABEL_NAMES or has_word(name, LABEL_WORDS)
     if key in column_names.LABELS or (
         may_be_label and "label" in roles.special and (is_text or column.n_unique() <= 2)
     ):
@@ -179,7 +202,7 @@ def _explain_exclusion(raw: RawTable, name: str, roles: Roles, *, is_text: bool)
     label = roles.special.get("label")
     if is_text and label and is_refinement_of_label(raw.get_text(name), raw.get_text(label)):
         return "it repeats the label; data.group gives metrics for each of its values"
-    if key in column_names.SURE_DATES or (roles.dates and is_date_column(raw, name)):
+    if key in column_names.UNAMBIGUOUS_DATE_NAMES or (roles.dates and is_date_column(raw, name)):
         return "a date or time"
     is_unnamed = raw.has_header and column_names.is_generated(name)
     if is_unnamed and MIN_EMPTY_FRACTION * len(raw) < column.null_count() < len(raw):

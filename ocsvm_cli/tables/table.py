@@ -14,6 +14,7 @@ from ocsvm_cli.tables.categories import Levels
 
 _ROLE_DEFAULTS: dict[str, object] = dict.fromkeys(("groups", "date_texts", "entities"), "")
 _ROLE_DEFAULTS |= {"dates": None, "labels": np.nan, "weights": 1.0, "input_rows": -1}
+_ROLE_DEFAULTS |= {"confirmed": np.nan}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +51,32 @@ class Table:
     """ISO 8601 in the file's own clock, where `dates` is None or differs from that."""
     entities: Texts | None = None
     """Each row's ticker or machine, where each gets its own model."""
+    confirmed: Floats | None = None
+    """The column `data.confirmed`: 1 for an anomaly, 0 for a normal row, NaN where unreviewed."""
+    is_ordered: bool = False
+    """Whether the rows are a time series without dates, in the file's order."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
+
+    @property
+    def is_series(self) -> bool:
+        """Whether the rows are in time order, with or without dates."""
+        return self.dates is not None or self.is_ordered
+
+    @property
+    def utc_offsets(self) -> Floats | None:
+        """Seconds from `dates` to each row's local clock, or None where the two are the same."""
+        if self.dates is None or self.date_texts is None:
+            return None
+        local = self.date_texts.astype("U19").astype("M8[s]")
+        return np.asarray((local - self.dates.astype("M8[s]")) / np.timedelta64(1, "s"))
+
+    @property
+    def context_columns(self) -> tuple[str, ...]:
+        """The `columns` that say what to expect and are never anomalies: see `data.context`."""
+        suffixes = tuple(f".{name}" for name in self.inferred_options.context)
+        return tuple(name for name in self.columns if f".{name}".endswith(suffixes))
 
     def select_rows(self, indices: Ints | Bools | slice) -> Table:
         """Return the rows at `indices`, with their dates, labels and other roles."""

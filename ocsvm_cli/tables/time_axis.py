@@ -26,6 +26,9 @@ MIN_REGULAR_FRACTION = 0.6
 """Of steps within half the median step: 0.8 for weekdays, 0.35 for a Poisson process."""
 MAX_SERIES_RATIO = 1.4
 """Von Neumann's ratio at a lag-1 autocorrelation of 0.3; independent rows give 2."""
+MIN_UNDATED_ROWS = 100
+MAX_STEP_RATIO = 0.7
+"""Mean step between adjacent rows over that between distant ones, at autocorrelation 0.5."""
 _SAMPLE_ROWS = 10_000
 
 
@@ -57,6 +60,25 @@ def _has_independent_records(table: Table) -> bool:
         for name, head in heads.items()
         if len(known := head[np.isfinite(head)]) >= MIN_ROWS
     )
+
+
+def is_serially_dependent(table: Table) -> bool:
+    """Return whether, in half of the measurements or more, adjacent rows are the closest.
+
+    The distant lags are short, so a table that is grouped by class has a ratio of 1. One that is
+    sorted has a monotonic column.
+    """
+    ratios, rows = [], table.find_largest_entity()
+    for name in table.columns.keys() - table.levels:
+        head = table.columns[name][rows][:_SAMPLE_ROWS]
+        levels, ranks = np.unique(head[np.isfinite(head)], return_inverse=True)
+        if len(ranks) >= MIN_UNDATED_ROWS and len(levels) > 3:
+            if (steps := np.diff(ranks)).min() >= 0 or steps.max() <= 0:
+                return False
+            lags = np.linspace(3, min(len(ranks) // 25, 47), 4, dtype=int)
+            distant = [np.abs(ranks[lag:] - ranks[:-lag]).mean() for lag in lags]
+            ratios.append(np.abs(steps).mean() / np.mean(distant))
+    return bool(ratios and np.median(ratios) < MAX_STEP_RATIO)
 
 
 def _explain_table_kind(table: Table, dates: Dates, name: str) -> str | None:

@@ -356,3 +356,9 @@ def test_footer_across_chunk_boundary_is_left_out(monkeypatch, read_content, off
 def test_file_with_only_quoted_line_breaks_is_split_between_rows(read_content):
     table = read_content("x,note\n" + '1.5,"first\nsecond\nthird"\n' * 3000)
     assert len(table) == 3000
+
+
+def test_title_above_quoted_numbers_gives_columns(read_content):
+    rows = "".join(f'"{index / 7:.3f}","{index % 5}.5"\n' for index in range(-9, 9))
+    table = read_content(f'#TYPE System.Object\n"a","b"\n{rows}', columns=("a", "b"))
+    assert (len(table), table.columns["b"][0]) == (18, 1.5)

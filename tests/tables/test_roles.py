@@ -309,3 +309,85 @@ def test_roles_text_that_repeats_the_label_is_no_feature(read_content):
 def test_roles_single_long_text_column_is_a_category(read_content):
     table = read_content("\n".join(["status", *["ok", "retry", "ok", "FAIL"] * 200]))
     assert (len(table), list(table.levels)) == (800, ["status"])
+
+
+def format_csv(**columns):
+    rows = zip(*columns.values(), strict=True)
+    return "\n".join(",".join(map(str, row)) for row in [columns, *rows])
+
+
+MEASUREMENTS = np.random.default_rng(0).normal(size=200).round(3)
+INDICES = np.arange(200)
+
+
+def test_confirmed_column_is_parsed_and_is_no_feature_or_label(read_content):
+    content = format_csv(x=MEASUREMENTS, is_fraud=["1", "0", "yes", "FALSE", "1.0", *[""] * 195])
+    table = read_content(content, confirmed="is_fraud")
+    assert (list(table.columns), table.labels) == (["x"], None)
+    assert_array_equal(table.select_rows(slice(6)).confirmed, [1, 0, 1, 0, 1, np.nan])
+
+
+@pytest.mark.parametrize("cell", ["2", "-1", "maybe"])
+def test_confirmed_column_other_value_raises_with_line(read_content, cell):
+    with pytest.raises(InputError, match=f"line 3, column 'seen': data.confirmed .* not '{cell}'"):
+        read_content(f"x,seen\n1.5,1\n2.5,{cell}\n3.5,\n", confirmed="seen")
+
+
+@pytest.mark.parametrize("mark", ["1", "yes", "-1"])
+def test_label_on_few_rows_and_otherwise_blank_marks_anomalies(read_content, mark):
+    table = read_content(format_csv(x=MEASUREMENTS, is_fraud=[mark] * 5 + [""] * 195))
+    assert_array_equal(table.labels, [1] * 5 + [np.nan] * 195)
+    assert "data.confirmed" in table.notes[-1]
+
+
+def test_label_beside_two_level_text_named_fault_is_found(read_content):
+    fault, fraud = np.where(INDICES % 3, "Holder", "Third Party"), (INDICES % 20 == 0) * 1
+    table = read_content(format_csv(x=MEASUREMENTS, Fault=fault, FraudFound_P=fraud))
+    assert ("FraudFound_P" in table.columns, table.labels.sum()) == (False, 10)
+
+
+@pytest.mark.parametrize("names", [("TWF", "HDF"), ("tool_failure", "heat_failure")])
+def test_failure_modes_that_cover_label_are_excluded(read_content, names):
+    modes = {names[0]: (INDICES % 20 == 0) * 1, names[1]: (INDICES % 20 == 10) * 1}
+    failure, valve = (INDICES % 10 == 0) * 1, (INDICES % 7 == 0) * 1
+    table = read_content(format_csv(x=MEASUREMENTS, **modes, valve=valve, machine_failure=failure))
+    assert (list(table.columns), table.labels.sum()) == (["x", "valve"], 20)
+
+
+def test_rare_flag_within_label_stays_feature(read_content):
+    content = format_csv(
+        x=MEASUREMENTS, land=(INDICES % 40 == 0) * 1, label=(INDICES % 10 == 0) * 1
+    )
+    assert list(read_content(content).columns) == ["x", "land"]
+
+
+def test_context_is_inferred_by_name_in_series_only(read_content):
+    columns = {
+        "holiday_sales": MEASUREMENTS,
+        "is_holiday": (INDICES % 9 == 0) * 1,
+        "shift": INDICES % 3,
+    }
+    content = format_csv(date=np.datetime64("2024-01-01") + INDICES, **columns)
+    assert read_content(content).context_columns == ("is_holiday",)
+    assert read_content(format_csv(**columns)).context_columns == ()
+    table = read_content(content, context="Shift", columns="holiday_sales")
+    assert (list(table.columns), table.context_columns) == (["holiday_sales", "shift"], ("shift",))
+    with pytest.raises(InputError, match=r"data\.context"):
+        read_content(content, context="absent")
+
+
+def test_undated_rows_are_series_if_serially_dependent_and_not_sorted(read_content):
+    wave = np.sin(INDICES / 5) + MEASUREMENTS / 10
+    table = read_content(format_csv(step=INDICES, x=wave))
+    assert (table.is_series, table.dates, table.inferred_options.kind) == (True, None, "series")
+    assert not read_content(format_csv(x=wave), kind="table").is_series
+    assert not read_content(format_csv(x=MEASUREMENTS)).is_series
+    assert read_content(format_csv(x=MEASUREMENTS), kind="series").is_series
+    assert not read_content(format_csv(x=MEASUREMENTS + 9 * (INDICES // 70))).is_series
+    size = np.sort(MEASUREMENTS)
+    assert not read_content(format_csv(size=size, cost=size + MEASUREMENTS / 99)).is_series
+
+
+def test_utc_offsets_follow_clock_change(read_content):
+    table = read_content("time,x\n2024-03-31 01:30+01:00,1\n2024-03-31 03:30:00.5+02:00,2\n")
+    assert table.utc_offsets.tolist() == [3600, 7200]
