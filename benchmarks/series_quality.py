@@ -19,10 +19,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 
-from ocsvm_cli.baselines.predictions import predict_tables_with_baseline
+from ocsvm_cli.baselines.predictions import predict_with_baseline
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.config.threshold import WalkForwardConfig
-from ocsvm_cli.pipeline import fit_pipeline, score_test_rows, score_training_rows
+from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows
 from ocsvm_cli.tables.loading import read_table
 from ocsvm_cli.tables.table import Table
 
@@ -56,7 +56,7 @@ def create_config(paths=("generated",), rate=RATE):
 
 
 def predict_rows(train, test, config):
-    return score_test_rows(fit_pipeline(train, config), test).predictions
+    return score_reported_rows(fit_pipeline(train, config), train, test).predictions
 
 
 def compute_peer_p_values(create_peer, rows, first_count, refit_period):
@@ -80,7 +80,7 @@ def compute_walk_p_values(table, config, use_peers):
 
     The peers get the raw columns of a sensor, and the features that ocsvm derives from a price.
     """
-    scored = score_training_rows(fit_pipeline(table, config), table)
+    scored = score_reported_rows(fit_pipeline(table, config), table, None)
     p_values = {"ocsvm": scored.predictions.scores.p_value}
     rows = table.stack_columns(list(table.columns))
     if scored.pipeline.kind == "prices":
@@ -140,7 +140,7 @@ def run_nab_suite(directory, use_peers):
         table = read_table([path], config.data)
         p_values = compute_walk_p_values(table, config, use_peers)[0]
         if use_peers:
-            _, predictions = predict_tables_with_baseline("isolation_forest", config, table, None)
+            predictions = predict_with_baseline("isolation_forest", config, table, None).predictions
             p_values["IsolationForest in the walk of ocsvm"] = predictions.scores.p_value
         dates = table.dates[NAB_TRAINING_ROWS:]
         is_anomaly = np.zeros(len(dates), bool)

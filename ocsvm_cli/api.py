@@ -12,7 +12,7 @@ import polars as pl
 
 from ocsvm_cli.config.loading import find_source, load_config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.pipeline import Pipeline
+from ocsvm_cli.pipeline import MergeMode, Pipeline
 from ocsvm_cli.progress import skip_progress
 from ocsvm_cli.serving.batches import BatchScorer, resolve_scoring_settings
 from ocsvm_cli.storage import model_file
@@ -50,7 +50,7 @@ class Model:
     @property
     def entities(self) -> list[str]:
         """The tickers or machines that have their own model."""
-        return list(self._pipeline.entities)
+        return self._pipeline.entities
 
     def score(self, data: Any, overrides: Overrides | None = None) -> pl.DataFrame:
         """Return the rows of scores.csv for `data`, and leave the model unchanged.
@@ -59,13 +59,13 @@ class Model:
         dict for one row, a list of such dicts, a 2-D array, or one or more paths. `overrides` takes
         `threshold.*` and `data.*` keys. Bad input raises a `ValueError`.
         """
-        return self._score_data(data, overrides, is_update=False)[0]
+        return self._score_data(data, overrides, MergeMode.FILE)[0]
 
     def update(self, data: Any, overrides: Overrides | None = None) -> pl.DataFrame:
         """Return what `score` does, and add the new rows to this time-series model in memory."""
-        if self.kind == "table":
+        if not self._pipeline.is_time_series:
             raise InputError("update is for models of a time series. Use score for a table.")
-        scores, self._pipeline = self._score_data(data, overrides, is_update=True)
+        scores, self._pipeline = self._score_data(data, overrides, MergeMode.UPDATE)
         return scores
 
     def save(self, path: str | Path) -> None:
@@ -73,10 +73,10 @@ class Model:
         model_file.save_model(self._pipeline, Path(path))
 
     def _score_data(
-        self, data: Any, overrides: Overrides | None, *, is_update: bool
+        self, data: Any, overrides: Overrides | None, mode: MergeMode
     ) -> tuple[pl.DataFrame, Pipeline]:
         settings = resolve_scoring_settings(self._pipeline, overrides or {}, "overrides")
-        scorer = BatchScorer(self._pipeline, settings, is_update)
+        scorer = BatchScorer(self._pipeline, settings, mode)
         if paths := _list_paths(data):
             scores = pl.concat(scorer.score_files(paths), how="diagonal")
         else:

@@ -10,7 +10,7 @@ from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, ModelPath
 from ocsvm_cli.files import check_output_not_input, write_atomically
 lazy from ocsvm_cli.features.resolution import list_required_columns
-lazy from ocsvm_cli.pipeline import Pipeline
+lazy from ocsvm_cli.pipeline.members import Member, SeriesModel
 lazy from ocsvm_cli.storage.libsvm_export import format_libsvm_model, format_libsvm_rows
 lazy from ocsvm_cli.storage.model_file import load_model
 lazy from ocsvm_cli.tables.loading import read_table
@@ -20,7 +20,8 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
     """Show what a model file holds."""
     loaded = load_model(model)
     pipeline = loaded.pipeline
-    settings, calibration = pipeline.settings, pipeline.model.calibration
+    settings, first = pipeline.settings, next(iter(pipeline.members.values()))
+    calibration = first.model.calibration
     overview: dict[str, object] = {
         "format": loaded.format_version,
         "written_by": f"ocsvm {loaded.written_by}",
@@ -32,7 +33,7 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
         **settings.threshold.model_dump(),
         "reference_scores": calibration and len(calibration.reference.scores),
         "smallest_p_value": calibration and calibration.reference.min_p_value,
-        "last_day": _format_last_date(pipeline),
+        "last_day": _format_last_date(first),
     }
     entities = [
         {
@@ -40,15 +41,16 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
             "last_day": _format_last_date(each),
             "boundaries": _describe_boundaries(each),
         }
-        for name, each in pipeline.entities.items()
+        for name, each in pipeline.members.items()
+        if name is not None
     ]
-    boundaries = _describe_boundaries(pipeline)
+    boundaries = _describe_boundaries(first)
     if json:
         terminal.print_json(overview | {"boundaries": boundaries, "entities": entities})
         return
     _print_fields(str(model), overview | {"features": ", ".join(pipeline.names)})
     if entities:
-        rows = [[name, _format_last_date(each) or ""] for name, each in pipeline.entities.items()]
+        rows = [[str(each["entity"]), str(each["last_day"] or "")] for each in entities]
         terminal.print_table(
             "Entities; --json has their certificates", ["entity", "last row"], rows
         )
@@ -57,14 +59,14 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
         _print_fields(f"\nBoundary {number}", boundary)
 
 
-def _format_last_date(pipeline: Pipeline) -> str | None:
-    return str(pipeline.history.dates[-1]) if pipeline.history else None
+def _format_last_date(member: Member) -> str | None:
+    return str(member.history.dates[-1]) if isinstance(member, SeriesModel) else None
 
 
-def _describe_boundaries(pipeline: Pipeline) -> list[dict[str, object]]:
+def _describe_boundaries(member: Member) -> list[dict[str, object]]:
     return [
         {"nu": svm.nu, "gamma": svm.kernel.gamma, "n_rows": svm.n_rows, **asdict(svm.certificate)}
-        for svm in pipeline.model.boundaries
+        for svm in member.model.boundaries
     ]
 
 
@@ -94,7 +96,7 @@ def export_model(
             [data], pipeline.data, expect=list_required_columns(pipeline.feature_specs)
         )
         text = format_libsvm_rows(pipeline, table)
-    elif pipeline.model.boundaries[0].transform.scale is not None:
+    elif pipeline.member.model.boundaries[0].transform.scale is not None:
         terminal.print_warnings(
             "A LIBSVM model cannot hold this model's preprocessing, so give it preprocessed rows: "
             f"ocsvm export {model} --data FILE writes them."

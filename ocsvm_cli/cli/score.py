@@ -15,6 +15,7 @@ from ocsvm_cli.cli.arguments import Json, ModelPath, split_arguments
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import check_output_not_input, open_atomically
 lazy from ocsvm_cli.formatting import format_count
+lazy from ocsvm_cli.pipeline import MergeMode
 lazy from ocsvm_cli.report.display_tables import build_display_table, select_row_columns
 lazy from ocsvm_cli.report.summary_text import describe_threshold
 lazy from ocsvm_cli.serving.batches import (
@@ -56,9 +57,10 @@ def score_data(
     paths, overrides = split_arguments(data)
     with lock_model_file(model) if update else nullcontext():
         pipeline = load_model(model).pipeline
-        if update and pipeline.kind == "table":
+        if update and not pipeline.is_time_series:
             raise InputError(f"--update is for models of a time series, and {model} is not one.")
-        scorer = BatchScorer(pipeline, resolve_scoring_settings(pipeline, overrides), update)
+        mode = MergeMode.UPDATE if update else MergeMode.FILE
+        scorer = BatchScorer(pipeline, resolve_scoring_settings(pipeline, overrides), mode)
         paths = paths or list(scorer.settings.data.path)
         if out is not None:
             check_output_not_input(out, [model, *paths])
@@ -104,14 +106,14 @@ def _print_summary(
 ) -> None:
     threshold, warnings = summarize_threshold(scorer.settings.threshold), scorer.collect_warnings()
     top, latest = totals.select_top_rows(), totals.select_latest_rows()
-    has_entities = bool(scorer.pipeline.entities) and scorer.pipeline.kind != "table"
+    has_entities = bool(scorer.pipeline.entities) and scorer.pipeline.is_time_series
     terminal.print_message(*scorer.notes, color="dim")
     if as_table:
         tables = {"latest": latest} if has_entities else {}
         if not has_entities or latest.height < totals.row_count:
             tables = {"top_anomalies": top} | tables
         for name, rows in tables.items():
-            shown = select_row_columns(rows, is_time_series=scorer.pipeline.kind != "table")
+            shown = select_row_columns(rows, is_time_series=scorer.pipeline.is_time_series)
             terminal.print_display_table(build_display_table(name, shown))
     if as_json:
         terminal.print_json(

@@ -1,10 +1,12 @@
 """Warnings about conditions in which a One-Class SVM misleads, each under its summary.json key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
+from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.diagnostics.drift import find_shifted_features
 from ocsvm_cli.formatting import format_count, format_list
@@ -12,7 +14,9 @@ from ocsvm_cli.kernels import Kernel, compute_distances
 from ocsvm_cli.metrics.ranking import compute_metrics
 from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
 from ocsvm_cli.model.model import Model
-from ocsvm_cli.pipeline import ScoringResult, TrainingResult
+from ocsvm_cli.pipeline import Pipeline, ScoringResult, TrainingResult
+from ocsvm_cli.pipeline.entities import describe_entities
+from ocsvm_cli.pipeline.results import LastFit
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import fit_preprocessing
 from ocsvm_cli.tables.counters import is_counter
@@ -38,33 +42,51 @@ type Diagnostic = tuple[str, str]
 
 
 def collect_training_warnings(training: TrainingResult) -> dict[str, str]:
-    pipeline, data = training.pipeline, training.training
-    rows = data.rows[data.find_usable_rows()]
-    return dict(
-        [
-            *_check_geometry(training),
-            *_check_columns(training, rows),
-            *(() if data.dated else _detect_random_walks(training, rows[:SAMPLE_SIZE])),
-            *check_calibration_size(
-                pipeline.model, pipeline.settings.threshold, fresh=training.walked
-            ),
-        ]
-    )
+    """Return the warnings about the fit of each entity, by key."""
+
+    def check_member(name: str | None) -> Iterator[Diagnostic]:
+        pipeline, fit = training.pipeline.select_entity(name), training.last_fits[name]
+        rows = fit.training.rows[fit.training.find_usable_rows()]
+        yield from _check_geometry(pipeline.settings, fit, is_walked)
+        yield from _check_columns(pipeline, rows)
+        if not pipeline.is_time_series:
+            yield from _detect_random_walks(pipeline, rows[:SAMPLE_SIZE])
+        yield from _check_calibration_size(
+            pipeline.member.model, pipeline.settings.threshold, is_test_data=is_walked
+        )
+
+    is_walked = training.walked
+    return _merge_diagnostics({name: check_member(name) for name in training.last_fits})
 
 
-def collect_scoring_warnings(scoring: ScoringResult, *, fresh: bool) -> dict[str, str]:
-    """`fresh` says that the scored rows are not the training rows."""
-    return dict([*_check_labels(scoring), *(detect_drift(scoring) if fresh else ())])
+def collect_model_warnings(pipeline: Pipeline, threshold: ThresholdConfig) -> dict[str, str]:
+    """Return the warnings about scoring new rows with `pipeline` at `threshold`, by key."""
+    check_model = partial(_check_calibration_size, threshold=threshold, is_test_data=True)
+    return _merge_diagnostics({name: check_model(m.model) for name, m in pipeline.members.items()})
 
 
-def _check_geometry(training: TrainingResult) -> Iterator[Diagnostic]:
-    settings, svm = training.pipeline.settings, training.fit.model.boundaries[-1]
-    indices = np.flatnonzero(training.training.find_usable_rows())
-    indices = indices[-svm.n_rows :] if training.walked else indices
+def collect_scoring_warnings(scoring: ScoringResult, *, is_test_data: bool) -> dict[str, str]:
+    return dict([*_check_labels(scoring), *(detect_drift(scoring) if is_test_data else ())])
+
+
+def _merge_diagnostics(by_entity: Mapping[str | None, Iterable[Diagnostic]]) -> dict[str, str]:
+    """Return one message for each key, which names the entities that it applies to."""
+    if None in by_entity:
+        return dict(by_entity[None])
+    messages: dict[str, dict[str, str]] = {}
+    for name, diagnostics in by_entity.items():
+        for key, message in diagnostics:
+            messages.setdefault(key, {})[str(name)] = message
+    return {key: " ".join(describe_entities(each)) for key, each in messages.items()}
+
+
+def _check_geometry(settings: FitConfig, fit: LastFit, is_walked: bool) -> Iterator[Diagnostic]:
+    svm, indices = fit.result.model.boundaries[-1], np.flatnonzero(fit.training.find_usable_rows())
+    indices = indices[-svm.n_rows :] if is_walked else indices
     if not svm.kernel.radial or settings.model.regimes > 1 or len(indices) < MIN_GEOMETRY_ROWS:
         return
     subset = indices[select_evenly_spaced(len(indices), 4 * SAMPLE_SIZE)]
-    sample = training.training.select_rows(subset).prepare_sample()[0].subsample_rows(SAMPLE_SIZE)
+    sample = fit.training.select_rows(subset).prepare_sample()[0].subsample_rows(SAMPLE_SIZE)
     if len(sample) < MIN_GEOMETRY_ROWS:
         return
     points = fit_preprocessing(sample, settings.preprocess).apply(sample.rows)
@@ -99,8 +121,7 @@ def _check_geometry(training: TrainingResult) -> Iterator[Diagnostic]:
         )
 
 
-def _check_columns(training: TrainingResult, rows: Floats) -> Iterator[Diagnostic]:
-    pipeline = training.pipeline
+def _check_columns(pipeline: Pipeline, rows: Floats) -> Iterator[Diagnostic]:
     columns = {
         str(feature.name): rows[~np.isnan(rows[:, index]), index]
         for index, feature in enumerate(pipeline.feature_specs)
@@ -116,24 +137,24 @@ def _check_columns(training: TrainingResult, rows: Floats) -> Iterator[Diagnosti
     counters = [
         name
         for name, values in columns.items()
-        if name not in pipeline.levels and not training.training.dated and is_counter(values, name)
+        if name not in pipeline.member.levels and is_counter(values, name)
     ]
-    if counters:
+    if counters and not pipeline.is_time_series:
         yield (
             "id_like_column",
-            f"Counts the rows like an id, and says nothing of them: {format_list(counters)}. "
-            "Take it out of data.columns.",
+            f"A row counter is used as a feature: {format_list(counters)}. "
+            "Remove it from data.columns.",
         )
 
 
-def _detect_random_walks(training: TrainingResult, rows: Floats) -> Iterator[Diagnostic]:
+def _detect_random_walks(pipeline: Pipeline, rows: Floats) -> Iterator[Diagnostic]:
     if len(rows) < MIN_RANDOM_WALK_ROWS:
         return
-    rows = training.fit.model.imputer.fill(rows)
+    rows = pipeline.member.model.imputer.fill(rows)
     steps = np.diff(rows, axis=0)
     reversal_fractions = np.minimum((steps > 0).mean(axis=0), (steps < 0).mean(axis=0))
     names = [
-        training.pipeline.names[index]
+        pipeline.names[index]
         for index in np.flatnonzero(reversal_fractions > MIN_REVERSAL_FRACTION)
         if is_random_walk(rows[:, index], MAX_VON_NEUMANN_RATIO)
     ]
@@ -146,8 +167,8 @@ def _detect_random_walks(training: TrainingResult, rows: Floats) -> Iterator[Dia
         )
 
 
-def check_calibration_size(
-    model: Model, threshold: ThresholdConfig, *, fresh: bool
+def _check_calibration_size(
+    model: Model, threshold: ThresholdConfig, *, is_test_data: bool
 ) -> Iterator[Diagnostic]:
     """Warn if the reference is too small for a p-value to reach `threshold.rate`."""
     if threshold.rule != "calibrated" or model.calibration is None:
@@ -163,7 +184,7 @@ def check_calibration_size(
             f"{min_p_value:.3g}. It takes {required_count:,} distinct training rows of equal "
             "weight. The scores still rank.",
         )
-    elif min_training_p_value > threshold.rate and not fresh:
+    elif min_training_p_value > threshold.rate and not is_test_data:
         yield (
             "too_few_rows",
             "There are too few rows for a training row to be flagged at a rate of "
@@ -201,8 +222,8 @@ def detect_drift(scoring: ScoringResult) -> Iterator[Diagnostic]:
     if pipeline.entities and entities is not None:  # compare one entity with its own model
         names, counts = np.unique(entities[included & (p_values < 0.5)], return_counts=True)
         rows = scoring.rows[included & (entities == names[counts.argmax()])]
-        pipeline = pipeline.get_entity(str(names[counts.argmax()]))
-    shifted = [pipeline.names[index] for index in find_shifted_features(pipeline.model, rows)]
+        pipeline = pipeline.select_entity(str(names[counts.argmax()]))
+    shifted = [pipeline.names[i] for i in find_shifted_features(pipeline.member.model, rows)]
     yield (
         "drift",
         f"The scored rows have drifted from the training rows, most in {format_list(shifted)}: "

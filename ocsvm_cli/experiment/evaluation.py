@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ocsvm_cli.baselines.predictions import predict_tables_with_baseline
+from ocsvm_cli.baselines.predictions import predict_with_baseline
 from ocsvm_cli.config.model import SolverConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
@@ -46,9 +46,8 @@ def evaluate_detectors(
     for index, name in enumerate(config.baselines):
         progress("Baselines", index / len(config.baselines))
         try:
-            _, baselines[name] = predict_tables_with_baseline(
-                name, config, dataset.train, dataset.test
-            )
+            result = predict_with_baseline(name, config, dataset.train, dataset.test)
+            baselines[name] = result.predictions
         except FitError as error:
             baseline_errors.append(str(error))
     if config.solver.name != "exact":

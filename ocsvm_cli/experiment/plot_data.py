@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
-from ocsvm_cli.baselines.builtin import fit_baseline
+from ocsvm_cli.baselines.detector import BaselineDetector
 from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.experiment.evaluation import Evaluation
 from ocsvm_cli.features.kinds import find_price_column
@@ -55,13 +55,13 @@ def _subsample_indices(mask: Bools, max_count: int) -> Ints:
 
 def _project_rows(evaluation: Evaluation) -> Projection | None:
     """Return a sample of the rows in two dimensions; with two features, also a score grid."""
-    scored, trained = evaluation.scored, evaluation.trained
-    model, names, predictions = trained.fit.model, scored.pipeline.names, scored.predictions
+    scored, fit = evaluation.scored, evaluation.trained.reported_fit
+    model, names, predictions = fit.result.model, scored.pipeline.names, scored.predictions
     is_anomaly = predictions.scored & (scored.features.labels == 1)
     samples = [_subsample_indices(m, MAX_MARKED_POINTS) for m in (predictions.flag, is_anomaly)]
     indices = np.unique(np.r_[_subsample_indices(predictions.scored, MAX_POINTS), *samples])
     indices = indices[~np.isinf(scored.rows[indices]).any(axis=1)]
-    numeric = [index for index in range(len(names)) if index not in trained.training.categorical]
+    numeric = [index for index in range(len(names)) if index not in fit.training.categorical]
     if not len(indices) or (len(names) <= 2 and not numeric):
         return None
     scores = {name: each.scores.score[indices] for name, each in evaluation.detectors.items()}
@@ -76,8 +76,8 @@ def _project_rows(evaluation: Evaluation) -> Projection | None:
         if not scored.pipeline.entities:  # each entity has its own boundary
             grid = _compute_score_grid(evaluation, np.vstack([points, support]))
     elif len(names) <= MAX_PCA_COLUMNS:
-        training = trained.training.select_rows(
-            _subsample_indices(trained.training.find_usable_rows(), MAX_PCA_ROWS)
+        training = fit.training.select_rows(
+            _subsample_indices(fit.training.find_usable_rows(), MAX_PCA_ROWS)
         )
         points = fit_preprocessing(training.prepare_sample()[0], PreprocessConfig(pca=2)).apply(
             points
@@ -96,14 +96,11 @@ def _compute_score_grid(evaluation: Evaluation, points: Floats) -> ScoreGrid:
     quantiles = np.quantile(points, np.linspace(0, 1, GRID_SIZE // 2), axis=0)
     x, y = (np.unique(coordinates) for coordinates in np.vstack([uniform, quantiles]).T)
     nodes = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    model, cutoff = evaluation.trained.fit.model, np.inf
+    model, cutoff = evaluation.trained.reported_fit.result.model, np.inf
     scores = {"ocsvm": model.score(nodes, "boundary").score}
     if evaluation.baselines:
-        name, sample = (
-            next(iter(evaluation.baselines)),
-            evaluation.trained.training.prepare_sample()[0],
-        )
-        scores[name] = fit_baseline(name, sample, evaluation.config)(nodes)
+        name, training = next(iter(evaluation.baselines)), evaluation.trained.reported_fit.training
+        scores[name] = BaselineDetector(name, evaluation.config, training).score(nodes).score
     if evaluation.config.threshold.rule == "calibrated" and model.calibration is not None:
         significance_level = float(np.nanmedian(evaluation.scored.predictions.level))
         cutoff = model.calibration.reference.compute_cutoff(significance_level)

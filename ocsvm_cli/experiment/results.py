@@ -11,6 +11,7 @@ from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
 from ocsvm_cli.pipeline import TrainingResult
+from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.summary import (
     DataSummary,
@@ -32,21 +33,20 @@ def build_results(evaluation: Evaluation) -> Results:
 
 def summarize_training(trained: TrainingResult) -> TrainingSummary:
     """Return the part of the summary that `ocsvm fit` prints too."""
-    settings, boundaries = trained.pipeline.settings, trained.pipeline.model.boundaries
+    settings, fit = trained.pipeline.settings, trained.reported_fit.result
     method = {"solver": settings.solver.name, "kernel": settings.model.kernel}
-    notes = [*trained.features.notes, *trained.fit.notes]
-    gammas = [each.kernel.gamma for each in boundaries]
+    notes = [*trained.features.notes, *fit.notes]
+    gammas = [each.kernel.gamma for each in fit.model.boundaries]
     choices = [*describe_hyperparameters(settings, gammas), *trained.choices]
     if trained.walked:
         choices.append(
             f"Walked forward through {len(trained.fits):,} fits: each row is scored, scaled and "
             "calibrated by earlier rows alone, and the first rows are left unscored."
         )
-    members = trained.pipeline.entities or {"": trained.pipeline}
     if short_names := [
-        name
-        for name, member in members.items()
-        if member.history is not None and not member.history.walk.schedule.hides_first_window
+        str(name)
+        for name, member in trained.pipeline.members.items()
+        if isinstance(member, SeriesModel) and not member.history.walk.schedule.hides_first_window
     ]:
         subject = f"The rows of {format_list(short_names, 5)}" if trained.walked else "These rows"
         notes.append(
@@ -80,8 +80,8 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
     )
     if pipeline.entities:
         data["n_entities"] = len(pipeline.entities)
-    if pipeline.history is not None:
-        data["time_unit"] = format_time_unit(pipeline.history.lookback.step)
+    if isinstance(member := next(iter(pipeline.members.values())), SeriesModel):
+        data["time_unit"] = format_time_unit(member.history.lookback.step)
         if evaluation.config.threshold.adaptive:
             data["n_suppressed"] = count_suppressed_alarms(predictions, evaluation.config.threshold)
     return data
@@ -92,7 +92,7 @@ def _summarize_run(evaluation: Evaluation, table_names: list[str]) -> RunSummary
     has_test_rows = dataset.test is not None
     training, metrics = summarize_training(evaluation.trained), compute_metrics_by_kind(evaluation)
     training["notes"] = list(dict.fromkeys([*training["notes"], *scored.features.notes]))
-    training["warnings"] |= collect_scoring_warnings(scored, fresh=has_test_rows)
+    training["warnings"] |= collect_scoring_warnings(scored, is_test_data=has_test_rows)
     training["warnings"] |= {
         f"baseline_{n}": text for n, text in enumerate(evaluation.baseline_errors, 1)
     }

@@ -1,9 +1,9 @@
 """The tables of a run that are about time and entities."""
 
-import numpy as np
 import polars as pl
 
 from ocsvm_cli.experiment.evaluation import Evaluation
+from ocsvm_cli.storage.scores_frame import select_latest_rows
 from ocsvm_cli.timeseries.episodes import MAX_EPISODE_BREAK
 lazy from ocsvm_cli.tables.events import read_events
 lazy from ocsvm_cli.timeseries.events import match_events
@@ -12,11 +12,11 @@ lazy from ocsvm_cli.timeseries.events import match_events
 def build_series_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return the tables that apply to the run, by name. `scores` holds the rows of scores.csv."""
     scored, tables = evaluation.scored, {}
-    if scored.pipeline.history is not None and scored.source.dates is not None:
+    if scored.pipeline.is_time_series and scored.source.dates is not None:
         tables["episodes"] = _build_episodes_table(scores)
         tables["alarms_by_year"] = _build_alarms_table(evaluation, scores)
         if scored.pipeline.entities:
-            tables["latest"] = _rank_latest_rows(evaluation, scores)
+            tables["latest"] = select_latest_rows(scores).drop("margin", "level")
     if scored.pipeline.entities:
         tables["entities"] = _build_entities_table(evaluation, scores)
     if evaluation.config.data.events is not None:
@@ -55,18 +55,6 @@ def _build_alarms_table(evaluation: Evaluation, scores: pl.DataFrame) -> pl.Data
     threshold = evaluation.config.threshold
     target = threshold.rate if threshold.rule == "calibrated" else None
     return table.insert_column(2, pl.lit(target, pl.Float64).alias("target"))
-
-
-def _rank_latest_rows(evaluation: Evaluation, scores: pl.DataFrame) -> pl.DataFrame:
-    """Each entity's last row on the latest day. P-values compare across models; scores less so."""
-    dates = np.asarray(evaluation.scored.source.dates)
-    latest_day = scores["date"][int(dates.argmax())][:10]
-    last_rows = scores.filter(pl.col("entity").is_last_distinct())
-    return (
-        last_rows.filter(pl.col("date").str.head(10) >= latest_day)
-        .sort("p_value", -pl.col("score").round(9), nulls_last=True, maintain_order=True)
-        .drop("margin", "level")
-    )
 
 
 def _build_entities_table(evaluation: Evaluation, scores: pl.DataFrame) -> pl.DataFrame:

@@ -36,9 +36,10 @@ def build_run_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[str, 
                 for each in (trained, evaluation.optimum[0])
             ]
         ).drop("nu", "gamma", "n_rows", "slack")
-    if trained.training.weights is None:
+    fit = trained.reported_fit
+    if fit.training.weights is None:
         tables["nu_property"] = _build_nu_property_table(trained.fits[-1].record)
-    tables["trace"] = _create_frame([point._asdict() for point in trained.fit.trace])
+    tables["trace"] = _create_frame([point._asdict() for point in fit.result.trace])
     if len(trained.fits) > 1:
         tables["fits"] = _build_fits_table(trained)
     return {name: table for name, table in tables.items() if table.height}

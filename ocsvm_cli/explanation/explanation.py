@@ -13,6 +13,7 @@ from ocsvm_cli.explanation.row_rescoring import rescore_row
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.pipeline import ScoringResult
+from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.reasons.feature_units import format_quantity, get_quantity
 from ocsvm_cli.reasons.text import describe_deviation, restore_values
@@ -88,7 +89,8 @@ def _explain_features(
     scored: ScoringResult, training_rows: Floats | None
 ) -> list[FeatureExplanation]:
     """Return the features that the model uses, for the last row of `scored`."""
-    model, row = scored.pipeline.model, scored.rows[-1:]
+    member, row = scored.pipeline.member, scored.rows[-1:]
+    model = member.model
     training_rows = row[:0] if training_rows is None else training_rows
     contributions, references = (array[0] for array in model.attribute_rows(row))
     is_infinite = np.isinf(row[0])
@@ -96,8 +98,8 @@ def _explain_features(
     fractions = fractions / (fractions.sum() or 1)
     is_used = np.ones(len(fractions), bool)
     is_used[model.imputer.ignored_columns] = False
-    if history := scored.pipeline.history:  # a drifting level adds a penalty outside the kernel
-        bounds = history.walk.scorer.bounds
+    if isinstance(member, SeriesModel):  # a drifting level adds a penalty outside the kernel
+        bounds = member.history.walk.scorer.bounds
         penalties = bounds.add_penalties(Scores.create_unscored(1), row)[0]
         total = max(abs(scored.predictions.scores.score[-1]), penalties.sum()) or 1
         fractions *= 1 - penalties.sum() / total
@@ -128,7 +130,7 @@ def _explain_feature(
     feature, value = scored.pipeline.feature_specs[index], float(scored.rows[-1, index])
     quantity, name = get_quantity(feature), str(feature.name)
     training_values = training_values[np.isfinite(training_values)]
-    levels = scored.pipeline.levels.get(name)
+    levels = scored.pipeline.member.levels.get(name)
     quantiles = None
     if levels is not None:
         levels = levels | scored.features.levels.get(name, {})

@@ -16,12 +16,15 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.files import hash_file
-from ocsvm_cli.pipeline import Pipeline, ScoringResult, fit_pipeline, score_table
+from ocsvm_cli.model.model import Model
+from ocsvm_cli.pipeline import Pipeline, ScoringOptions, ScoringResult, fit_pipeline, score_table
 from ocsvm_cli.pipeline.entities import take_entity
+from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import load_model
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.walk_forward import Walk
 
 SCORE_TOLERANCE = 1e-4
 """Relative and absolute. A refit on another processor differs by less."""
@@ -47,10 +50,8 @@ def rescore_row(
 
     Raises `InputError` if those files are unavailable, or no longer give the stored score.
     """
-    config, record = (
-        load_config(directory / files.CONFIG),
-        results.scores.row(row_index, named=True),
-    )
+    config = load_config(directory / files.CONFIG)
+    record = results.scores.row(row_index, named=True)
     for path in config.data.input_paths:
         if not Path(path).is_file():
             name = "standard input" if path == "-" else os.path.relpath(path)
@@ -62,31 +63,29 @@ def rescore_row(
             take_entity(each, np.flatnonzero(each.entities == record["entity"]))
             for each in (table, training)
         )
-        pipeline = pipeline.get_entity(record["entity"])
     index = _locate_row(table, results.scores, row_index)
     source = table.select_rows(slice(index, index + 1))
     if record["score"] is None:
         return RescoredRow(
             source, changed_inputs=_find_changed_files(directory, config.data.input_paths)
         )
+    pipeline = pipeline.select_entity(record.get("entity"))
     changed_inputs: list[str] = []
     threshold = config.threshold.model_copy(update={"fdr": None})
-    if pipeline.history is None or table.dates is None:
-        scored = score_table(pipeline, source, threshold)
+    if not isinstance(member := pipeline.member, SeriesModel) or table.dates is None:
+        scored = score_table(pipeline, source, ScoringOptions(threshold))
         changed_inputs = _find_changed_files(directory, config.data.path)
         specs = pipeline.feature_specs
         training_rows = None if changed_inputs else compute_feature_rows(training, specs)
     else:
-        config, table = (
-            config.model_copy(update={"threshold": threshold}),
-            table.select_rows(slice(index + 1)),
-        )
+        config = config.model_copy(update={"threshold": threshold})
+        table = table.select_rows(slice(index + 1))
         if dataset.test is None:
-            scored = _rescore_training_rows(pipeline, config, table, progress)
+            scored = _rescore_training_rows(pipeline, member.history.walk, config, table, progress)
         else:
-            scored = score_table(pipeline, table, threshold, progress)
-        assert scored.pipeline.history is not None
-        training_rows = scored.pipeline.history.walk.memory.log.rows
+            scored = score_table(pipeline, table, ScoringOptions(threshold), progress)
+        assert isinstance(scored.pipeline.member, SeriesModel)
+        training_rows = scored.pipeline.member.history.walk.memory.log.rows
     score = float(scored.predictions.scores.score[-1])
     if not math.isclose(score, record["score"], rel_tol=SCORE_TOLERANCE, abs_tol=SCORE_TOLERANCE):
         raise InputError(
@@ -103,20 +102,17 @@ def _find_changed_files(directory: Path, paths: Sequence[str]) -> list[str]:
 
 
 def _rescore_training_rows(
-    pipeline: Pipeline, config: Config, table: Table, progress: Progress
+    pipeline: Pipeline, walk: Walk[Model], config: Config, table: Table, progress: Progress
 ) -> ScoringResult:
     """Return results that end with the last row of `table`, a prefix of the training rows."""
-    assert pipeline.history is not None
     assert table.dates is not None
-    walk = pipeline.history.walk
+    options = ScoringOptions(config.threshold)
     if not walk.schedule.hides_first_window:
-        return score_table(pipeline, table, config.threshold, progress)
+        return score_table(pipeline, table, options, progress)
     # The saved model scored the rows since its refit, so those need no walk.
     recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
     if len(recent_dates) and table.dates[-1] > recent_dates[0]:
-        return score_table(
-            pipeline, table.select_rows(table.dates > recent_dates[0]), config.threshold
-        )
+        return score_table(pipeline, table.select_rows(table.dates > recent_dates[0]), options)
     update = {
         "features": list(pipeline.feature_specs),
         "walk_forward": config.walk_forward.model_copy(update={"enabled": True}),

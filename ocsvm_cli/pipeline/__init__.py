@@ -4,15 +4,23 @@ from dataclasses import replace
 from functools import partial
 
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.pipeline import dated, entities, tabular
+from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.pipeline.planning import FeaturePlan, create_feature_plan
-from ocsvm_cli.pipeline.results import Pipeline, ScoringResult, TrainingResult
+from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.update.lookback import MergeMode
 
-__all__ = ["Pipeline", "ScoringResult", "TrainingResult", "create_feature_plan"]
+__all__ = [
+    "MergeMode",
+    "Pipeline",
+    "ScoringOptions",
+    "ScoringResult",
+    "TrainingResult",
+    "create_feature_plan",
+]
 
 
 def fit_pipeline(
@@ -33,54 +41,30 @@ def fit_pipeline(
 
 
 def score_table(
-    pipeline: Pipeline,
-    table: Table,
-    threshold: ThresholdConfig,
-    progress: Progress = skip_progress,
-    *,
-    reasons: bool = True,
-    append: bool = False,
-    must_continue: bool = False,
+    pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress = skip_progress
 ) -> ScoringResult:
-    """Score every row of `table`. The result's `pipeline` is the state after those rows.
-
-    With `append`, as in a stream, a row that repeats the last timestamp is a new row, not a
-    correction. `must_continue`, as in an update, refuses another recording of a sensor.
-    """
-    score_one = partial(
-        _score_one, threshold=threshold, reasons=reasons, append=append, must_continue=must_continue
-    )
-    if pipeline.entities or table.entities is not None:
-        return entities.score_entities(score_one, pipeline, table, threshold, progress)
-    return score_one(pipeline, table, progress=progress)
+    """Score every row of `table`. The result's `pipeline` is the state after those rows."""
+    if pipeline.entities:
+        return entities.score_entities(_score_one, pipeline, table, options, progress)
+    if table.entities is not None and pipeline.is_time_series:
+        entities.check_single_entity(table)
+    return _score_one(pipeline, table, options, progress)
 
 
-def score_training_rows(
+def score_reported_rows(
     training: TrainingResult,
-    table: Table,
+    train: Table,
+    test: Table | None,
     progress: Progress = skip_progress,
     *,
     reasons: bool = True,
 ) -> ScoringResult:
-    """Return the results of `table`, which `training` was fitted on, in the reporting period."""
-    scored, threshold = training.scored, training.pipeline.settings.threshold
-    if scored is None:
-        scored = score_table(training.pipeline, table, threshold, progress, reasons=reasons)
-    elif threshold.fdr is not None and not training.walked:
-        raise tabular.create_fdr_error(table)
-    return scored.select_period(training.data)
-
-
-def score_test_rows(
-    training: TrainingResult,
-    table: Table,
-    progress: Progress = skip_progress,
-    *,
-    reasons: bool = True,
-) -> ScoringResult:
-    """Return the results of the test rows `table` in the reporting period."""
-    threshold = training.pipeline.settings.threshold
-    scored = score_table(training.pipeline, table, threshold, progress, reasons=reasons)
+    """Return the results in the reporting period: of `test`, or without it of `train`."""
+    options = ScoringOptions(training.pipeline.settings.threshold, reasons)
+    if test is not None or (scored := training.scored) is None:
+        scored = score_table(training.pipeline, train if test is None else test, options, progress)
+    elif options.threshold.fdr is not None and not training.walked:
+        raise tabular.create_fdr_error(train)
     return scored.select_period(training.data)
 
 
@@ -97,16 +81,9 @@ def _fit_one(
 
 
 def _score_one(
-    pipeline: Pipeline,
-    table: Table,
-    threshold: ThresholdConfig,
-    reasons: bool,
-    append: bool,
-    must_continue: bool,
-    progress: Progress = skip_progress,
+    pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress = skip_progress
 ) -> ScoringResult:
-    if pipeline.history is None or table.dates is None or not len(table):
-        return tabular.score_rows(pipeline, table, threshold, reasons, progress)
-    return dated.score_dated_table(
-        pipeline, table, threshold, reasons, append, must_continue, progress
-    )
+    member = pipeline.member
+    if isinstance(member, SeriesModel) and len(table) and table.dates is not None:
+        return dated.score_dated_table(pipeline, member, table, options, progress)
+    return tabular.score_rows(pipeline, table, options, progress)

@@ -1,25 +1,34 @@
 """Fitting and scoring one time series with the One-Class SVM."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.calibration import Calibration
-from ocsvm_cli.model.fitting import FitResult, fit_model
+from ocsvm_cli.model.fitting import fit_model
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.significance import MAX_LEVEL_FACTOR
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import planning
-from ocsvm_cli.pipeline.results import Pipeline, RecordedFit, ScoringResult, TrainingResult
+from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
+from ocsvm_cli.pipeline.results import (
+    LastFit,
+    RecordedFit,
+    ScoringOptions,
+    ScoringResult,
+    TrainingResult,
+)
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.history import History, SeriesResult, fit_series, score_series
-from ocsvm_cli.timeseries.learner import Learner
+from ocsvm_cli.timeseries.learner import Detector, Learner
 
 MIN_REASON_LEVEL = 0.05
 """A model keeps the reasons of rows up to this p-value, for a later, higher `threshold.rate`."""
@@ -32,14 +41,14 @@ class _SvmFitter:
     settings: FitConfig
     converged: bool = True
     fits: list[RecordedFit] = field(default_factory=list)
-    last: tuple[TrainingData, FitResult] | None = None
+    last: LastFit | None = None
 
     def __call__(self, training: TrainingData, trained_until: str | None) -> Model:
         fit = fit_model(training, self.settings, calibrate=trained_until is None)
         self.converged &= fit.converged
         if trained_until is not None:
             self.fits += [RecordedFit(each, None, trained_until) for each in fit.list_records()]
-            self.last = training, fit
+            self.last = LastFit(training, fit)
         return fit.model
 
 
@@ -47,64 +56,59 @@ def fit_dated_table(
     table: Table, plan: planning.FeaturePlan, config: Config, progress: Progress
 ) -> TrainingResult:
     """Walk forward through `table`; a short one is scored out of fold."""
-    fitter, specs = _SvmFitter(planning.extract_fit_settings(config)), plan.feature_specs
-    template = planning.build_training_data(table, specs, np.empty((0, len(specs))))
-    threshold = config.threshold
-    learner = Learner(fitter, specs, template, threshold.rule, _choose_reason_level(threshold))
+    fitter, threshold = _SvmFitter(planning.extract_fit_settings(config)), config.threshold
+    learner = create_learner(fitter, table, plan.feature_specs, ScoringOptions(threshold))
     result = fit_series(learner, table, config.walk_forward, threshold, progress)
     assert fitter.last is not None
     history, (training, fit) = _store_reference(result.history), fitter.last
-    fit = replace(fit, model=history.walk.scorer.model)
-    pipeline = planning.create_pipeline(
-        table, result.rows, plan, config, fit.model, fitter.converged
-    )
-    scored = _build_result(replace(pipeline, history=history), table, result)
+    features = _create_features(table, plan.feature_specs, result)
+    fingerprint = planning.compute_fingerprint(result.rows)
+    member = SeriesModel(fitter.converged, fingerprint, features.levels, history)
+    pipeline = planning.create_pipeline(table, plan, config, member)
     is_walked = history.walk.schedule.hides_first_window
     return TrainingResult(
-        scored.pipeline,
-        scored.features,
-        training,
-        fit,
+        pipeline,
+        features,
+        {None: LastFit(training, replace(fit, model=member.model))},
         fitter.fits if is_walked else [RecordedFit(each.record) for each in fitter.fits],
         config.data,
         plan.kind_reason,
-        scored,
+        _build_result(pipeline, table, features, result),
         choices=_describe_selection(plan, training, history),
     )
 
 
 def score_dated_table(
     pipeline: Pipeline,
+    member: SeriesModel,
     table: Table,
-    threshold: ThresholdConfig,
-    reasons: bool,
-    append: bool,
-    must_continue: bool,
+    options: ScoringOptions,
     progress: Progress,
 ) -> ScoringResult:
-    """Continue the walk of `pipeline` through `table`, refitting on schedule."""
-    assert pipeline.history is not None
+    """Continue the walk of `member` through `table`, refitting on schedule."""
     fitter, specs = _SvmFitter(pipeline.settings), pipeline.feature_specs
-    template = planning.build_training_data(table, specs, np.empty((0, len(specs))))
-    reason_level = _choose_reason_level(threshold) if reasons else 0.0
-    learner = Learner(fitter, specs, template, threshold.rule, reason_level)
-    result = score_series(
-        learner,
-        pipeline.history,
-        table,
-        threshold,
-        progress,
-        append=append,
-        must_continue=must_continue,
-    )
-    history = result.history
-    if history.walk.scorer is not pipeline.history.walk.scorer:
+    learner = create_learner(fitter, table, specs, options)
+    result = score_series(learner, member.history, table, options.threshold, progress, options.mode)
+    history, predictions = result.history, result.predictions
+    if history.walk.scorer is not member.history.walk.scorer:
         history = _store_reference(history)
-    model, converged = history.walk.scorer.model, pipeline.converged and fitter.converged
-    if reasons and result.predictions.flag.any():
-        model.add_reasons(result.predictions.scores, result.rows, result.predictions.flag)
-    updated = replace(pipeline, model=model, converged=converged, history=history)
-    return _build_result(updated, table, result)
+    member = replace(member, converged=member.converged and fitter.converged, history=history)
+    if options.reasons and predictions.flag.any():
+        member.model.add_reasons(predictions.scores, result.rows, predictions.flag)
+    features = _create_features(table, specs, result)
+    return _build_result(pipeline.replace_member(member), table, features, result)
+
+
+def create_learner[M: Detector](
+    fit_detector: Callable[[TrainingData, str | None], M],
+    table: Table,
+    specs: tuple[Feature, ...],
+    options: ScoringOptions,
+) -> Learner[M]:
+    """Return the settings of a walk through `table` whose models come from `fit_detector`."""
+    template = planning.build_training_data(table, specs, np.empty((0, len(specs))))
+    reason_level = _choose_reason_level(options.threshold) if options.reasons else 0.0
+    return Learner(fit_detector, specs, template, options.threshold.rule, reason_level)
 
 
 def _choose_reason_level(threshold: ThresholdConfig) -> float:
@@ -120,17 +124,18 @@ def _store_reference(history: History[Model]) -> History[Model]:
     return replace(history, walk=replace(history.walk, scorer=scorer))
 
 
-def _build_result(pipeline: Pipeline, table: Table, result: SeriesResult[Model]) -> ScoringResult:
-    features = create_feature_table(table, pipeline.feature_specs, result.rows)
-    return ScoringResult(
-        features.add_notes(*result.notes) if result.notes else features,
-        result.rows,
-        result.predictions,
-        pipeline,
-        table,
-        result.new_row_count,
-        result.previous_prices,
-    )
+def _create_features(
+    table: Table, specs: tuple[Feature, ...], result: SeriesResult[Model]
+) -> Table:
+    features = create_feature_table(table, specs, result.rows)
+    return features.add_notes(*result.notes) if result.notes else features
+
+
+def _build_result(
+    pipeline: Pipeline, table: Table, features: Table, result: SeriesResult[Model]
+) -> ScoringResult:
+    count, prices = result.new_row_count, result.previous_prices
+    return ScoringResult(features, result.rows, result.predictions, pipeline, table, count, prices)
 
 
 def _describe_selection(

@@ -13,8 +13,9 @@ from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.model.scores import Predictions, apply_threshold
 from ocsvm_cli.parallel.processes import run_jobs
+from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.pipeline.planning import group_entity_rows
-from ocsvm_cli.pipeline.results import Pipeline, ScoringResult, TrainingResult
+from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.tables.table import Table
 
@@ -22,6 +23,8 @@ MIN_ENTITY_ROWS = 20
 """With fewer training rows, no p-value can reach the default rate."""
 MAX_ENTITIES = 10_000
 MAX_ENTITY_NOTES = 5
+
+type ScoreFunction = Callable[[Pipeline, Table, ScoringOptions], ScoringResult]
 
 
 def map_entities[Job, Result](
@@ -54,25 +57,26 @@ def fit_entities(
     jobs = {name: take_entity(table, indices) for name, indices in groups.items()}
     results, skipped = map_entities(partial(_fit_entity, fit_one), jobs, progress)
     if not results:
-        raise InputError(f"No entity could be fitted. {_describe_entities(skipped)[0]}")
-    pipeline = Pipeline.combine_entities({name: each.pipeline for name, each in results.items()})
+        raise InputError(f"No entity could be fitted. {describe_entities(skipped)[0]}")
+    first_name, first = next(iter(results.items()))
+    pipeline = replace(first.pipeline, members={n: r.pipeline.member for n, r in results.items()})
     scored_parts = {name: each.scored for name, each in results.items() if each.scored}
     scored = None
     if scored_parts:
         scored = _combine_scores(pipeline, table, groups, scored_parts, skipped)
-        threshold = pipeline.settings.threshold
-        scored = _apply_pooled_fdr(scored, threshold)
+        scored = _apply_pooled_fdr(scored, pipeline.settings.threshold)
         features = scored.features
     else:
         rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
         for name, each in results.items():
-            rows[groups[name]] = each.training.rows
+            rows[groups[name]] = each.reported_fit.training.rows
         features = create_feature_table(table, pipeline.feature_specs, rows)
-        features = features.add_notes(*_describe_entities(skipped, "is skipped"))
+        features = features.add_notes(*describe_entities(skipped, "is skipped"))
     note = f"Each of {len(results):,} entities has its own model: {format_list(list(results), 5)}."
-    ordered = [*list(results.items())[1:], next(iter(results.items()))]  # `fit` is the last record
+    ordered = [*list(results.items())[1:], (first_name, first)]  # the reported fit comes last
     return replace(
-        ordered[-1][1],
+        first,
+        last_fits={name: each.reported_fit for name, each in results.items()},
         pipeline=pipeline,
         features=features.add_notes(note),
         fits=[fit._replace(entity=name) for name, each in ordered for fit in each.fits],
@@ -81,39 +85,41 @@ def fit_entities(
     )
 
 
+def check_single_entity(table: Table) -> None:
+    """Raise `InputError` if `table` cannot continue a model of one series."""
+    if len(names := list(group_entity_rows(table))) > 1:
+        raise InputError(
+            f"The model is of one series, and {table.source} holds {format_list(names, 3)}. "
+            "Score one of them, or fit with data.entity."
+        )
+
+
 def score_entities(
-    score_one: Callable[[Pipeline, Table], ScoringResult],
+    score_one: ScoreFunction,
     pipeline: Pipeline,
     table: Table,
-    threshold: ThresholdConfig,
+    options: ScoringOptions,
     progress: Progress,
 ) -> ScoringResult:
     """Score each entity of `table` with its own pipeline, and combine the results."""
     if table.entities is None:
         raise InputError(
-            f"The model has one fit for each of {format_list(list(pipeline.entities), 3)}, and "
+            f"The model has one fit for each of {format_list(pipeline.entities, 3)}, and "
             f"{table.source} has no column that names the entity. Add it, or set data.entity."
         )
     groups = group_entity_rows(table)
-    if not pipeline.entities:
-        if len(groups) > 1 and pipeline.history is not None:
-            raise InputError(
-                f"The model is of one series, and {table.source} holds "
-                f"{format_list(list(groups), 3)}. Score one of them, or fit with data.entity."
-            )
-        return score_one(pipeline, table)
     jobs = {
-        name: (pipeline.entities[name], take_entity(table, indices))
+        name: (pipeline.select_entity(name), take_entity(table, indices), options)
         for name, indices in groups.items()
-        if name in pipeline.entities
+        if name in pipeline.members
     }
     results, skipped = map_entities(partial(_score_entity, score_one), jobs, progress)
     if skipped and not results:
-        raise InputError(_describe_entities(skipped)[0])
+        raise InputError(describe_entities(skipped)[0])
     skipped |= {name: "The model has no fit for it." for name in groups if name not in jobs}
-    updated = pipeline.entities | {name: each.pipeline for name, each in results.items()}
-    scored = _combine_scores(Pipeline.combine_entities(updated), table, groups, results, skipped)
-    return _apply_pooled_fdr(scored, threshold)
+    members = pipeline.members | {name: each.pipeline.member for name, each in results.items()}
+    scored = _combine_scores(replace(pipeline, members=members), table, groups, results, skipped)
+    return _apply_pooled_fdr(scored, options.threshold)
 
 
 def _try_job[Job, Result](work: Callable[[Job], Result], job: Job) -> tuple[Result | None, str]:
@@ -127,19 +133,17 @@ def _fit_entity(fit_one: Callable[[Table], TrainingResult], table: Table) -> Tra
     row_count = len(table)
     if row_count >= MIN_ENTITY_ROWS:
         training = fit_one(table)
-        history = training.pipeline.history
-        row_count = (
-            history.walk.memory.row_count
-            if history
-            else int(training.training.find_usable_rows().sum())
-        )
+        if isinstance(member := training.pipeline.member, SeriesModel):
+            row_count = member.history.walk.memory.row_count
+        else:
+            row_count = int(training.reported_fit.training.find_usable_rows().sum())
         if row_count >= MIN_ENTITY_ROWS:
             return training
     raise InputError(f"It has {row_count} rows to train on, and needs {MIN_ENTITY_ROWS}.")
 
 
 def _score_entity(
-    score_one: Callable[[Pipeline, Table], ScoringResult], job: tuple[Pipeline, Table]
+    score_one: ScoreFunction, job: tuple[Pipeline, Table, ScoringOptions]
 ) -> ScoringResult:
     return score_one(*job)
 
@@ -162,7 +166,7 @@ def _combine_scores(
             previous_prices[key][groups[name]] = prices
     notes = {name: " ".join(r.features.notes) for name, r in results.items() if r.features.notes}
     features = create_feature_table(table, pipeline.feature_specs, rows).add_notes(
-        *_describe_entities(skipped, "is skipped"), *_describe_entities(notes)
+        *describe_entities(skipped, "is skipped"), *describe_entities(notes)
     )
     new_row_count = sum(result.new_row_count for result in results.values())
     return ScoringResult(
@@ -177,16 +181,14 @@ def _apply_pooled_fdr(scored: ScoringResult, threshold: ThresholdConfig) -> Scor
     predictions = apply_threshold(scored.predictions.scores, threshold)
     for name, indices in group_entity_rows(scored.source).items():
         if len(flagged := indices[predictions.flag[indices]]):
-            scores, model = (
-                predictions.scores.select_rows(flagged),
-                scored.pipeline.entities[name].model,
-            )
+            scores = predictions.scores.select_rows(flagged)
+            model = scored.pipeline.members[name].model
             model.add_reasons(scores, scored.rows[flagged], predictions.flag[flagged])
             predictions.scores.assign_rows(flagged, scores)
     return replace(scored, predictions=predictions)
 
 
-def _describe_entities(texts: Mapping[str, str], verb: str = "") -> list[str]:
+def describe_entities(texts: Mapping[str, str], verb: str = "") -> list[str]:
     """Return a note for each distinct text, with the entities that it applies to."""
     names_by_text: dict[str, list[str]] = {}
     for name, text in texts.items():

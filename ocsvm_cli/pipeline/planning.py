@@ -10,16 +10,14 @@ from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.features.kinds import detect_kind
 from ocsvm_cli.features.resolution import (
     describe_derived_features,
     describe_unused_columns,
     resolve_features,
 )
-from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.training_data import TrainingData
-from ocsvm_cli.pipeline.results import Pipeline
+from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.preprocessing.row_hash import hash_rows
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.schedule import is_walk_requested
@@ -89,23 +87,13 @@ def extract_fit_settings(config: Config) -> FitConfig:
     return FitConfig(**{name: getattr(config, name) for name in FitConfig.model_fields})
 
 
-def create_pipeline(
-    table: Table, rows: Floats, plan: FeaturePlan, config: Config, model: Model, converged: bool
-) -> Pipeline:
-    """Return a pipeline without a history. `rows` is the feature matrix of `table`."""
+def create_pipeline(table: Table, plan: FeaturePlan, config: Config, member: Member) -> Pipeline:
+    """Return the pipeline of `member`, which was fitted on `table`."""
     data = config.data.merge_inferred_options(table.inferred_options)
     kind = {} if plan.kind == "table" else {"kind": plan.kind}
-    return Pipeline(
-        extract_fit_settings(config),
-        data.model_copy(update={**UNSTORED_DATA_KEYS, **kind}),
-        plan.feature_specs,
-        model,
-        converged,
-        compute_fingerprint(rows),
-        None,
-        plan.kind,
-        create_feature_table(table, plan.feature_specs, rows).levels,
-    )
+    data = data.model_copy(update={**UNSTORED_DATA_KEYS, **kind})
+    settings = extract_fit_settings(config)
+    return Pipeline(settings, data, plan.feature_specs, plan.kind, {None: member})
 
 
 def compute_fingerprint(rows: Floats) -> int:

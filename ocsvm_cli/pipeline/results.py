@@ -1,57 +1,34 @@
-"""A pipeline, and the results of fitting and of scoring."""
+"""The results of fitting and of scoring."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.data import DataConfig
-from ocsvm_cli.config.features import Feature
-from ocsvm_cli.config.model import FitConfig
+from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.model.fitting import FitRecord, FitResult
-from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.model.training_data import TrainingData
-from ocsvm_cli.tables.categories import Levels
+from ocsvm_cli.pipeline.members import Pipeline
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.history import History
+from ocsvm_cli.timeseries.update.lookback import MergeMode
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
 
 
-@dataclass(frozen=True, eq=False)
-class Pipeline:
-    """A model with its feature specs: all that a model file holds."""
+@dataclass(frozen=True)
+class ScoringOptions:
+    """How the rows of one call are scored."""
 
-    settings: FitConfig
-    data: DataConfig
-    """How the training file was read, without its paths and its reporting period."""
-    feature_specs: tuple[Feature, ...]
-    model: Model
-    converged: bool
-    fingerprint: int
-    """A hash of the training rows, in any order."""
-    history: History[Model] | None
-    """The state of a time series. Its walk scores with `model`."""
-    kind: str = "table"
-    """`table`, `prices` or `series`."""
-    levels: dict[str, Levels] = field(default_factory=dict)
-    """The training levels of each categorical feature, by feature name."""
-    entities: dict[str, Pipeline] = field(default_factory=dict)
-    """A pipeline for each entity. `model` and `history` are then those of the first one."""
+    threshold: ThresholdConfig
+    reasons: bool = True
+    mode: MergeMode = MergeMode.FILE
 
-    @classmethod
-    def combine_entities(cls, entities: dict[str, Pipeline]) -> Pipeline:
-        """Return the pipeline that scores each row with that of its entity."""
-        converged = all(pipeline.converged for pipeline in entities.values())
-        return replace(next(iter(entities.values())), converged=converged, entities=entities)
 
-    def get_entity(self, name: str | None) -> Pipeline:
-        """Return the pipeline that scores the rows of entity `name`; `self` without entities."""
-        return self if name is None else self.entities.get(name, self)
+class LastFit(NamedTuple):
+    """The last fit of one member, and its rows."""
 
-    @property
-    def names(self) -> list[str]:
-        """The feature names."""
-        return [str(feature.name) for feature in self.feature_specs]
+    training: TrainingData
+    result: FitResult
 
 
 class RecordedFit(NamedTuple):
@@ -103,12 +80,10 @@ class TrainingResult:
 
     pipeline: Pipeline
     features: Table
-    training: TrainingData
-    """The rows of `fit`."""
-    fit: FitResult
-    """The last fit; with entities, that of the first one."""
+    last_fits: dict[str | None, LastFit]
+    """By entity, as `pipeline.members`."""
     fits: list[RecordedFit]
-    """Each boundary that scored rows. The last one belongs to `fit`."""
+    """Each boundary that scored rows. The last one belongs to `reported_fit`."""
     data: DataConfig
     """With the reporting period, which `pipeline.data` omits."""
     kind_reason: str
@@ -118,6 +93,11 @@ class TrainingResult:
     """The cause, for each entity without a model."""
     choices: tuple[str, ...] = ()
     """Sentences on the features that were derived and selected."""
+
+    @property
+    def reported_fit(self) -> LastFit:
+        """The fit that the summary and the figures show: with entities, that of the first one."""
+        return next(iter(self.last_fits.values()))
 
     @property
     def walked(self) -> bool:

@@ -42,8 +42,8 @@ def describe_deviation(scored: ScoringResult, row: int, index: int, reference: f
     if math.isnan(value):
         return f"{format_subject(feature)} missing"
     entities = scored.features.entities
-    pipeline = scored.pipeline.get_entity(None if entities is None else entities[row])
-    if (levels := pipeline.levels.get(str(feature.name))) is not None:
+    member = scored.pipeline.get_member(None if entities is None else entities[row])
+    if (levels := member.levels.get(str(feature.name))) is not None:
         scored_levels = scored.features.levels.get(str(feature.name), {})
         return _describe_category(feature, value, reference, levels, scored_levels)
     if (prices := _read_prices(scored, row, feature)) and min(prices) <= 0:

@@ -11,13 +11,13 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.overrides import override_config
 from ocsvm_cli.config.section import Section
 from ocsvm_cli.config.threshold import ThresholdConfig
-from ocsvm_cli.diagnostics.checks import check_calibration_size, detect_drift
+from ocsvm_cli.diagnostics.checks import collect_model_warnings, detect_drift
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.resolution import list_required_columns
-from ocsvm_cli.pipeline import Pipeline, score_table
+from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringOptions, score_table
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.readers.sources import Source
-from ocsvm_cli.storage.scores_frame import build_scores_frame, select_top_rows
+from ocsvm_cli.storage.scores_frame import build_scores_frame, select_latest_rows, select_top_rows
 from ocsvm_cli.tables.loading import read_table, stream_tables
 from ocsvm_cli.tables.table import Table
 lazy from ocsvm_cli.tables.split import split_table
@@ -62,8 +62,7 @@ class BatchScorer:
 
     pipeline: Pipeline
     settings: ScoringSettings
-    is_update: bool = False
-    """Whether the caller keeps `pipeline`, so that the rows must continue its series."""
+    mode: MergeMode = MergeMode.FILE
     notes: tuple[str, ...] = ()
     warnings: dict[str, str] = field(default_factory=dict)
     last_date_dropped: bool = False
@@ -79,21 +78,11 @@ class BatchScorer:
         table: Table,
         first_row: int = 0,
         progress: Progress = skip_progress,
-        *,
-        append: bool = False,
+        mode: MergeMode = MergeMode.FILE,
     ) -> pl.DataFrame:
-        """Return the rows of scores.csv for `table`, numbered from `first_row`.
-
-        With `append`, a first row at the model's last timestamp is a new row, not a correction.
-        """
-        result = score_table(
-            self.pipeline,
-            table,
-            self.settings.threshold,
-            progress,
-            append=append,
-            must_continue=self.is_update,
-        )
+        """Return the rows of scores.csv for `table`, numbered from `first_row`."""
+        options = ScoringOptions(self.settings.threshold, mode=self.mode | mode)
+        result = score_table(self.pipeline, table, options, progress)
         result = result.select_period(self.settings.data)
         self.skipped_entities = result.skipped_entities
         self.pipeline, self.notes = result.pipeline, result.features.notes
@@ -127,8 +116,7 @@ class BatchScorer:
 
     def collect_warnings(self) -> dict[str, str]:
         """Return the warnings about the model and about the rows scored so far, by key."""
-        model, threshold = self.pipeline.model, self.settings.threshold
-        warnings = dict(check_calibration_size(model, threshold, fresh=True))
+        warnings = collect_model_warnings(self.pipeline, self.settings.threshold)
         if not self.pipeline.converged:
             warnings["not_converged"] = "This model's fit had not converged."
         return warnings | self.warnings
@@ -160,14 +148,9 @@ class ScoreAccumulator:
         return select_top_rows(pl.concat(self._top_candidates, how="diagonal"))
 
     def select_latest_rows(self) -> pl.DataFrame:
-        """Return the last row or, with entities in time, their last rows on the latest date."""
         if not self._latest_candidates:
             return pl.DataFrame()
-        rows = pl.concat(self._latest_candidates, how="diagonal")
-        if not {"entity", "date"} <= set(rows.columns) or rows["date"].count() == 0:
-            return rows.tail(1)
-        latest = rows.filter(pl.col("date") == pl.col("date").max()).unique("entity", keep="last")
-        return latest.sort("p_value", -pl.col("score"), "entity", nulls_last=True)
+        return select_latest_rows(pl.concat(self._latest_candidates, how="diagonal"))
 
 
 def _copy_rows(frame: pl.DataFrame) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from ocsvm_cli.model.fitting import fit_model
 from ocsvm_cli.model.scores import Predictions, Scores
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.parallel.threads import get_thread_count
-from ocsvm_cli.pipeline import Pipeline, ScoringResult
+from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
 from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.line_reader import SOURCE, LineReader, is_line_oriented
@@ -109,7 +109,8 @@ class StreamScorer:
         if len(repeats) > 1 or (_compute_date_steps(grouped) < 0).any():
             return None
         scorer, previous = self._scorer, self._scorer.pipeline
-        frame = scorer.score_batch(grouped, self._row_count, append=any(repeats))
+        mode = MergeMode.APPEND if any(repeats) else MergeMode.FILE
+        frame = scorer.score_batch(grouped, self._row_count, mode=mode)
         for name, cause in scorer.skipped_entities.items():
             scorer.pipeline = previous
             raise InputError(f"{name}: {cause}")
@@ -133,7 +134,7 @@ class StreamScorer:
             SOURCE,
             dict.fromkeys(pipeline.names, np.empty(0)),
             ids=dict.fromkeys(options.id, texts),
-            date_texts=texts if options.date or pipeline.kind != "table" else None,
+            date_texts=texts if options.date or pipeline.is_time_series else None,
             entities=texts if pipeline.entities else None,
         )
         predictions = Predictions(Scores.create_unscored(0), np.empty(0), np.empty(0, bool))
@@ -145,9 +146,10 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
     """Read, score, explain and refit once, so that no real row waits for an import or a load."""
     LineReader(DataConfig(), ["x"]).read_lines([b"time,x", b"2024-01-31 09:30:00,1.5"])
     get_thread_count()  # the first threaded pass would import joblib for it
-    model, rows = pipeline.model, pipeline.model.boundaries[0].rows[:1]
+    model = next(iter(pipeline.members.values())).model
+    rows = model.boundaries[0].rows[:1]
     model.add_reasons(model.score(rows, "calibrated"), rows, np.ones(1, bool))
-    if pipeline.history is not None:
+    if pipeline.is_time_series:
         sample = np.random.default_rng(0).standard_normal((INITIAL_FIT_ROWS, 3))
         fit_model(TrainingData(sample, dated=True), FitConfig(), calibrate=False)
 

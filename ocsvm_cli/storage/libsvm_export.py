@@ -16,7 +16,7 @@ def format_libsvm_model(pipeline: Pipeline) -> str:
     """Its decision values are our margins, on rows that have been through our preprocessing."""
     if pipeline.entities:
         raise InputError("A LIBSVM file holds one model, and this file has one for each entity.")
-    *others, boundary = pipeline.model.boundaries
+    *others, boundary = pipeline.member.model.boundaries
     kernel = boundary.kernel
     if others or kernel.name not in KERNEL_TYPES:
         lacking = "local models" if others else f"{kernel.name} kernel"
@@ -37,10 +37,10 @@ def format_libsvm_model(pipeline: Pipeline) -> str:
 
 def format_libsvm_rows(pipeline: Pipeline, table: Table) -> str:
     """A table's features after our preprocessing, a line for each row that has them all."""
-    rows = pipeline.model.imputer.fill_optional(
+    rows = pipeline.member.model.imputer.fill_optional(
         compute_features(table, pipeline.feature_specs).stack_columns(pipeline.names)
     )
-    rows = pipeline.model.boundaries[0].transform.apply(rows[find_complete_rows(rows)])
+    rows = pipeline.member.model.boundaries[0].transform.apply(rows[find_complete_rows(rows)])
     return _format_lines(np.ones(len(rows), int), rows)
 
 

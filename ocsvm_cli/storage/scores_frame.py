@@ -58,6 +58,18 @@ def select_top_rows(scores: pl.DataFrame) -> pl.DataFrame:
     return ranked.select(pl.exclude("margin", "level", "reason"), "reason")
 
 
+def select_latest_rows(scores: pl.DataFrame) -> pl.DataFrame:
+    """Return the last row or, with dated entities, each one's last row on the latest day.
+
+    They are ranked by p-value, which unlike a score is comparable across models.
+    """
+    if not {"entity", "date"} <= set(scores.columns) or not scores["date"].count():
+        return scores.tail(1)
+    day = pl.col("date").str.head(10)
+    rows = scores.drop_nulls("date").filter(pl.col("entity").is_last_distinct(), day == day.max())
+    return rows.sort("p_value", -pl.col("score").round(9), "entity", nulls_last=True)
+
+
 def _format_dates(table: Table) -> pl.Series:
     if table.date_texts is None and table.dates is not None:
         return pl.Series(np.datetime_as_string(table.dates))

@@ -24,8 +24,8 @@ from ocsvm_cli.timeseries.episodes import DRIFT_ROWS
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.schedule import Schedule, create_schedule
 from ocsvm_cli.timeseries.update.continuity import OtherRecordingError
-from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergedRows
-from ocsvm_cli.timeseries.update.revisions import compare_with_log
+from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergedRows, MergeMode
+from ocsvm_cli.timeseries.update.plan import plan_update
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk, start_walk
 
 RETURN_KINDS = ("return", "price_return")
@@ -113,20 +113,16 @@ def score_series[M: Detector](
     table: Table,
     threshold: ThresholdConfig,
     progress: Progress = skip_progress,
-    *,
-    append: bool = False,
-    must_continue: bool = False,
+    mode: MergeMode = MergeMode.FILE,
 ) -> SeriesResult[M]:
     """Score the file `table`, and advance `history` through its new and corrected rows.
 
-    Rows that the history holds keep their results. With `append`, a row with the last known
-    timestamp is a new row. Another recording with the same timestamps is scored on its own, or
-    with `must_continue` refused.
+    Rows that the history holds keep their results.
     """
     try:
-        merged = history.lookback.merge_file(table, learner.feature_specs, append=append)
+        merged = history.lookback.merge_file(table, learner.feature_specs, mode)
     except OtherRecordingError:
-        if must_continue:
+        if MergeMode.UPDATE in mode:
             raise
         return _score_other_recording(learner, history, table, threshold, progress)
     assert merged.table.dates is not None
@@ -136,11 +132,11 @@ def score_series[M: Detector](
     is_scorable, weights = learner.find_scorable_rows(rows), np.ones(len(rows))
     if table.weights is not None:
         weights[file_indices] = table.weights
-    comparison = compare_with_log(learner, history.walk, merged, rows, is_scorable)
-    walk, walked = history.walk, np.flatnonzero(is_scorable[comparison.walk_start :])
-    walked += comparison.walk_start
-    if comparison.kept_count < walk.memory.row_count:
-        walk = walk.restore_state(learner, comparison.kept_count)
+    plan = plan_update(learner, history.walk, merged, rows, is_scorable)
+    walk, walked = history.walk, np.flatnonzero(is_scorable[plan.walk_start :])
+    walked += plan.walk_start
+    if plan.kept_count < walk.memory.row_count:
+        walk = walk.restore_state(learner, plan.kept_count)
     memory, first_count = walk.memory, walk.schedule.first_count
     walk, new_scores = walk.advance_rows(
         learner, dates[walked], rows[walked], weights[walked], progress
@@ -148,15 +144,15 @@ def score_series[M: Detector](
 
     scores, levels = Scores.create_unscored(len(rows)), np.full(len(rows), np.nan)
     scores.assign_rows(walked, new_scores)
-    recalled = np.flatnonzero(comparison.log_indices >= 0)
-    log_indices = comparison.log_indices[recalled]
+    recalled = np.flatnonzero(plan.log_indices >= 0)
+    log_indices = plan.log_indices[recalled]
     if len(recalled):
         scores.assign_rows(recalled, memory.log.scores.select_rows(log_indices))
         rows[recalled] = memory.log.rows[log_indices]
         if walk.schedule.hides_first_window:
             hidden = recalled[log_indices + memory.log_start < first_count]
             scores.assign_rows(hidden, Scores.create_unscored(len(hidden)))
-    if len(rescored := np.flatnonzero(comparison.is_rescored)):
+    if len(rescored := np.flatnonzero(plan.is_rescored)):
         scores.assign_rows(rescored, learner.score_rows(history.walk.scorer, rows[rescored]))
     lookback = history.lookback.replace_rows(merged.table, learner.feature_specs)
     updated = History(lookback, walk, history.first_date, history.budget_factor)
@@ -172,13 +168,11 @@ def score_series[M: Detector](
 
     predictions = _flag_rows(scores.select_rows(file_indices), levels[file_indices], threshold)
     new_row_count = len(merged.table) - merged.known_count
-    notes = [*merged.table.notes, *_describe_update(merged, comparison.changed_count, history)]
+    notes = [*merged.table.notes, *_describe_update(merged, plan.changed_count, history)]
     if _is_budgeted(threshold) and (count := count_suppressed_alarms(predictions, threshold)):
         notes.append(f"threshold.adaptive suppressed {format_count(count, 'alarm')}.")
-    if (is_forgotten := comparison.is_forgotten[file_indices]).any():
-        notes += _score_forgotten_rows(
-            learner, history, table, threshold, is_forgotten, predictions
-        )
+    if (is_evicted := plan.is_evicted[file_indices]).any():
+        notes += _score_evicted_rows(learner, history, table, threshold, is_evicted, predictions)
     notes += _describe_open_episode(walk, predictions)
     previous_prices = {name: prices[file_indices] for name, prices in previous_prices.items()}
     return SeriesResult(
@@ -270,17 +264,17 @@ def _describe_open_episode[M: Detector](walk: Walk[M], predictions: Predictions)
     ]
 
 
-def _score_forgotten_rows[M: Detector](
+def _score_evicted_rows[M: Detector](
     learner: Learner[M],
     history: History[M],
     table: Table,
     threshold: ThresholdConfig,
-    is_forgotten: Bools,
+    is_evicted: Bools,
     predictions: Predictions,
 ) -> list[str]:
     """Give the rows that are older than the log their results in the walk, if `table` allows it."""
     assert table.dates is not None
-    indices: Ints = np.flatnonzero(is_forgotten)
+    indices: Ints = np.flatnonzero(is_evicted)
     schedule = history.walk.schedule
     # Only rows that the model still holds can show that the file is its own history.
     is_history = (

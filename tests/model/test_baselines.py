@@ -4,7 +4,8 @@ from scipy.spatial.distance import cdist
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import LocalOutlierFactor
 
-from ocsvm_cli.baselines.builtin import BASELINES, fit_baseline, score_with_baseline
+from ocsvm_cli.baselines.builtin import BASELINES
+from ocsvm_cli.baselines.detector import BaselineDetector
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.model.training_data import TrainingData
 
@@ -12,9 +13,8 @@ ROWS, NEW_ROWS = np.random.default_rng(0).standard_normal((2, 120, 3)) @ np.triu
 
 
 def fit_scorer(name, rows=ROWS):
-    return fit_baseline(
-        name, TrainingData(rows).prepare_sample()[0], FitConfig(preprocess={"scale": "none"})
-    )
+    detector = BaselineDetector(name, FitConfig(preprocess={"scale": "none"}), TrainingData(rows))
+    return lambda queries: detector.score(queries).score
 
 
 def test_mahalanobis_matches_scikit_learn():
@@ -43,6 +43,6 @@ def test_baseline_scores_missing_values_infinities_and_categories(name):
     rows[::7, 0] = np.nan
     queries = np.array([[0, np.nan, 0, 0], [np.inf, 0, 0, 0], [np.nan, 30, -30, 0], [np.nan] * 4])
     training = TrainingData(rows, categorical=(3,))
-    p_values = score_with_baseline(name, training, FitConfig(), queries)[0].p_value
+    p_values = BaselineDetector(name, FitConfig(), training, "folds").score(queries).p_value
     assert (p_values <= 0.05).tolist() == [False, True, True, False]
     assert np.isnan(p_values).tolist() == [False, False, False, True]

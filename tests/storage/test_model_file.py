@@ -45,19 +45,19 @@ def test_a_loaded_model_scores_bit_for_bit(ocsvm, labelled, overrides):
 
 
 def test_the_class_takes_the_same_path(model, labelled):
-    loaded = load_model(model).pipeline.model.score(labelled, "calibrated")
+    loaded = load_model(model).pipeline.member.model.score(labelled, "calibrated")
     np.testing.assert_array_equal(loaded.score, OneClassSVM().fit(labelled).anomaly_score(labelled))
 
 
 def test_damage_is_refused_by_name_or_harmless(model, labelled):
     whole, rng = model.read_bytes(), random.Random(0)
-    expected = load_model(model).pipeline.model.score(labelled, "calibrated").p_value
+    expected = load_model(model).pipeline.member.model.score(labelled, "calibrated").p_value
     refused = 0
     for _ in range(200):
         at = rng.randrange(len(whole))
         Path("bad").write_bytes(whole[:at] + rng.choice([b"", rng.randbytes(2) + whole[at + 2 :]]))
         try:
-            scores = load_model(Path("bad")).pipeline.model.score(labelled, "calibrated")
+            scores = load_model(Path("bad")).pipeline.member.model.score(labelled, "calibrated")
         except InputError as error:
             assert str(error).startswith("bad ")
             refused += 1

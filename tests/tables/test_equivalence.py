@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.pipeline import fit_pipeline, score_table
+from ocsvm_cli.pipeline import ScoringOptions, fit_pipeline, score_table
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.loading import read_frame
 
@@ -99,7 +99,9 @@ NUMERIC_WRITERS = {
 def compute_scores(table):
     config = Config(data=DataConfig(path="data.csv"))
     pipeline = fit_pipeline(table, config).pipeline
-    return build_scores_frame(score_table(pipeline, table, config.threshold))["score"].to_numpy()
+    return build_scores_frame(score_table(pipeline, table, ScoringOptions(config.threshold)))[
+        "score"
+    ].to_numpy()
 
 
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(["numeric", "table", "daily", "hourly"])))

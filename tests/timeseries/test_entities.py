@@ -66,3 +66,17 @@ def test_each_machine_has_its_own_normal_range(run_frame):
     scores = run_frame(pl.concat(frames), "data.entity=machine")
     assert scores.top_k(1, by="score").select("entity", "input_row").row(0) == ("low", 150)
     assert scores.filter(entity="dead")["flag"].sum() == 0
+
+
+def test_every_entity_gets_its_diagnostics(run_frame, read, fit_frame, ocsvm):
+    lengths = {"A": 300, "B": 40, "C": 300}
+    frame = pl.concat(
+        create_sensor_frame(rpm=generate_noise(count, seed)).with_columns(machine=pl.lit(name))
+        for seed, (name, count) in enumerate(lengths.items())
+    )
+    run_frame(frame, "data.entity=machine threshold.rate=0.01")
+    warning = read("out/summary.json")["warnings"]["too_few_rows"]
+    assert warning.startswith("Entity 'B': There are too few rows for a rate of 0.01")
+    assert "'A'" not in warning
+    frame.write_csv("all.csv")
+    assert warning in " ".join(ocsvm("score out/model.ocsvm all.csv").err.split())

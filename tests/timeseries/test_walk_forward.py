@@ -73,5 +73,5 @@ def test_model_size_does_not_grow_with_the_history(fit_frame, tmp_path):
     for row_count in (7000, 14_000):
         fit_frame(generate_prices(row_count), "walk_forward.refit_every=1000")
         sizes.append((tmp_path / "m").stat().st_size)
-    assert load_model(tmp_path / "m").pipeline.history.walk.memory.row_count == 14_000 - 20
+    assert load_model(tmp_path / "m").pipeline.member.history.walk.memory.row_count == 14_000 - 20
     assert sizes[1] < 1.1 * sizes[0]

@@ -13,13 +13,7 @@ from ocsvm_cli.metrics import Metrics
 from ocsvm_cli.metrics.ranking import METRICS, compute_metrics
 from ocsvm_cli.model.folds import assign_folds
 from ocsvm_cli.model.scores import Predictions
-from ocsvm_cli.pipeline import (
-    ScoringResult,
-    TrainingResult,
-    fit_pipeline,
-    score_test_rows,
-    score_training_rows,
-)
+from ocsvm_cli.pipeline import ScoringResult, TrainingResult, fit_pipeline, score_reported_rows
 from ocsvm_cli.preprocessing.row_hash import RowHashes, hash_rows
 from ocsvm_cli.progress import Progress, skip_progress
 
@@ -45,9 +39,7 @@ def score_dataset(
     reasons: bool = True,
 ) -> ScoringResult:
     """Score the test rows of `dataset`, or its training rows if it has none."""
-    if dataset.test is None:
-        return score_training_rows(training, dataset.train, progress, reasons=reasons)
-    return score_test_rows(training, dataset.test, progress, reasons=reasons)
+    return score_reported_rows(training, dataset.train, dataset.test, progress, reasons=reasons)
 
 
 def run_svm_trial(config: Config, dataset: Dataset) -> TrialResult:
@@ -118,7 +110,7 @@ def _is_decided_by_certificate(config: Config, dataset: Dataset, training: Train
         and config.data.end is None
         and len(training.fits) == 1
         and training.fits[0].record.n_rows == len(table)
-        and bool(np.isfinite(training.training.rows).all())
+        and bool(np.isfinite(training.reported_fit.training.rows).all())
     )
 
 

@@ -5,7 +5,7 @@ from pydantic import Field, model_validator
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
-from ocsvm_cli.pipeline import Pipeline
+from ocsvm_cli.pipeline.members import Member, Pipeline, SeriesModel, TableModel
 from ocsvm_cli.storage.schema.history import HistoryRecord
 from ocsvm_cli.storage.schema.model import ModelRecord
 from ocsvm_cli.storage.schema.record import Record
@@ -18,8 +18,15 @@ class MemberRecord(Record):
     model: ModelRecord
     converged: bool
     fingerprint: int
-    history: HistoryRecord | None
+    history: HistoryRecord | None = None
     levels: dict[str, dict[float, str]]
+
+    def build_member(self, feature_count: int) -> Member:
+        model = self.model.build_model(feature_count)
+        shared = self.converged, self.fingerprint, self.levels
+        if self.history is None:
+            return TableModel(*shared, model)
+        return SeriesModel(*shared, self.history.build_history(model, feature_count))
 
 
 class PipelineRecord(Record):
@@ -36,33 +43,10 @@ class PipelineRecord(Record):
         if not isinstance(value, Pipeline):
             return value
         members = [
-            {
-                key: name if key == "name" else getattr(each, key)
-                for key in MemberRecord.model_fields
-            }
-            for name, each in (value.entities.items() or [(None, value)])
+            vars(each) | {"name": name, "model": each.model} for name, each in value.members.items()
         ]
-        shared = {key: getattr(value, key) for key in cls.model_fields if key != "members"}
-        return shared | {"members": members}
+        return vars(value) | {"members": members}
 
     def build_pipeline(self) -> Pipeline:
-        if self.members[0].name is None:
-            return self._build_member(self.members[0])
-        return Pipeline.combine_entities(
-            {str(member.name): self._build_member(member) for member in self.members}
-        )
-
-    def _build_member(self, member: MemberRecord) -> Pipeline:
-        feature_count = len(self.feature_specs)
-        model = member.model.build_model(feature_count)
-        return Pipeline(
-            settings=self.settings,
-            data=self.data,
-            feature_specs=self.feature_specs,
-            model=model,
-            converged=member.converged,
-            fingerprint=member.fingerprint,
-            history=member.history.build_history(model, feature_count) if member.history else None,
-            kind=self.kind,
-            levels=member.levels,
-        )
+        members = {each.name: each.build_member(len(self.feature_specs)) for each in self.members}
+        return Pipeline(self.settings, self.data, self.feature_specs, self.kind, members)

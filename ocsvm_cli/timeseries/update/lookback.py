@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Flag, auto
 
 import numpy as np
 
@@ -14,6 +15,17 @@ from ocsvm_cli.timeseries.update import continuity
 
 REVISABLE_ROWS = 64
 """A correction of one of this many last rows replaces it in the model."""
+
+
+class MergeMode(Flag):
+    """How a file's rows relate to those that a model knows."""
+
+    FILE = 0
+    """A known timestamp is a correction, and another recording is scored on its own."""
+    APPEND = auto()
+    """As in a stream, a row that repeats the last timestamp is a new row."""
+    UPDATE = auto()
+    """The caller keeps the new state, so another recording of a sensor is refused."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +76,11 @@ class LookbackBuffer:
         return replace(self, dates=table.dates, columns=table.columns)
 
     def merge_file(
-        self, table: Table, feature_specs: Sequence[Feature], *, append: bool
+        self, table: Table, feature_specs: Sequence[Feature], mode: MergeMode
     ) -> MergedRows:
-        """Merge the file `table` into these rows. Raise `InputError` if it does not continue them.
-
-        With `append`, a row with the buffer's last timestamp is a new row, not a correction.
-        """
+        """Merge the file `table` into these rows, or raise `InputError` if it conflicts."""
         assert table.dates is not None
+        append = MergeMode.APPEND in mode
         continuity.check_step(self.dates, table)
         continuity.check_time_of_day(self.dates, table, self.step)
         known = Table(table.source, self.columns, self.dates)

@@ -1,4 +1,4 @@
-"""Comparing a file's rows with those that a walk has logged: known, corrected or forgotten."""
+"""Deciding for each row of a file whether it is recalled, scored again or walked through."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ ROUNDING_TOLERANCE, ADJUSTMENT_TOLERANCE = 1e-4, 0.05
 """In interquartile ranges. A vendor's new adjustment moves every past return by its rounding."""
 
 
-class Comparison(NamedTuple):
+class UpdatePlan(NamedTuple):
     """The arrays cover the merged rows from the file's first row on."""
 
     walk_start: int
@@ -25,14 +25,14 @@ class Comparison(NamedTuple):
     """The log's entry for each row that keeps its result; else −1."""
     is_rescored: Bools
     """Earlier rows without a valid entry, which the current fit scores."""
-    is_forgotten: Bools
+    is_evicted: Bools
     """Rows that are older than the log."""
     changed_count: int
 
 
-def compare_with_log[M: Detector](
+def plan_update[M: Detector](
     learner: Learner[M], walk: Walk[M], merged: MergedRows, rows: Floats, is_scorable: Bools
-) -> Comparison:
+) -> UpdatePlan:
     """Compare `rows`, the features of `merged` from the file's first row on, with the log."""
     assert merged.table.dates is not None
     log, start = walk.memory.log, int(merged.file_indices[0])
@@ -43,7 +43,7 @@ def compare_with_log[M: Detector](
     if log.dates[-1] > last_date:  # rows with a mistyped date have been dropped
         kept_count = walk.memory.log_start + int(log.dates.searchsorted(last_date, "right"))
     if not known_count:
-        return Comparison(0, kept_count, log_indices, is_rescored, is_rescored, 0)
+        return UpdatePlan(0, kept_count, log_indices, is_rescored, is_rescored, 0)
     known = slice(known_count)
     log_indices[known] = match_dates(log.dates, dates[known])
     has_lookback = np.arange(start, start + known_count) >= merged.required_row_count
@@ -51,9 +51,9 @@ def compare_with_log[M: Detector](
         learner, rows[known], log.rows, log_indices[known], has_lookback, merged.is_rescaled
     )
     is_rescored[known] = is_scorable[known] & ~is_equal
-    is_forgotten = is_rescored & (dates < log.dates[0])
+    is_evicted = is_rescored & (dates < log.dates[0])
     log_indices[known][~is_equal] = -1
-    changed = np.flatnonzero(is_rescored & ~is_forgotten)
+    changed = np.flatnonzero(is_rescored & ~is_evicted)
     walk_start = known_count
     for index in changed[changed >= known_count - REVISABLE_ROWS]:
         position = int(log.dates.searchsorted(dates[index]))
@@ -62,7 +62,7 @@ def compare_with_log[M: Detector](
             walk_start, kept_count = int(index), min(walk.memory.log_start + position, kept_count)
             break
     log_indices[walk_start:], is_rescored[walk_start:] = -1, False
-    return Comparison(walk_start, kept_count, log_indices, is_rescored, is_forgotten, len(changed))
+    return UpdatePlan(walk_start, kept_count, log_indices, is_rescored, is_evicted, len(changed))
 
 
 def _find_equal_rows[M: Detector](

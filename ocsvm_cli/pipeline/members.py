@@ -1,0 +1,89 @@
+"""A pipeline: the settings that all entities share, and the model of each."""
+
+from dataclasses import dataclass, replace
+
+from ocsvm_cli.config.data import DataConfig
+from ocsvm_cli.config.features import Feature
+from ocsvm_cli.config.model import FitConfig
+from ocsvm_cli.model.model import Model
+from ocsvm_cli.tables.categories import Levels
+from ocsvm_cli.timeseries.history import History
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    converged: bool
+    fingerprint: int
+    """A hash of the training rows, in any order."""
+    levels: dict[str, Levels]
+    """The training levels of each categorical feature, by feature name."""
+
+
+@dataclass(frozen=True, eq=False)
+class TableModel(_Member):
+    """The fit of independent rows."""
+
+    model: Model
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesModel(_Member):
+    """The state of one time series."""
+
+    history: History[Model]
+
+    @property
+    def model(self) -> Model:
+        """The latest fit of the walk forward."""
+        return self.history.walk.scorer.model
+
+
+type Member = TableModel | SeriesModel
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """All that a model file holds."""
+
+    settings: FitConfig
+    data: DataConfig
+    """How the training file was read, without its paths and its reporting period."""
+    feature_specs: tuple[Feature, ...]
+    kind: str
+    """`table`, `prices` or `series`."""
+    members: dict[str | None, Member]
+    """By entity. Without entities there is one member, under None."""
+
+    @property
+    def names(self) -> list[str]:
+        """The feature names."""
+        return [str(feature.name) for feature in self.feature_specs]
+
+    @property
+    def entities(self) -> list[str]:
+        return [name for name in self.members if name is not None]
+
+    @property
+    def is_time_series(self) -> bool:
+        return self.kind != "table"
+
+    @property
+    def converged(self) -> bool:
+        return all(member.converged for member in self.members.values())
+
+    @property
+    def member(self) -> Member:
+        """The only member of a pipeline without entities."""
+        return self.members[None]
+
+    def get_member(self, entity: str | None) -> Member:
+        """Return the member that scores the rows of `entity`."""
+        return self.members[None if None in self.members else entity]
+
+    def select_entity(self, entity: str | None) -> Pipeline:
+        """Return the pipeline without entities that scores the rows of `entity`."""
+        return self.replace_member(self.get_member(entity))
+
+    def replace_member(self, member: Member) -> Pipeline:
+        """Return these settings with `member` alone."""
+        return replace(self, members={None: member})
