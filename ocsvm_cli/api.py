@@ -16,7 +16,6 @@ from ocsvm_cli.pipeline import MergeMode, Pipeline
 from ocsvm_cli.progress import skip_progress
 from ocsvm_cli.serving.batches import BatchScorer, resolve_scoring_settings
 from ocsvm_cli.storage import model_file
-from ocsvm_cli.tables.frames import convert_to_polars
 from ocsvm_cli.tables.loading import read_frame
 lazy from ocsvm_cli.experiment.benchmarking.run import run_benchmark
 lazy from ocsvm_cli.experiment.dataset import load_dataset
@@ -80,8 +79,7 @@ class Model:
         if paths := _list_paths(data):
             scores = pl.concat(scorer.score_files(paths), how="diagonal")
         else:
-            frame = convert_to_polars(data, scorer.required_columns)
-            table = read_frame(frame, settings.data, expect=scorer.required_columns)
+            table = read_frame(data, settings.data, self._pipeline.input_schema)
             scores = scorer.score_batch(scorer.select_test_rows(table))
         for message in scorer.collect_warnings().values():
             warnings.warn(message, stacklevel=3)

@@ -9,7 +9,6 @@ import typer
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, ModelPath
 from ocsvm_cli.files import check_output_not_input, write_atomically
-lazy from ocsvm_cli.features.resolution import list_required_columns
 lazy from ocsvm_cli.pipeline.members import Member, SeriesModel
 lazy from ocsvm_cli.storage.libsvm_export import format_libsvm_model, format_libsvm_rows
 lazy from ocsvm_cli.storage.model_file import load_model
@@ -45,10 +44,14 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
         if name is not None
     ]
     boundaries = _describe_boundaries(first)
+    schema = pipeline.input_schema.model_dump(exclude={"expected_columns"})
     if json:
-        terminal.print_json(overview | {"boundaries": boundaries, "entities": entities})
+        details = {"schema": schema, "boundaries": boundaries, "entities": entities}
+        terminal.print_json(overview | details)
         return
-    _print_fields(str(model), overview | {"features": ", ".join(pipeline.names)})
+    columns = [[value or "" for value in column.values()] for column in schema.pop("columns")]
+    _print_fields(str(model), overview | {"features": ", ".join(pipeline.names)} | schema)
+    terminal.print_table("Columns", ["column", "role", "type", "unit", "reason"], columns)
     if entities:
         rows = [[str(each["entity"]), str(each["last_day"] or "")] for each in entities]
         terminal.print_table(
@@ -92,9 +95,7 @@ def export_model(
     pipeline = load_model(model).pipeline
     text = format_libsvm_model(pipeline)
     if data is not None:
-        table = read_table(
-            [data], pipeline.data, expect=list_required_columns(pipeline.feature_specs)
-        )
+        table = read_table([data], pipeline.data, pipeline.input_schema)
         text = format_libsvm_rows(pipeline, table)
     elif pipeline.member.model.boundaries[0].transform.scale is not None:
         terminal.print_warnings(

@@ -61,13 +61,16 @@ def load_unsplit_dataset(config: Config) -> Dataset:
         )
     if config.data.path or config.synthetic is None:
         named_columns = () if config.features == "auto" else list_required_columns(config.features)
-        train, test = read_table(config.data.path, config.data, keep=named_columns), None
+        train, test = (
+            read_table(config.data.path, config.data, protected_columns=named_columns),
+            None,
+        )
     else:
         train, test = generate_tables(config.synthetic, config.seed)
     if config.data.test_path:
         columns = list_required_columns(create_feature_plan(train, config).feature_specs)
         options = config.data.merge_inferred_options(train.inferred_options)
-        test = read_table(config.data.test_path, options, expect=columns)
+        test = read_table(config.data.test_path, options, train.schema.require_columns(columns))
     return Dataset(train, test)
 
 

@@ -7,6 +7,7 @@ from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.tables.categories import Levels
+from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.timeseries.history import History
 
 
@@ -48,6 +49,7 @@ class Pipeline:
     settings: FitConfig
     data: DataConfig
     """How the training file was read, without its paths and its reporting period."""
+    input_schema: Schema
     feature_specs: tuple[Feature, ...]
     kind: str
     """`table`, `prices` or `series`."""

@@ -14,6 +14,7 @@ from ocsvm_cli.features.kinds import detect_kind
 from ocsvm_cli.features.resolution import (
     describe_derived_features,
     describe_unused_columns,
+    list_required_columns,
     resolve_features,
 )
 from ocsvm_cli.model.training_data import TrainingData
@@ -93,7 +94,8 @@ def create_pipeline(table: Table, plan: FeaturePlan, config: Config, member: Mem
     kind = {} if plan.kind == "table" else {"kind": plan.kind}
     data = data.model_copy(update={**UNSTORED_DATA_KEYS, **kind})
     settings = extract_fit_settings(config)
-    return Pipeline(settings, data, plan.feature_specs, plan.kind, {None: member})
+    schema = table.schema.require_columns(list_required_columns(plan.feature_specs))
+    return Pipeline(settings, data, schema, plan.feature_specs, plan.kind, {None: member})
 
 
 def compute_fingerprint(rows: Floats) -> int:

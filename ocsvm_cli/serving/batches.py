@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -13,7 +12,6 @@ from ocsvm_cli.config.section import Section
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.diagnostics.checks import collect_model_warnings, detect_drift
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringOptions, score_table
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.readers.sources import Source
@@ -69,10 +67,6 @@ class BatchScorer:
     skipped_entities: dict[str, str] = field(default_factory=dict)
     """The cause, for each entity whose rows in the last batch are unscored."""
 
-    @cached_property
-    def required_columns(self) -> tuple[str, ...]:
-        return list_required_columns(self.pipeline.feature_specs)
-
     def score_batch(
         self,
         table: Table,
@@ -94,13 +88,11 @@ class BatchScorer:
         self, paths: Sequence[Source], progress: Progress = skip_progress
     ) -> Iterator[pl.DataFrame]:
         """Yield the rows of scores.csv in batches, or in one if the settings need all rows."""
-        options, row_count = self.settings.data, 0
+        options, schema, row_count = self.settings.data, self.pipeline.input_schema, 0
         if not self.settings.needs_all_rows:
-            tables = stream_tables(paths, options, expect=self.required_columns)
+            tables = stream_tables(paths, options, schema)
         else:
-            tables = iter(
-                [self.select_test_rows(read_table(paths, options, expect=self.required_columns))]
-            )
+            tables = iter([self.select_test_rows(read_table(paths, options, schema))])
 
         def report_progress(task: str, fraction: float) -> None:
             progress(f"{task} from row {row_count:,}", fraction)

@@ -21,6 +21,7 @@ from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
 from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.line_reader import SOURCE, LineReader, is_line_oriented
+from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import Table
 
 READ_BYTES = 2**22
@@ -53,7 +54,7 @@ class StreamScorer:
         _initialize_libraries(self._scorer.pipeline)
         start = _read_first_line(self._stream)
         end = start.rfind(b"\n") + 1
-        reader = LineReader(settings.data, self._scorer.required_columns)
+        reader = LineReader(settings.data, self._scorer.pipeline.input_schema)
         is_stream = end and not settings.needs_all_rows and is_line_oriented(start, settings.data)
         batch = reader.read_lines(start[:end].splitlines()) if is_stream else []
         if not is_stream or any(map(_is_newest_first, batch)):
@@ -128,13 +129,13 @@ class StreamScorer:
 
     def _create_template(self) -> pl.DataFrame:
         """Return a frame with no rows and the columns that the model's training file leads to."""
-        pipeline, options = self._scorer.pipeline, self._scorer.settings.data
+        pipeline, schema = self._scorer.pipeline, self._scorer.pipeline.input_schema
         texts = np.empty(0, np.str_)
         features = Table(
             SOURCE,
             dict.fromkeys(pipeline.names, np.empty(0)),
-            ids=dict.fromkeys(options.id, texts),
-            date_texts=texts if options.date or pipeline.is_time_series else None,
+            ids=dict.fromkeys(self._scorer.settings.data.id or schema.list_names("id"), texts),
+            date_texts=texts if schema.list_names("date") or pipeline.is_time_series else None,
             entities=texts if pipeline.entities else None,
         )
         predictions = Predictions(Scores.create_unscored(0), np.empty(0), np.empty(0, bool))
@@ -144,7 +145,9 @@ class StreamScorer:
 
 def _initialize_libraries(pipeline: Pipeline) -> None:
     """Read, score, explain and refit once, so that no real row waits for an import or a load."""
-    LineReader(DataConfig(), ["x"]).read_lines([b"time,x", b"2024-01-31 09:30:00,1.5"])
+    LineReader(DataConfig(), Schema(expected_columns=("x",))).read_lines(
+        [b"time,x", b"2024-01-31 09:30:00,1.5"]
+    )
     get_thread_count()  # the first threaded pass would import joblib for it
     model = next(iter(pipeline.members.values())).model
     rows = model.boundaries[0].rows[:1]

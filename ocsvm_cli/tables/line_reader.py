@@ -1,7 +1,6 @@
 """Types the lines of a CSV or JSON Lines stream as they arrive."""
 
 import csv
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -20,6 +19,7 @@ from ocsvm_cli.tables.date_columns import join_date_text
 from ocsvm_cli.tables.loading import convert_raw_table
 from ocsvm_cli.tables.matching import MissingColumnError
 from ocsvm_cli.tables.row_cache import RowCache
+from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import Table, concatenate_tables
 from ocsvm_cli.tables.time_axis import NoValuesError
 
@@ -58,8 +58,8 @@ def _join_quoted_lines(lines: list[str]) -> list[str]:
 class LineReader:
     """Gives the values that `read_table` gives with the same `config` and `expect`."""
 
-    def __init__(self, config: DataConfig, expect: Sequence[str]) -> None:
-        self._config, self._expect = config, expect
+    def __init__(self, config: DataConfig, schema: Schema) -> None:
+        self._config, self._expect = config, schema.expected_columns
         self._cache = RowCache(config)
         self._head: list[str] = []
         self._names: list[str] = []

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
+from typing import Any
 
 import polars as pl
 
@@ -15,8 +16,10 @@ from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.readers.sources import Source, read_raw_tables
 from ocsvm_cli.tables import matching
 from ocsvm_cli.tables.builder import TableBuilder
+from ocsvm_cli.tables.frames import convert_to_polars
 from ocsvm_cli.tables.join import combine_tables
 from ocsvm_cli.tables.labels import assign_labels
+from ocsvm_cli.tables.schema import Column, Schema
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.tables.tickers import EACH, check_tickers, select_tickers
 lazy from ocsvm_cli.readers.parquet import convert_frame
@@ -28,9 +31,8 @@ type Parts = list[tuple[Table, pl.Series | None]]
 def read_table(
     paths: Sequence[Source],
     config: DataConfig,
-    *,
-    expect: Sequence[str] | None = None,
-    keep: Sequence[str] = (),
+    schema: Schema | None = None,
+    protected_columns: Sequence[str] = (),
 ) -> Table:
     """Return the rows of one file, or of several stacked or joined on date.
 
@@ -40,6 +42,7 @@ def read_table(
     """
     if not paths:
         raise InputError("There is no data to read. Name a file with data.path.")
+    expect = schema.expected_columns if schema else None
     builders: list[TableBuilder] = []
     parts: Parts = []
     for path in paths:
@@ -47,19 +50,18 @@ def read_table(
         options, columns = config, expect
         if parts and parts[0][0].dates is None and list(first.columns) == builders[0].header:
             options = config.merge_inferred_options(parts[0][0].inferred_options)
-            columns = expect or list(parts[0][0].columns)  # a stacked file keeps the first's roles
+            columns = expect or tuple(parts[0][0].columns)  # a stacked file keeps the first's roles
         builders.append(builder := TableBuilder(first, options, columns))
-        table, labels = builder.build_table(chain([first], batches), keep)
+        table, labels = builder.build_table(chain([first], batches), protected_columns)
         parts.append((_add_summary(table, builder), labels))
     return _finish_table(parts, builders, config, expect)
 
 
-def stream_tables(
-    paths: Sequence[Source], config: DataConfig, *, expect: Sequence[str]
-) -> Iterator[Table]:
+def stream_tables(paths: Sequence[Source], config: DataConfig, schema: Schema) -> Iterator[Table]:
     """Yield what `read_table` returns, in batches. A time series or several files are one batch."""
+    expect = schema.expected_columns
     if len(paths) != 1:
-        yield read_table(paths, config, expect=expect)
+        yield read_table(paths, config, schema)
         return
     batches = read_raw_tables(paths[0], config, expect)
     start = [next(batches)]
@@ -78,10 +80,10 @@ def stream_tables(
         config = config.merge_inferred_options(table.inferred_options)  # keeps the anomaly class
 
 
-def read_frame(
-    frame: pl.DataFrame, config: DataConfig, *, expect: Sequence[str] | None = None
-) -> Table:
+def read_frame(data: Any, config: DataConfig, schema: Schema | None = None) -> Table:
     """Return the rows of a Polars frame, as `read_table` would from a file of the same cells."""
+    expect = schema.expected_columns if schema else None
+    frame = convert_to_polars(data, expect or ())
     if expect is None or len(frame) != 1:
         return convert_raw_table(convert_frame("the data frame", frame), config, expect)[0]
     cache = _get_row_cache(config, tuple(expect), tuple(names := frame.columns))
@@ -131,6 +133,10 @@ def _finish_table(
         return table.select_columns(
             matching.match_expected_columns(table, expect, header, has_header=has_header)
         )
+    roles = builders[0].roles
+    columns = [Column(name=name, role="id", type="text") for name in table.ids]
+    columns += [Column(name=name, role="date", type="date") for name in roles.dates]
+    table = replace(table, schema=Schema(columns=tuple(columns)))
     role_keys = {"label", "weight", "date", "group", "entity", "exclude", "categorical", "id"}
     _check_configured_names(table.source, header, config, role_keys | {"confirmed", "context"})
     if config.anomaly_label is not None and table.labels is None:

@@ -11,6 +11,7 @@ from ocsvm_cli.arrays import Bools, Dates, Floats, Ints, Texts
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.tables.categories import Levels
+from ocsvm_cli.tables.schema import Schema
 
 _ROLE_DEFAULTS: dict[str, object] = dict.fromkeys(("groups", "date_texts", "entities"), "")
 _ROLE_DEFAULTS |= {"dates": None, "labels": np.nan, "weights": 1.0, "input_rows": -1}
@@ -55,6 +56,8 @@ class Table:
     """The column `data.confirmed`: 1 for an anomaly, 0 for a normal row, NaN where unreviewed."""
     is_ordered: bool = False
     """Whether the rows are a time series without dates, in the file's order."""
+    schema: Schema = field(default_factory=Schema)
+    """The columns of the training files; empty for later data."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))

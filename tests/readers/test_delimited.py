@@ -15,6 +15,7 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.readers import sources
 from ocsvm_cli.tables.loading import read_table, stream_tables
+from ocsvm_cli.tables.schema import Schema
 
 NAN = np.nan
 PLAIN = "a,b\n1.5,20\n-2.25,30\n4,50\n"
@@ -239,7 +240,7 @@ def test_invalid_line_in_later_chunk_is_located(write_file, line, message, index
     with pytest.raises(InputError, match=f"line {index}{message}"):
         read_table([path], DataConfig())
     with pytest.raises(InputError, match=f"line {index}{message}"):
-        list(stream_tables([path], DataConfig(), expect=["b", "a"]))
+        list(stream_tables([path], DataConfig(), Schema(expected_columns=["b", "a"])))
 
 
 @pytest.mark.usefixtures("reduce_chunk_size")
@@ -254,7 +255,7 @@ def test_batches_with_non_data_lines_equal_whole_file(write_file, seed):
     for extra in ["", "# 1,note,too", lines[0], "   "][: seed % 5]:
         lines.insert(rng.integers(1, len(lines)), extra)
     path = write_file(gzip.compress("\n".join([*lines, "", "End of report"]).encode()))
-    batches = list(stream_tables([path], DataConfig(), expect=["b", "a"]))
+    batches = list(stream_tables([path], DataConfig(), Schema(expected_columns=["b", "a"])))
     assert len(batches) > 3
     assert_array_equal(np.vstack([batch.stack_columns(["a", "b"]) for batch in batches]), numbers)
     assert_array_equal(get_matrix(read_table([path], DataConfig())), numbers)

@@ -4,6 +4,7 @@ import pytest
 
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.tables.loading import read_table
+from ocsvm_cli.tables.schema import Schema
 
 
 @pytest.fixture
@@ -21,10 +22,10 @@ def read_content(write_file):
     """Reads a file with this content; `training` is the table that a model was fitted on."""
 
     def read_file(content, name="data.csv", *, expect=None, training=None, **keys):
-        config = DataConfig(**keys)
+        config, schema = DataConfig(**keys), expect and Schema(expected_columns=expect)
         if training is not None:
             config = config.merge_inferred_options(training.inferred_options)
-            expect = expect or list(training.columns)
-        return read_table([write_file(content, name)], config, expect=expect)
+            schema = training.schema.require_columns(expect or training.columns)
+        return read_table([write_file(content, name)], config, schema)
 
     return read_file

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.tables.loading import read_table
+from ocsvm_cli.tables.schema import Schema
 
 DAYS = np.busday_offset("2022-02-01", np.arange(40))
 PRICES = (9000 * np.exp(np.cumsum(np.random.default_rng(0).normal(0, 0.01, 40)))).round(2)
@@ -186,7 +187,9 @@ def test_join_renamed_files_pair_with_training_files(write_file, joined_table, f
         DataConfig(),
         DataConfig().merge_inferred_options(joined_table.inferred_options),
     ):
-        table = read_table(paths[::order], config, expect=list(joined_table.columns))
+        table = read_table(
+            paths[::order], config, Schema(expected_columns=list(joined_table.columns))
+        )
         assert table.stack_columns(["spx.Close", "vix.CLOSE"]).tolist() == [[1, 2]]
 
 

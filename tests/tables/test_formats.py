@@ -18,6 +18,7 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.readers import parquet
 from ocsvm_cli.tables.loading import stream_tables
+from ocsvm_cli.tables.schema import Schema
 
 X = np.random.default_rng(0).standard_normal((12, 3)) * [1e-8, 1, 1e6]
 Y = np.arange(12) % 5 == 0
@@ -64,7 +65,9 @@ def test_parquet_batches_equal_whole_file(read_content, write_file, monkeypatch)
     table = read_content(content)
     assert_array_equal(get_matrix(table), X)
     assert_array_equal(table.labels, Y)
-    batches = list(stream_tables([write_file(content)], DataConfig(), expect=["a", "b", "c"]))
+    batches = list(
+        stream_tables([write_file(content)], DataConfig(), Schema(expected_columns=["a", "b", "c"]))
+    )
     assert [len(batch) for batch in batches] == [6, 6]
     assert_array_equal(np.vstack([get_matrix(batch) for batch in batches]), X)
 

@@ -12,6 +12,7 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.tables import line_reader, loading
 from ocsvm_cli.tables.line_reader import LineReader, is_line_oriented
+from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import concatenate_tables
 
 RNG = np.random.default_rng(0)
@@ -64,7 +65,9 @@ def count_batch_calls(monkeypatch, module):
 def test_line_reader_any_dialect_matches_batch_read(monkeypatch, name, batch_size):
     content = CONTENTS[name].encode()
     expected = loading.read_table([io.BytesIO(content)], DataConfig())
-    reader = LineReader(expected.inferred_options, list(expected.columns))
+    reader = LineReader(
+        expected.inferred_options, expected.schema.require_columns(expected.columns)
+    )
     calls = count_batch_calls(monkeypatch, line_reader)
     lines = content.splitlines(keepends=True)
     batches = [lines[start : start + batch_size] for start in range(0, len(lines), batch_size)]
@@ -77,7 +80,9 @@ def test_line_reader_any_dialect_matches_batch_read(monkeypatch, name, batch_siz
 
 def test_line_reader_bad_line_gives_error_between_tables():
     lines = [b"a,b", *[b"1.5,2"] * 300, b"1,oops", b"", b"# comment", b"3", b"4,5"]
-    first, word, short, last = LineReader(DataConfig(), ["b", "a"]).read_lines(lines)
+    first, word, short, last = LineReader(
+        DataConfig(), Schema(expected_columns=["b", "a"])
+    ).read_lines(lines)
     assert len(first) == 300
     assert "line 302, column 'b': 'oops'" in str(word)
     assert "line 305 has 1 cell" in str(short)
@@ -103,32 +108,43 @@ def test_read_frame_single_rows_match_whole_frame(monkeypatch):
     expected = loading.read_frame(FRAME, DataConfig())
     options, columns = expected.inferred_options, list(expected.columns)
     calls = count_batch_calls(monkeypatch, loading)
-    rows = [loading.read_frame(row, options, expect=columns) for row in FRAME.iter_slices(1)]
+    rows = [
+        loading.read_frame(row, options, expected.schema.require_columns(columns))
+        for row in FRAME.iter_slices(1)
+    ]
     assert_tables_equal(concatenate_tables(rows), expected)
     assert len(calls) < 5
     with pytest.raises(InputError, match="column 'x': 'oops'"):
-        loading.read_frame(FRAME[:1].with_columns(x=pl.lit("oops")), options, expect=columns)
+        loading.read_frame(
+            FRAME[:1].with_columns(x=pl.lit("oops")),
+            options,
+            expected.schema.require_columns(columns),
+        )
 
 
 def test_line_reader_missing_column_raises_once():
     with pytest.raises(InputError, match="no numeric column 'b'"):
-        LineReader(DataConfig(), ["a", "b"]).read_lines([b"a,c", b"1,2", b"3,4"])
+        LineReader(DataConfig(), Schema(expected_columns=["a", "b"])).read_lines(
+            [b"a,c", b"1,2", b"3,4"]
+        )
 
 
 def test_line_reader_quoted_line_break_gives_one_row():
     lines = [b"a,note", b'1,"two', b'lines"', b"2,x", b"oops,y"]
-    table, error = LineReader(DataConfig(), ["a"]).read_lines(lines)
+    table, error = LineReader(DataConfig(), Schema(expected_columns=["a"])).read_lines(lines)
     assert table.columns["a"].tolist() == [1, 2]
     assert "line 5" in str(error)
 
 
 def test_line_reader_json_keys_match_in_any_case_and_may_be_absent():
-    (table,) = LineReader(DataConfig(), ["a", "b"]).read_lines([b'{"A": 1}', b'{"A": 2, "b": 3}'])
+    (table,) = LineReader(DataConfig(), Schema(expected_columns=["a", "b"])).read_lines(
+        [b'{"A": 1}', b'{"A": 2, "b": 3}']
+    )
     assert_array_equal(table.stack_columns(["a", "b"]), [[1, np.nan], [2, 3]])
 
 
 def test_line_reader_numeric_header_and_closed_day_give_no_rows():
-    reader = LineReader(DataConfig(), ["1M", "3M"])
+    reader = LineReader(DataConfig(), Schema(expected_columns=["1M", "3M"]))
     assert reader.read_lines([b"Date,1M,3M"]) == reader.read_lines([b"2024-01-01,.,."]) == []
     assert reader.read_lines([b"2024-01-02,1,2"])[0].input_rows.tolist() == [1]
 
@@ -149,9 +165,11 @@ def test_line_reader_numeric_header_and_closed_day_give_no_rows():
 def test_line_reader_unusual_line_gives_batch_value_or_error(line):
     lines = [text.encode() for text in ("mode,x,id", "a,2,5", line, "a,3,6")]
     config = DataConfig(id=("id",), categorical=("mode",), encoding="utf-8")
-    results = LineReader(config, ["mode", "x"]).read_lines(lines)
+    results = LineReader(config, Schema(expected_columns=["mode", "x"])).read_lines(lines)
     try:
-        expected = loading.read_table([io.BytesIO(b"\n".join(lines))], config, expect=["mode", "x"])
+        expected = loading.read_table(
+            [io.BytesIO(b"\n".join(lines))], config, Schema(expected_columns=["mode", "x"])
+        )
     except InputError as error:
         expected = error
     if isinstance(expected, InputError):
@@ -164,13 +182,17 @@ def test_line_reader_unusual_line_gives_batch_value_or_error(line):
 @pytest.mark.parametrize("level", ["Total", "Sum", "a Total", "Average", "Grand Total"])
 def test_line_reader_level_named_as_total_gives_row(level, copies):
     lines = [b"mode,x", *[b"a,2"] * copies, f"{level},2".encode(), b"a,3"]
-    (table,) = LineReader(DataConfig(categorical=("mode",)), ["mode", "x"]).read_lines(lines)
+    (table,) = LineReader(
+        DataConfig(categorical=("mode",)), Schema(expected_columns=["mode", "x"])
+    ).read_lines(lines)
     assert len(table) == copies + 2
     assert table.levels["mode"][table.columns["mode"][-2]] == level
 
 
 def test_line_reader_total_in_numeric_column_gives_error():
-    _, error = LineReader(DataConfig(), ["a", "b"]).read_lines([b"a,b", b"1,2", b"Total,2"])
+    _, error = LineReader(DataConfig(), Schema(expected_columns=["a", "b"])).read_lines(
+        [b"a,b", b"1,2", b"Total,2"]
+    )
     assert "line 3, column 'a': 'Total' is not a number" in str(error)
 
 
@@ -179,8 +201,10 @@ def test_line_reader_total_in_numeric_column_gives_error():
 def test_line_reader_number_among_text_dates_gives_error(number, copies):
     lines = [b"date,x", b"2024-01-13,1", *[f"{number},2".encode()] * copies, b"2024-01-15,3"]
     with pytest.raises(InputError, match="column 'date'"):
-        loading.read_table([io.BytesIO(b"\n".join(lines))], DataConfig(), expect=["x"])
-    reader = LineReader(DataConfig(), ["x"])
+        loading.read_table(
+            [io.BytesIO(b"\n".join(lines))], DataConfig(), Schema(expected_columns=["x"])
+        )
+    reader = LineReader(DataConfig(), Schema(expected_columns=["x"]))
     batches = (lines[:2], lines[2:-1], lines[-1:])
     first, *errors, last = (result for batch in batches for result in reader.read_lines(batch))
     assert f"line 3, column 'date': '{number}' is not a date" in str(errors[0])

@@ -277,7 +277,10 @@ def test_stacked_files_share_anomaly_class_and_roles(write_file):
 def test_counter_named_in_keep_is_a_column(write_file):
     path = write_file(format_columns(Odometer=np.arange(100) * 2.5, x=NOISE))
     assert list(read_table([path], DataConfig()).columns) == ["x"]
-    assert list(read_table([path], DataConfig(), keep=["odometer"]).columns) == ["Odometer", "x"]
+    assert list(read_table([path], DataConfig(), protected_columns=["odometer"]).columns) == [
+        "Odometer",
+        "x",
+    ]
 
 
 def test_features_with_identifier_like_words_are_kept(read_content):

@@ -9,6 +9,7 @@ from ocsvm_cli.pipeline.members import Member, Pipeline, SeriesModel, TableModel
 from ocsvm_cli.storage.schema.history import HistoryRecord
 from ocsvm_cli.storage.schema.model import ModelRecord
 from ocsvm_cli.storage.schema.record import Record
+from ocsvm_cli.tables.schema import Schema
 
 
 class MemberRecord(Record):
@@ -32,6 +33,7 @@ class MemberRecord(Record):
 class PipelineRecord(Record):
     settings: FitConfig
     data: DataConfig
+    input_schema: Schema
     feature_specs: tuple[Feature, ...]
     kind: str
     members: tuple[MemberRecord, ...] = Field(min_length=1)
@@ -49,4 +51,6 @@ class PipelineRecord(Record):
 
     def build_pipeline(self) -> Pipeline:
         members = {each.name: each.build_member(len(self.feature_specs)) for each in self.members}
-        return Pipeline(self.settings, self.data, self.feature_specs, self.kind, members)
+        return Pipeline(
+            self.settings, self.data, self.input_schema, self.feature_specs, self.kind, members
+        )
