@@ -25,7 +25,7 @@ BenchmarkSource = Annotated[
     typer.Argument(
         metavar="CONFIG [KEY=VALUE]...",
         help=f"A YAML config with a `benchmark` section, the bundled `{BUNDLED_BENCHMARK}`, or "
-        "labelled data files; then any overrides.",
+        "labelled data files or directories; then any overrides.",
         show_default=False,
     ),
 ]

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from ocsvm_cli.config.section import Fraction, Section
 
 Baseline = Literal["mahalanobis", "robust_mahalanobis", "lof", "knn", "isolation_forest"]
+Metric = Literal["auc", "average_precision", "precision_at_k", "precision", "recall", "vus_pr"]
 SVM_DETECTOR = "ocsvm"
 BUILT_IN_DETECTORS = (SVM_DETECTOR, *get_args(Baseline))
 PYTHON_CONSTANTS = {"True": True, "False": False, "None": None}
@@ -51,7 +52,7 @@ class DatasetConfig(Section):
     """One entry of a benchmark's data sets. Its `source` alone may stand for the entry."""
 
     source: str
-    """A data file, a glob pattern, a config or a bundled study."""
+    """A data file, a directory, a glob pattern, a config or a bundled study."""
     name: str | None = None
     """The name in the tables; by default, the file's name."""
     set: dict[str, Any] = Field(default_factory=dict)
@@ -97,7 +98,7 @@ class BenchmarkConfig(Section):
     """Data sets × detectors × seeds. The seeds come from `seed` and `repeats`."""
 
     datasets: Datasets
-    """Data files, glob patterns, configs or bundled studies. Each needs labels."""
+    """Data files, directories, glob patterns, configs or bundled studies. Each needs labels."""
     detectors: Detectors = Field(
         default_factory=lambda: dict.fromkeys(BUILT_IN_DETECTORS, DetectorConfig())
     )
@@ -106,8 +107,8 @@ class BenchmarkConfig(Section):
         default_factory=dict
     )
     """Named sets of overrides, such as of `data.split`. Each gets its own table and ranks."""
-    metric: Literal["auc", "average_precision", "precision_at_k", "precision", "recall"] = "auc"
-    """The metric by which detectors are ranked."""
+    metric: Metric = "auc"
+    """The metric by which detectors are ranked. `vus_pr` is for time series."""
     significance: Fraction = 0.05
     """The significance level of the rank tests."""
 

@@ -8,7 +8,8 @@ import polars as pl
 from ocsvm_cli.arrays import Bools, Texts
 from ocsvm_cli.experiment.evaluation import Evaluation
 from ocsvm_cli.experiment.series_tables import build_series_tables
-from ocsvm_cli.experiment.trials.svm_trial import compute_row_metrics, summarize_fit
+from ocsvm_cli.experiment.table_metrics import compute_table_metrics
+from ocsvm_cli.experiment.trials.svm_trial import summarize_fit
 from ocsvm_cli.metrics import Metrics
 from ocsvm_cli.model.fitting import FitRecord
 from ocsvm_cli.pipeline import TrainingResult
@@ -57,13 +58,13 @@ def compute_metrics_by_kind(evaluation: Evaluation) -> dict[str | None, dict[str
     labels, groups = evaluation.scored.features.labels, evaluation.scored.features.groups
     if labels is None:
         return {}
-    subsets: dict[str | None, Bools | bool] = {None: True}
+    subsets: dict[str | None, Bools | None] = {None: None}
     kinds = [] if groups is None else list(dict.fromkeys(groups[labels == 1].tolist()))
     if len(kinds) <= MAX_KINDS:
         subsets |= {kind: (labels == 0) | (groups == kind) for kind in kinds}
     return {
         kind: {
-            name: compute_row_metrics(evaluation.scored, predictions, mask)
+            name: compute_table_metrics(evaluation.scored.source, predictions, mask)
             for name, predictions in evaluation.detectors.items()
         }
         for kind, mask in subsets.items()

@@ -1,6 +1,6 @@
 """Detection metrics, and their means over seeds. Tied scores form one step of a curve."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.metrics import Metrics
 
 METRICS = ("auc", "average_precision", "precision_at_k", "precision", "recall", "false_alarm_rate")
+SERIES_METRICS = ("vus_pr", "smoothed_vus_pr")
 CONFIDENCE = 0.95
 
 
@@ -21,6 +22,12 @@ class MeanEstimate(NamedTuple):
     high: float | None
     half_width: float | None
     """Half of the interval's length before it is clipped to [0, 1]."""
+
+
+def list_metric_names(results: Iterable[Metrics]) -> tuple[str, ...]:
+    """Return `METRICS`, and those of `SERIES_METRICS` that one of `results` has."""
+    names = {name for metrics in results for name in metrics}
+    return (*METRICS, *(name for name in SERIES_METRICS if name in names))
 
 
 def compute_metrics(labels: Floats | Bools, scores: Floats, flags: Bools) -> Metrics:

@@ -44,7 +44,7 @@ def build_display_tables(results: BenchmarkResults) -> list[DisplayTable]:
     times = results.tables[names.TIMES_TABLE].drop_nulls("fit_seconds").group_by(keys)
     seconds = pl.col("fit_seconds", "score_seconds").cast(pl.Float64)
     mean_times = times.agg(seconds.fill_null(0).mean())  # null: scoring is part of the fit's time
-    means = summary.filter(dataset=names.MEAN_ROW).select(*keys, *MEAN_COLUMNS)
+    means = summary.filter(dataset=names.MEAN_ROW).select(*keys, *MEAN_COLUMNS, "^.*vus_pr$")
     means = means.join(mean_times, keys, "left", maintain_order="left")
     if means["mean_rank"].is_not_null().any():
         tables.append(build_display_table(names.SUMMARY_TABLE, means))

@@ -41,7 +41,7 @@ USER_COLUMN_TABLES = ("top_anomalies", "latest", "sweep", "selection")
 """Tables whose other column names are the user's own, or config keys, and stay unchanged."""
 NUMBER_FORMATS = {
     r"(\w+_)?p_value": "{:.2g}",
-    r"average_precision|(\w+_)?auc(_low|_high)?": "{:.4f}",
+    r"average_precision|(\w+_)?(auc|vus_pr)(_low|_high)?": "{:.4f}",
     r"(\w+_)?(rate|precision|recall)|target|precision_at_k": "{:.1%}",
     "mean_rank": "{:.2f}",
     "rank_difference": "{:+.2f}",

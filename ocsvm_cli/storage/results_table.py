@@ -16,6 +16,7 @@ METRIC_TITLES = {
     "precision_at_k": "Precision at k",
     "precision": "Precision",
     "recall": "Recall",
+    "vus_pr": "VUS-PR",
 }
 LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -29,6 +29,9 @@ SCORING_SECTIONS = ("preprocess", "threshold", "features", "walk_forward")
 SVM_SECTIONS = (*SCORING_SECTIONS, "model", "solver")
 DATA_SECTIONS = (*SVM_SECTIONS, "data", "synthetic")
 FILE_SUFFIX = re.compile(r"\.\w+(\.(gz|bz2|xz|zst|zip))?$")
+DATA_FILE_NAME = re.compile(
+    r"[^.~].*\.(csv|tsv|parquet|feather|arrow|xlsx?|jsonl|np[yz]|mat|arff|libsvm)(\.\w{2,3})?", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -175,9 +178,7 @@ def _match_paths(entry: DatasetConfig, location: str) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        raise InputError(
-            f"{location}: {path} is a directory. Give a pattern, such as {path / '*.csv'}."
-        )
+        return _list_data_files(path, location)
     # The part that exists is literal, so that brackets in a directory's name are no pattern.
     root = next(parent for parent in (*path.parents, Path()) if parent.is_dir())
     matches = [
@@ -191,6 +192,16 @@ def _match_paths(entry: DatasetConfig, location: str) -> list[Path]:
             f"({', '.join(list_bundled_studies())})."
         )
     return sorted(matches, key=_split_numbers)
+
+
+def _list_data_files(directory: Path, location: str) -> list[Path]:
+    paths = [path for path in directory.rglob("*") if DATA_FILE_NAME.fullmatch(path.name)]
+    if not paths:
+        raise InputError(
+            f"{location}: the directory {directory} has no data files. For another file "
+            f"extension, give a pattern such as {directory / '*.dat'}."
+        )
+    return sorted(paths, key=_split_numbers)
 
 
 def _split_numbers(path: Path) -> list[str | int]:

@@ -17,7 +17,7 @@ from ocsvm_cli.experiment.benchmarking.rank_tests import (
 from ocsvm_cli.experiment.sweeps.tables import Row
 from ocsvm_cli.experiment.trials.result import TrialResult, create_failed_result
 from ocsvm_cli.formatting import format_list
-from ocsvm_cli.metrics.ranking import METRICS, estimate_mean
+from ocsvm_cli.metrics.ranking import SERIES_METRICS, estimate_mean, list_metric_names
 from ocsvm_cli.storage.schema import benchmark as names
 
 MAX_FAILED_FRACTION = 0.5
@@ -42,6 +42,7 @@ def build_benchmark_tables(
     """Return the tables of `plan`, and warnings on what is not ranked."""
     trial_rows: list[Row] = []
     time_rows: list[Row] = []
+    metric_names = list_metric_names([{plan.settings.metric: None}, *(r.metrics for r in results)])
     for entry, result in zip(plan.entries, results, strict=True):
         result = _require_metric(result, plan.settings.metric)
         key: Row = {"protocol": entry.protocol, "dataset": entry.dataset}
@@ -50,7 +51,7 @@ def build_benchmark_tables(
         trial_rows.append(
             key
             | {"status": result.status}
-            | {name: metrics.get(name) for name in (*METRICS, "n_unscored_anomalies")}
+            | {name: metrics.get(name) for name in (*metric_names, "n_unscored_anomalies")}
             | result.model_dump(include={"n_train", "n_test", "n_flagged"})
             | {"error": result.error}
         )
@@ -59,7 +60,7 @@ def build_benchmark_tables(
     warnings = {}
     trials = pl.DataFrame(trial_rows, infer_schema_length=None)
     for (protocol,), group in trials.group_by("protocol", maintain_order=True):
-        grid = _build_grid(group, plan.settings.metric)
+        grid = _build_grid(group, plan.settings.metric, metric_names)
         for name, table_rows in _build_grid_tables(grid, plan.settings).items():
             rows.setdefault(name, []).extend({"protocol": protocol} | row for row in table_rows)
         if warning := _describe_unranked(grid):
@@ -79,18 +80,20 @@ def _require_metric(result: TrialResult, metric: str) -> TrialResult:
         return result
     if not result.metrics:
         return create_failed_result("The data set has no labels. Set data.label.")
+    if metric in SERIES_METRICS and "vus_pr" not in result.metrics:
+        return create_failed_result(f"{metric} needs a time series. Set data.kind=series.")
     return create_failed_result(
         f"{metric} is undefined: the scored rows need both normal rows and anomalies."
     )
 
 
-def _build_grid(trials: pl.DataFrame, metric: str) -> ResultGrid:
+def _build_grid(trials: pl.DataFrame, metric: str, metric_names: Sequence[str]) -> ResultGrid:
     """Rank only a complete block, in which every detector has every seed of every data set."""
     datasets, detectors = (
         trials[name].unique(maintain_order=True).to_list() for name in ("dataset", "detector")
     )
     shape = len(datasets), len(detectors), -1
-    values = {name: trials[name].cast(pl.Float64).to_numpy().reshape(shape) for name in METRICS}
+    values = {n: trials[n].cast(pl.Float64).to_numpy().reshape(shape) for n in metric_names}
     is_complete = ~np.isnan(values[metric]).any(axis=2)
     is_usable = is_complete.any(axis=1)
     failed_counts = (~is_complete[is_usable]).sum(axis=0)
@@ -130,7 +133,7 @@ def _summarize_grid(grid: ResultGrid, ranks: Floats, ranking_metric: str) -> lis
             row: Row = {"dataset": dataset, "detector": detector}
             row["rank"] = _compute_mean_rank(ranks[dataset_indices, detector_index])
             row["mean_rank"] = _compute_mean_rank(ranks[grid.ranked_datasets, detector_index])
-            for metric in METRICS:
+            for metric in grid.values:
                 values = grid.values[metric][dataset_indices, detector_index]
                 is_defined = values.size and not np.isnan(values).any()
                 estimate = estimate_mean(values.mean(axis=0).tolist()) if is_defined else [None] * 4

@@ -8,7 +8,7 @@ from ocsvm_cli.config.benchmark import SVM_DETECTOR
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.experiment.trials.job import Trial
 from ocsvm_cli.experiment.trials.result import TrialResult
-from ocsvm_cli.metrics.ranking import METRICS, estimate_mean
+from ocsvm_cli.metrics.ranking import estimate_mean, list_metric_names
 
 
 def list_repeat_trials(config: Config) -> list[Trial]:
@@ -25,11 +25,12 @@ def build_repeat_tables(
     trials: Sequence[Trial], results: Sequence[TrialResult]
 ) -> dict[str, pl.DataFrame]:
     """Return the tables `repeats`, a row per trial, and `repeats_summary`, if there are labels."""
+    metric_names = list_metric_names(result.metrics for result in results)
     repeats = pl.DataFrame(
         [
             {"detector": trial.detector, "seed": trial.config.seed, "status": result.status}
             | {"n_flagged": result.n_flagged}
-            | {metric: result.metrics.get(metric) for metric in METRICS}
+            | {metric: result.metrics.get(metric) for metric in metric_names}
             | {"error": result.error}
             for trial, result in zip(trials, results, strict=True)
         ],
@@ -38,7 +39,7 @@ def build_repeat_tables(
     summary_rows = [
         (detector, metric, *estimate_mean(group[metric].to_list())[:3])
         for (detector,), group in repeats.group_by("detector", maintain_order=True)
-        for metric in METRICS
+        for metric in metric_names
         if (group["status"] == "ok").all() and not group[metric].has_nulls()
     ]
     if not summary_rows:

@@ -12,7 +12,7 @@ import polars as pl
 from ocsvm_cli.config.overrides import resolve_key
 from ocsvm_cli.experiment.sweeps.grid import GridPoint
 from ocsvm_cli.experiment.trials.result import FitStatistics, TrialResult
-from ocsvm_cli.metrics.ranking import METRICS, estimate_mean
+from ocsvm_cli.metrics.ranking import METRICS, SERIES_METRICS, estimate_mean, list_metric_names
 from ocsvm_cli.storage.path_names import format_path_values, is_path_key
 
 SELECTION_CRITERIA = ("validation_auc", "validation_average_precision", "validation_precision")
@@ -38,11 +38,12 @@ def build_sweep_tables(
         for axis in grid[0].values
     }
     rows = [_aggregate_seeds(seed_results) for seed_results in results]
-    columns = ["status", *FitStatistics.model_fields, "n_flagged", *METRICS]
+    metric_names = list_metric_names(result.metrics for each in results for result in each)
+    columns = ["status", *FitStatistics.model_fields, "n_flagged", *metric_names]
     if any(row.get("n_unscored_anomalies") for row in rows):
         columns.append("n_unscored_anomalies")
     if any(len(point.configs) > 1 for point in grid):
-        columns += [f"{metric}_{bound}" for metric in METRICS for bound in ("low", "high")]
+        columns += [f"{metric}_{bound}" for metric in metric_names for bound in ("low", "high")]
     tables = {f"sweep_{stem}": _build_frame(axes, rows, [*columns, "error"])}
     if chosen_indices := _select_best_rows(axes, rows):
         rows = [row | {"chosen": index in chosen_indices} for index, row in enumerate(rows)]
@@ -88,7 +89,7 @@ def _aggregate_seeds(results: list[TrialResult]) -> Row:
         values = [value for row in rows if isinstance(value := row[name], int | float)]
         if len(values) < len(rows):
             continue
-        if name in METRICS:
+        if name in (*METRICS, *SERIES_METRICS):
             means[name], means[f"{name}_low"], means[f"{name}_high"], _ = estimate_mean(values)
         else:
             means[name] = values[0] if len(set(values)) == 1 else float(np.mean(values))

@@ -8,8 +8,8 @@ from ocsvm_cli.baselines.predictions import predict_with_baseline
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.experiment.dataset import Dataset
+from ocsvm_cli.experiment.table_metrics import compute_table_metrics
 from ocsvm_cli.experiment.trials.result import TrialResult
-from ocsvm_cli.metrics.ranking import compute_metrics
 from ocsvm_cli.parallel.threads import limit_blas_threads
 
 
@@ -34,13 +34,13 @@ def run_baseline_trial(
     except Exception as error:  # another library's code may raise any type
         raise FitError(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}") from error
     score_seconds = max(perf_counter() - start_time - fit_seconds, 0.0)
-    scores, flags = predictions.scores.score, predictions.flag
+    flags = predictions.flag
     return TrialResult(
         status="ok",
         n_train=len(train),
         n_test=len(flags),
         n_flagged=int(flags.sum()),
-        metrics={} if scored.labels is None else compute_metrics(scored.labels, scores, flags),
+        metrics={} if scored.labels is None else compute_table_metrics(scored, predictions),
         fit_seconds=fit_seconds,
         score_seconds=score_seconds,
     )

@@ -8,11 +8,9 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.experiment.dataset import Dataset
+from ocsvm_cli.experiment.table_metrics import compute_table_metrics
 from ocsvm_cli.experiment.trials.result import FitStatistics, TrialResult
-from ocsvm_cli.metrics import Metrics
-from ocsvm_cli.metrics.ranking import METRICS, compute_metrics
 from ocsvm_cli.model.folds import assign_folds
-from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.pipeline import ScoringResult, TrainingResult, fit_pipeline, score_reported_rows
 from ocsvm_cli.preprocessing.row_hash import RowHashes, hash_rows
 from ocsvm_cli.progress import Progress, skip_progress
@@ -68,14 +66,15 @@ def run_svm_trial(config: Config, dataset: Dataset) -> TrialResult:
     if scoring.features.labels is None:
         return result
     is_validation = _select_validation_rows(scoring)
-    subsets: dict[str, Bools | bool] = {
-        "metrics": True,
+    subsets: dict[str, Bools | None] = {
+        "metrics": None,
         "validation_metrics": is_validation,
         "test_metrics": ~is_validation,
     }
     return result.model_copy(
         update={
-            name: compute_row_metrics(scoring, predictions, mask) for name, mask in subsets.items()
+            name: compute_table_metrics(scoring.source, predictions, mask)
+            for name, mask in subsets.items()
         }
     )
 
@@ -85,17 +84,6 @@ def summarize_fit(training: TrainingResult) -> dict[str, float]:
     record = training.fits[-1].record
     hyperparameters = {"nu": record.nu, "gamma": record.gamma, "n_rows": record.n_rows}
     return hyperparameters | asdict(record) | {"converged": training.pipeline.converged}
-
-
-def compute_row_metrics(
-    scoring: ScoringResult, predictions: Predictions, mask: Bools | bool = True
-) -> Metrics:
-    """Return the metrics of `predictions` over the labelled rows of `scoring` in `mask`."""
-    labels = scoring.features.labels
-    if labels is None:
-        return dict.fromkeys(METRICS)
-    selected_labels = np.where(mask, labels, np.nan)
-    return compute_metrics(selected_labels, predictions.scores.score, predictions.flag)
 
 
 def _is_decided_by_certificate(config: Config, dataset: Dataset, training: TrainingResult) -> bool:

@@ -1,0 +1,38 @@
+"""The metrics of a detector's predictions on the labelled rows of a table."""
+
+import numpy as np
+
+from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.metrics import Metrics
+from ocsvm_cli.metrics.ranking import METRICS, compute_metrics
+from ocsvm_cli.metrics.vus_pr import compute_vus_pr, estimate_buffer_length
+from ocsvm_cli.model.scores import Predictions
+from ocsvm_cli.pipeline.planning import group_entity_rows
+from ocsvm_cli.tables.table import Table
+
+
+def compute_table_metrics(
+    table: Table, predictions: Predictions, subset: Bools | None = None
+) -> Metrics:
+    """Return the metrics of `subset` or else of all rows, which for a series include VUS-PR."""
+    if table.labels is None:
+        return dict.fromkeys(METRICS)
+    labels = table.labels if subset is None else np.where(subset, table.labels, np.nan)
+    metrics = compute_metrics(labels, predictions.scores.score, predictions.flag)
+    if subset is None and table.is_series:
+        metrics["vus_pr"] = _compute_mean_vus_pr(table, labels, predictions.scores.score)
+    return metrics
+
+
+def _compute_mean_vus_pr(table: Table, labels: Floats, scores: Floats) -> float | None:
+    """Return the mean over the entities with anomalies. The first column sets the buffer."""
+    groups = (
+        [np.arange(len(table))] if table.entities is None else group_entity_rows(table).values()
+    )
+    values, areas = next(iter(table.columns.values())), []
+    for indices in groups:
+        labelled = indices[~np.isnan(labels[indices])]
+        if (is_anomaly := labels[labelled] == 1).any() and not is_anomaly.all():
+            buffer_length = estimate_buffer_length(values[indices])
+            areas.append(compute_vus_pr(is_anomaly, scores[labelled], buffer_length))
+    return float(np.mean(areas)) if areas else None
