@@ -30,6 +30,8 @@ class TrainingData:
     """Whether a row with missing values is trained on and scored. By default, unless `dated`."""
     feature_names: tuple[str, ...] = ()
     """For messages. Without them, features are named by their indices."""
+    min_scales: Floats | float = 0.0
+    """Scaling divides no feature by less than this."""
 
     @property
     def requires_complete_rows(self) -> bool:
@@ -90,6 +92,7 @@ class TrainingData:
             missing,
             self.dated,
             self.categorical,
+            min_scales=self.min_scales,
         )
         return deduplicate_rows(sample) if deduplicate and not self.dated else sample, imputer
 

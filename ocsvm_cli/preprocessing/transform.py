@@ -149,7 +149,7 @@ def fit_scaling(sample: WeightedRows, method: str) -> Transform:
         low, center, high = compute_quartiles(sample.rows, sample.weights)
         # A column that is mostly one value has no interquartile range, but still has a unit.
         spread = np.where((high > low) & (spread > 0), high - low, spread)
-    constants = None
+    spread, constants = np.maximum(spread, sample.min_scales), None
     if not spread.all():
         columns = np.flatnonzero(spread == 0)
         # √n is the z-score that a changed value would have had as one of the training rows.

@@ -39,6 +39,7 @@ class WeightedRows:
     categorical: tuple[int, ...] = ()
     shared_encodings: tuple[CategoryEncoding, ...] = ()
     """For a fold: the whole fit's encodings of the categories, to use in place of its own."""
+    min_scales: Floats | float = 0.0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -56,6 +57,7 @@ class WeightedRows:
             self.dated,
             self.categorical,
             self.shared_encodings,
+            self.min_scales,
         )
 
     def restore_missing_values(self) -> Floats:
