@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from ocsvm_cli.config.alerts import AlertsConfig
 from ocsvm_cli.config.benchmark import Baseline, BenchmarkConfig
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.features import Feature
@@ -31,6 +32,7 @@ class Config(FitConfig):
     features: Auto | tuple[Feature, ...] = "auto"
     """What to derive from the columns; `auto` turns prices into returns and volatility."""
     walk_forward: WalkForwardConfig = Field(default_factory=WalkForwardConfig)
+    alerts: AlertsConfig = Field(default_factory=AlertsConfig)
     baselines: Baselines = ("mahalanobis",)
     """The detectors to run beside the One-Class SVM, on the same rows and features."""
     sweep: Sweeps = Field(default_factory=dict)

@@ -11,6 +11,7 @@ from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
 from ocsvm_cli.pipeline import TrainingResult
+from ocsvm_cli.pipeline.alerts import list_open_alerts
 from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.summary import (
@@ -104,5 +105,6 @@ def _summarize_run(evaluation: Evaluation, table_names: list[str]) -> RunSummary
         "metrics": metrics.get(None, {}),
         "metrics_by_kind": {kind: each for kind, each in metrics.items() if kind is not None},
         "sweeps": {},
+        "alerts": [alert.format_record(name) for name, alert in list_open_alerts(scored.pipeline)],
         "tables": table_names,
     }

@@ -3,7 +3,8 @@
 import polars as pl
 
 from ocsvm_cli.experiment.evaluation import Evaluation
-from ocsvm_cli.storage.scores_frame import select_latest_rows
+from ocsvm_cli.pipeline.alerts import list_alerts
+from ocsvm_cli.storage.scores_frame import build_alerts_frame, select_latest_rows
 from ocsvm_cli.timeseries.episodes import MAX_EPISODE_BREAK
 lazy from ocsvm_cli.tables.events import read_events
 lazy from ocsvm_cli.timeseries.events import match_events
@@ -12,6 +13,8 @@ lazy from ocsvm_cli.timeseries.events import match_events
 def build_series_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return the tables that apply to the run, by name. `scores` holds the rows of scores.csv."""
     scored, tables = evaluation.scored, {}
+    if scored.pipeline.is_time_series:
+        tables["alerts"] = build_alerts_frame(list_alerts(scored), scored.pipeline)
     if scored.pipeline.is_time_series and scored.source.dates is not None:
         tables["episodes"] = _build_episodes_table(scores)
         tables["alarms_by_year"] = _build_alarms_table(evaluation, scores)

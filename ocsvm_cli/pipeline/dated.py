@@ -16,7 +16,7 @@ from ocsvm_cli.model.fitting import fit_model
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.significance import MAX_LEVEL_FACTOR
 from ocsvm_cli.model.training_data import TrainingData
-from ocsvm_cli.pipeline import planning
+from ocsvm_cli.pipeline import alerts, planning
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.pipeline.results import (
     LastFit,
@@ -66,14 +66,15 @@ def fit_dated_table(
     member = SeriesModel(fitter.converged, fingerprint, features.levels, history)
     pipeline = planning.create_pipeline(table, plan, config, member)
     is_walked = history.walk.schedule.hides_first_window
+    scored = alerts.start_alerts(_build_result(pipeline, table, features, result), config.alerts)
     return TrainingResult(
-        pipeline,
+        scored.pipeline,
         features,
         {None: LastFit(training, replace(fit, model=member.model))},
         fitter.fits if is_walked else [RecordedFit(each.record) for each in fitter.fits],
         config.data,
         plan.kind_reason,
-        _build_result(pipeline, table, features, result),
+        scored,
         choices=_describe_selection(plan, training, history),
     )
 
@@ -96,7 +97,8 @@ def score_dated_table(
     if options.reasons and predictions.flag.any():
         member.model.add_reasons(predictions.scores, result.rows, predictions.flag)
     features = _create_features(table, specs, result)
-    return _build_result(pipeline.replace_member(member), table, features, result)
+    scored = _build_result(pipeline.replace_member(member), table, features, result)
+    return alerts.continue_alerts(scored)
 
 
 def create_learner[M: Detector](
@@ -135,7 +137,16 @@ def _build_result(
     pipeline: Pipeline, table: Table, features: Table, result: SeriesResult[Model]
 ) -> ScoringResult:
     count, prices = result.new_row_count, result.previous_prices
-    return ScoringResult(features, result.rows, result.predictions, pipeline, table, count, prices)
+    return ScoringResult(
+        features,
+        result.rows,
+        result.predictions,
+        pipeline,
+        table,
+        count,
+        prices,
+        walked=result.walked,
+    )
 
 
 def _describe_selection(

@@ -157,8 +157,10 @@ def _combine_scores(
 ) -> ScoringResult:
     rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
     predictions, previous_prices = Predictions.create_unscored(len(table)), dict[str, Floats]()
+    codes = np.zeros(len(table), np.intp)
     for name, result in results.items():
         rows[groups[name]] = result.rows
+        codes[groups[name]] = 0 if result.alert_codes is None else result.alert_codes
         predictions.assign_rows(groups[name], result.predictions)
         for key, prices in result.previous_prices.items():
             if key not in previous_prices:
@@ -169,9 +171,11 @@ def _combine_scores(
         *describe_entities(skipped, "is skipped"), *describe_entities(notes)
     )
     new_row_count = sum(result.new_row_count for result in results.values())
-    return ScoringResult(
+    scored = ScoringResult(
         features, rows, predictions, pipeline, table, new_row_count, previous_prices, skipped
     )
+    alerts = [(name, a) for name, result in results.items() for _, a in result.finished_alerts]
+    return replace(scored, alert_codes=codes, finished_alerts=alerts)
 
 
 def _apply_pooled_fdr(scored: ScoringResult, threshold: ThresholdConfig) -> ScoringResult:

@@ -8,6 +8,7 @@ from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.schema import Schema
+from ocsvm_cli.timeseries.alerts.state import AlertState
 from ocsvm_cli.timeseries.history import History
 
 
@@ -32,6 +33,8 @@ class SeriesModel(_Member):
     """The state of one time series."""
 
     history: History[Model]
+    alerts: AlertState | None = None
+    """None only until `pipeline.alerts` has followed the training rows."""
 
     @property
     def model(self) -> Model:

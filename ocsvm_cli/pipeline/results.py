@@ -1,9 +1,10 @@
 """The results of fitting and of scoring."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.model.fitting import FitRecord, FitResult
@@ -11,6 +12,8 @@ from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Pipeline
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.alerts.alert import EntityAlert, convert_to_times
+from ocsvm_cli.timeseries.alerts.state import WalkedRows
 from ocsvm_cli.timeseries.update.lookback import MergeMode
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
 
@@ -58,12 +61,23 @@ class ScoringResult:
     """By the name of each return feature: the raw price that a row's return starts from."""
     skipped_entities: dict[str, str] = field(default_factory=dict)
     """The cause, for each entity whose rows are unscored."""
+    walked: WalkedRows | None = None
+    """What the alerts of a single series are computed from."""
+    alert_codes: Ints | None = None
+    """For each row of a time series: 0, or 1 + the index in `KINDS` of the alert that is open."""
+    finished_alerts: Sequence[EntityAlert] = ()
+    """The closed and accepted alerts that touch these rows. `pipeline` has the open ones."""
 
     def select_period(self, data: DataConfig) -> ScoringResult:
         """Return the rows from `data.start` to `data.end`."""
         if data.start is None and data.end is None:
             return self
         indices = find_reported_rows(self.source, data)
+        alerts = self.finished_alerts
+        if self.source.dates is not None:
+            times = convert_to_times(self.source.dates[indices])
+            first, last = int(times.min()), int(times.max())
+            alerts = [(e, a) for e, a in alerts if a.start_time <= last and a.end_time >= first]
         return replace(
             self,
             features=self.features.select_rows(indices),
@@ -71,6 +85,8 @@ class ScoringResult:
             predictions=self.predictions.select_rows(indices),
             source=self.source.select_rows(indices),
             previous_prices={name: each[indices] for name, each in self.previous_prices.items()},
+            alert_codes=None if self.alert_codes is None else self.alert_codes[indices],
+            finished_alerts=alerts,
         )
 
 

@@ -1,11 +1,14 @@
 """The rows of scores.csv."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.pipeline import ScoringResult
+from ocsvm_cli.pipeline import Pipeline, ScoringResult
 from ocsvm_cli.reasons.text import format_reasons
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.alerts.alert import KINDS, PUBLIC_FIELDS, EntityAlert
 
 TOP_ROWS = 20
 RESERVED_COLUMNS = frozenset(
@@ -19,6 +22,7 @@ RESERVED_COLUMNS = frozenset(
         "level",
         "flag",
         "reason",
+        "alert",
         "input_row",
         "kind",
         "label",
@@ -48,14 +52,24 @@ def build_scores_frame(scored: ScoringResult, first_row: int = 0) -> pl.DataFram
         "reason": format_reasons(scored),
         "input_row": row_numbers if table.input_rows is None else table.input_rows,
     }
+    if scored.pipeline.is_time_series:
+        codes = np.zeros_like(row_numbers) if scored.alert_codes is None else scored.alert_codes
+        columns["alert"] = pl.Series([None, *KINDS]).gather(codes)
     return pl.DataFrame([pl.Series(*each, nan_to_null=True) for each in columns.items()])
+
+
+def build_alerts_frame(alerts: Iterable[EntityAlert], pipeline: Pipeline) -> pl.DataFrame:
+    """Return the rows of alerts.csv for `alerts` of `pipeline`."""
+    names = ["entity", *PUBLIC_FIELDS] if pipeline.entities else PUBLIC_FIELDS
+    schema = {name: pl.Float64 if name == "score" else pl.String for name in names}
+    return pl.DataFrame([alert.format_record(entity) for entity, alert in alerts], schema)
 
 
 def select_top_rows(scores: pl.DataFrame) -> pl.DataFrame:
     """Return the `TOP_ROWS` highest scores, flagged or not. Rounding keeps ties in file order."""
     order = [-pl.col("score").round(9), pl.col("row")]
     ranked = scores.drop_nulls("score").bottom_k(TOP_ROWS, by=order).sort(order)
-    return ranked.select(pl.exclude("margin", "level", "reason"), "reason")
+    return ranked.select(pl.exclude("margin", "level", "reason", "alert"), "reason")
 
 
 def select_latest_rows(scores: pl.DataFrame) -> pl.DataFrame:

@@ -20,6 +20,7 @@ from ocsvm_cli.model.scores import (
 from ocsvm_cli.model.significance import compute_adaptive_levels
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.alerts.state import WalkedRows
 from ocsvm_cli.timeseries.episodes import DRIFT_ROWS
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.schedule import Schedule, create_schedule
@@ -56,6 +57,7 @@ class SeriesResult[M: Detector]:
     rows: Floats
     predictions: Predictions
     new_row_count: int
+    walked: WalkedRows
     notes: tuple[str, ...] = ()
     previous_prices: dict[str, Floats] = field(default_factory=dict)
     """By the name of each return feature: the raw price that a row's return starts from."""
@@ -104,7 +106,12 @@ def fit_series[M: Detector](
         levels[later] = walked_levels
     predictions = _flag_rows(all_scores, levels, threshold)
     notes = tuple(_describe_open_episode(walk, predictions))
-    return SeriesResult(history, rows, predictions, len(table), notes, previous_prices)
+    alert_scores, shift_states = np.append(first_scores.score, scores.score), np.zeros_like(indices)
+    normal_scores = first_scores.score
+    walked_rows = WalkedRows(
+        0, table.dates[indices], indices, alert_scores, shift_states, table.dates, normal_scores
+    )
+    return SeriesResult(history, rows, predictions, len(table), walked_rows, notes, previous_prices)
 
 
 def score_series[M: Detector](
@@ -175,8 +182,24 @@ def score_series[M: Detector](
         notes += _score_evicted_rows(learner, history, table, threshold, is_evicted, predictions)
     notes += _describe_open_episode(walk, predictions)
     previous_prices = {name: prices[file_indices] for name, prices in previous_prices.items()}
+    positions = np.full(len(rows), -1)
+    positions[file_indices] = np.arange(len(table))
+    walked_rows = WalkedRows(
+        memory.row_count,
+        dates[walked],
+        positions[walked],
+        new_scores.score,
+        np.zeros_like(walked),
+        dates[file_indices],
+    )
     return SeriesResult(
-        updated, rows[file_indices], predictions, new_row_count, tuple(notes), previous_prices
+        updated,
+        rows[file_indices],
+        predictions,
+        new_row_count,
+        walked_rows,
+        tuple(notes),
+        previous_prices,
     )
 
 

@@ -5,7 +5,9 @@ from pydantic import Field, model_validator
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
+from ocsvm_cli.pipeline.alerts import restore_alert_state
 from ocsvm_cli.pipeline.members import Member, Pipeline, SeriesModel, TableModel
+from ocsvm_cli.storage.schema.alerts import AlertStateRecord
 from ocsvm_cli.storage.schema.history import HistoryRecord
 from ocsvm_cli.storage.schema.model import ModelRecord
 from ocsvm_cli.storage.schema.record import Record
@@ -20,6 +22,7 @@ class MemberRecord(Record):
     converged: bool
     fingerprint: int
     history: HistoryRecord | None = None
+    alerts: AlertStateRecord | None = None
     levels: dict[str, dict[float, str]]
 
     def build_member(self, feature_count: int) -> Member:
@@ -27,7 +30,8 @@ class MemberRecord(Record):
         shared = self.converged, self.fingerprint, self.levels
         if self.history is None:
             return TableModel(*shared, model)
-        return SeriesModel(*shared, self.history.build_history(model, feature_count))
+        history = self.history.build_history(model, feature_count)
+        return SeriesModel(*shared, history, self.alerts.build_state() if self.alerts else None)
 
 
 class PipelineRecord(Record):
@@ -51,6 +55,10 @@ class PipelineRecord(Record):
 
     def build_pipeline(self) -> Pipeline:
         members = {each.name: each.build_member(len(self.feature_specs)) for each in self.members}
-        return Pipeline(
+        pipeline = Pipeline(
             self.settings, self.data, self.input_schema, self.feature_specs, self.kind, members
         )
+        for name, member in members.items():
+            if isinstance(member, SeriesModel) and member.alerts is None:  # formats 1 and 2
+                members[name] = restore_alert_state(pipeline.replace_member(member))
+        return pipeline

@@ -1,6 +1,6 @@
 """The contents of summary.json."""
 
-from typing import NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.metrics import Metrics
@@ -74,6 +74,8 @@ class RunSummary(TrainingSummary):
     """By detector."""
     metrics_by_kind: dict[str, dict[str, Metrics]]
     sweeps: dict[str, SweepSummary]
+    alerts: NotRequired[list[dict[str, Any]]]
+    """The open ones, as in alerts.csv."""
     tables: list[str]
 
 

@@ -1,0 +1,119 @@
+"""The anomalies and shifts of one series, from the rows that its walk has scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.timeseries.alerts.alert import KINDS, Alert, Clock
+from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME
+from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
+
+REVISABLE_ROWS = 500
+"""A correction of one of at least this many last rows also corrects the alerts."""
+NO_SHIFT, OPEN_SHIFT, ACCEPTED_SHIFT = range(3)
+
+
+class TrackedRows(NamedTuple):
+    """Consecutive rows of a walk."""
+
+    times: Ints
+    ages: Ints
+    """As `AnomalyTracker.advance` returns them."""
+    shift_states: Ints
+    scores: Floats
+    """As in scores.csv."""
+
+
+@dataclass(frozen=True, eq=False)
+class RevisableTracker:
+    """An anomaly tracker with its recent input, so that corrected rows can be tracked again."""
+
+    tracker: AnomalyTracker
+    checkpoint: AnomalyTracker
+    """The tracker before the recent rows."""
+    scores: Floats
+    times: Ints
+    row_count: int
+    """The rows of the walk so far."""
+
+    @classmethod
+    def from_tracker(cls, tracker: AnomalyTracker, row_count: int, times: Ints) -> Self:
+        """Return `tracker` after `row_count` rows. Only the last of their `times` is needed."""
+        return cls(tracker, tracker, np.empty(0), times[-1:], row_count)
+
+    def rewind(self, row_count: int) -> Self:
+        """Return the state after `row_count` rows, or the earliest one that can be restored."""
+        if not (dropped_count := min(max(self.row_count - row_count, 0), len(self.scores))):
+            return self
+        scores, times = self.scores[:-dropped_count], self.times[:-dropped_count]
+        tracker = self.checkpoint.advance(scores)[0]
+        return type(self)(tracker, self.checkpoint, scores, times, self.row_count - dropped_count)
+
+    def advance(self, times: Ints, new_scores: Floats) -> tuple[Self, Ints]:
+        """Return the state after these rows, and each one's age within its anomaly."""
+        (tracker, ages), checkpoint = self.tracker.advance(new_scores), self.checkpoint
+        scores, times = np.append(self.scores, new_scores), np.append(self.times, times)
+        if len(scores) > 2 * REVISABLE_ROWS:
+            checkpoint = checkpoint.advance(scores[:-REVISABLE_ROWS])[0]
+            scores, times = scores[-REVISABLE_ROWS:].copy(), times[-REVISABLE_ROWS - 1 :].copy()
+        return type(self)(tracker, checkpoint, scores, times, self.row_count + len(ages)), ages
+
+
+def rewind_alerts(alerts: Sequence[Alert], time: int) -> list[Alert]:
+    """Return `alerts` as they were after the row at `time`. What was accepted stays accepted."""
+    rewound = []
+    for alert in alerts:
+        if alert.kind == "no_data" or alert.status == "accepted" or alert.end_time < time:
+            rewound.append(alert)
+        elif alert.start_time <= time:
+            changes = {"status": "open", "end": None, "end_time": UNKNOWN_TIME}
+            if alert.shift_time > time:
+                changes |= {"kind": "anomaly", "shift_time": UNKNOWN_TIME}
+            if alert.peak_time > time:
+                changes |= {"score": None}
+            rewound.append(alert._replace(**changes))  # type: ignore[arg-type]
+    return rewound
+
+
+def update_alerts(
+    alerts: Sequence[Alert], rows: TrackedRows, previous_time: int, clock: Clock
+) -> tuple[list[Alert], Ints]:
+    """Return `alerts` after `rows`, which follow a row at `previous_time`, and each row's code.
+
+    An alert with a new peak has no reason yet.
+    """
+    opened = {each.kind: each for each in alerts if each.status == "open"}
+    finished, codes = [each for each in alerts if each.status != "open"], np.zeros_like(rows.ages)
+    phases = 3 * rows.ages.clip(max=2) + rows.shift_states
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(phases)) + 1).tolist(), len(phases)]):
+        time, age, shift_state = int(rows.times[start]), rows.ages[start], rows.shift_states[start]
+        last_time = int(rows.times[start - 1]) if start else previous_time
+        if age <= 1 and "anomaly" in opened:
+            finished.append(opened.pop("anomaly").close(last_time, clock))
+        if shift_state == NO_SHIFT and "shift" in opened:
+            finished.append(opened.pop("shift").close(last_time, clock))
+        starts_shift = shift_state != NO_SHIFT and "shift" not in opened
+        if age == 1 or (starts_shift and "anomaly" not in opened):
+            opened["anomaly"] = Alert("anomaly", clock.format_time(time), time)
+        if "anomaly" in opened:
+            peak_rows = slice(start, start + 1 if starts_shift else stop)
+            opened["anomaly"] = _update_peak(opened["anomaly"], rows, peak_rows, clock)
+        if starts_shift:
+            opened["shift"] = opened.pop("anomaly")._replace(kind="shift", shift_time=time)
+        kinds = [kind for kind in opened if kind != "no_data"]
+        codes[start:stop] = max((KINDS.index(kind) + 1 for kind in kinds), default=0)
+        if shift_state == ACCEPTED_SHIFT:
+            finished.append(opened.pop("shift").close(time, clock)._replace(status="accepted"))
+    return [*finished, *opened.values()], codes
+
+
+def _update_peak(alert: Alert, rows: TrackedRows, indices: slice, clock: Clock) -> Alert:
+    index = indices.start + int(np.nan_to_num(rows.scores[indices], nan=-np.inf).argmax())
+    score, time = float(rows.scores[index]), int(rows.times[index])
+    if not score > (-np.inf if alert.score is None else alert.score):
+        return alert
+    return alert._replace(peak=clock.format_time(time), peak_time=time, score=score, reason=None)

@@ -1,0 +1,159 @@
+"""All alerts of one series, and what decides the next ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
+from ocsvm_cli.formatting import format_list
+from ocsvm_cli.timeseries.alerts.alert import Alert, Clock, compute_alert_codes, convert_to_times
+from ocsvm_cli.timeseries.alerts.anomalies import (
+    RevisableTracker,
+    TrackedRows,
+    rewind_alerts,
+    update_alerts,
+)
+from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME, Gap, SilenceTracker, group_gaps
+from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS, AnomalyTracker
+
+MAX_STORED_ALERTS = 200
+
+
+class WalkedRows(NamedTuple):
+    """The rows that one call has pushed through a walk."""
+
+    first_number: int
+    """How many rows of the walk precede them. It falls after a correction."""
+    dates: Dates
+    file_indices: Ints
+    """Each row's index in the file, or −1."""
+    alert_scores: Floats
+    shift_states: Ints
+    """1 while a learnt shift is open, 2 on the row at which a fit accepts one, otherwise 0."""
+    file_dates: Dates
+    """The date that the walk gives each row of the file, walked or not."""
+    normal_scores: Floats | None = None
+    """In a fit, the alert scores of the first window's normal rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class AlertState:
+    """The alerts of one series. Times are microseconds since 1970."""
+
+    anomalies: RevisableTracker
+    silence: SilenceTracker
+    columns: tuple[str, ...]
+    step: int
+    last_time: int
+    last_date: str
+    """The last row's date as scores.csv shows it."""
+    alerts: tuple[Alert, ...] = ()
+    """The open anomaly and shift, and the latest finished alerts of all kinds."""
+    ended_gaps: tuple[Gap, ...] = ()
+    """Those that belong to an open `no_data` alert, which lasts until every column is back."""
+
+    @property
+    def clock(self) -> Clock:
+        return Clock(np.array([self.last_time]), np.array([self.last_date]))
+
+    @property
+    def has_lasting_fault(self) -> bool:
+        """Whether a shift or a long anomaly is open."""
+        tracker = self.anomalies.tracker
+        is_shifted = any(each.kind == "shift" and each.status == "open" for each in self.alerts)
+        return is_shifted or tracker.age - tracker.quiet_count >= LASTING_ROWS
+
+    def list_open_alerts(self, now: int) -> list[Alert]:
+        """Return the alerts that are open if no row arrives until the time `now`."""
+        alerts = [each for each in self.alerts if each.status == "open"]
+        if gaps := self.silence.list_overdue_gaps(max(now, self.last_time)):
+            groups = group_gaps([*self.ended_gaps, *gaps])
+            alerts += [self._create_no_data_alert(group, self.clock) for group in groups]
+        return alerts
+
+    def is_stopped(self, now: int) -> bool:
+        """Whether at the time `now` each column is overdue, or no longer expected."""
+        expected_count = np.count_nonzero(self.silence.last_times != UNKNOWN_TIME)
+        return len(self.silence.list_overdue_gaps(now)) == expected_count
+
+    def track_anomalies(
+        self, walked: WalkedRows, scores: Floats, clock: Clock
+    ) -> tuple[Self, Ints]:
+        """Return the state after the `walked` rows with these `scores`, and their alert codes."""
+        anomalies, alerts = self.anomalies.rewind(walked.first_number), list(self.alerts)
+        previous_time = int(anomalies.times[-1])
+        if anomalies is not self.anomalies:
+            alerts = rewind_alerts(alerts, previous_time)
+        times = convert_to_times(walked.dates)
+        codes = compute_alert_codes(alerts, times)
+        if len(times[new := slice(max(anomalies.row_count - walked.first_number, 0), None)]):
+            anomalies, ages = anomalies.advance(times[new], walked.alert_scores[new])
+            rows = TrackedRows(times[new], ages, walked.shift_states[new], scores[new])
+            alerts, codes[new] = update_alerts(alerts, rows, previous_time, clock)
+        anomalies = replace(anomalies, row_count=walked.first_number + len(times))
+        return replace(self, anomalies=anomalies, alerts=tuple(alerts)), codes
+
+    def track_silence(self, clock: Clock, has_value: Bools, *, is_training: bool) -> Self:
+        """Return the state after the rows of `clock`. `has_value` has the shape (row, column)."""
+        times = clock.times
+        if not is_training and times[0] <= self.last_time and self.alerts:
+            is_expected = self.silence.last_times != UNKNOWN_TIME
+            has_value = has_value & (is_expected | (times > self.last_time)[:, None])
+        silence, gaps = self.silence.advance(times, has_value, is_training=is_training)
+        alerts, ended_gaps, last_row = list(self.alerts), list[Gap](), clock.select_last_row()
+        now = int(last_row.times[0])
+        for group in group_gaps([*self.ended_gaps, *gaps, *silence.list_overdue_gaps(now)]):
+            if all(gap.end != UNKNOWN_TIME for gap in group):
+                alerts.append(self._create_no_data_alert(group, clock))
+            else:
+                ended_gaps += [gap for gap in group if gap.end != UNKNOWN_TIME]
+        return replace(
+            self,
+            silence=silence,
+            last_time=now,
+            last_date=str(last_row.dates[0]),
+            alerts=tuple(alerts),
+            ended_gaps=tuple(ended_gaps),
+        )
+
+    def drop_old_alerts(self) -> Self:
+        """Return the state with only its last `MAX_STORED_ALERTS` alerts to end."""
+        if len(self.alerts) <= MAX_STORED_ALERTS:
+            return self
+        by_end = sorted(self.alerts, key=lambda alert: alert.end_time)
+        return replace(self, alerts=tuple(by_end[-MAX_STORED_ALERTS:]))
+
+    def accept_alerts(self, now: int) -> Self:
+        """Return the state with each alert that is open at `now` accepted.
+
+        A silent column is not expected again until it has a value.
+        """
+        alerts = [each for each in self.alerts if each.status != "open"]
+        for alert in self.list_open_alerts(now):
+            closed = alert.close(max(self.last_time, alert.start_time), self.clock)
+            alerts.append(closed._replace(status="accepted"))
+        last_times = self.silence.last_times.copy()
+        for gap in self.silence.list_overdue_gaps(max(now, self.last_time)):
+            last_times[gap.column] = UNKNOWN_TIME
+        state = replace(self, silence=replace(self.silence, last_times=last_times), ended_gaps=())
+        return replace(state, alerts=tuple(alerts)).replace_tracker(
+            self.anomalies.tracker.close_anomaly()
+        )
+
+    def replace_tracker(self, tracker: AnomalyTracker) -> Self:
+        """Return the state with `tracker`. Corrections of earlier rows no longer change alerts."""
+        count, times = self.anomalies.row_count, self.anomalies.times
+        return replace(self, anomalies=RevisableTracker.from_tracker(tracker, count, times))
+
+    def _create_no_data_alert(self, gaps: Sequence[Gap], clock: Clock) -> Alert:
+        names = [self.columns[index] for index in sorted({gap.column for gap in gaps})]
+        start, end = gaps[0].deadline, max(gap.end for gap in gaps)
+        subject = "any column" if len(names) == len(self.columns) > 1 else format_list(names)
+        since = clock.format_time(max(gap.start for gap in gaps))
+        alert = Alert("no_data", clock.format_time(start), start, columns=", ".join(names))
+        alert = alert._replace(reason=f"no value of {subject} after {since}")
+        if end == UNKNOWN_TIME:
+            return alert
+        return alert.close(max(end - self.step, start), clock)._replace(end_time=end - 1)
