@@ -23,6 +23,8 @@ FeatureKind = Literal[
     "price_return",
     "robust_volatility",
     "volume_spike",
+    "price_move",
+    "volatility_rise",
 ]
 DEFAULT_STATISTIC_WINDOW = 10
 
@@ -57,8 +59,8 @@ class Feature(Section):
             raise ValueError(f"a {self.kind} looks at one row, so it takes no window")
         if self.kind in ("volatility", "std") and self.window == 1:
             raise ValueError(f"a {self.kind} needs a window of 2 or more")
-        if self.kind == "robust_volatility" and self.window is not None and self.window < 5:
-            raise ValueError("a robust_volatility needs a window of 5 or more")
+        if self.kind in ("robust_volatility", "volatility_rise") and (self.window or 5) < 5:
+            raise ValueError(f"a {self.kind} needs a window of 5 or more")
         if (self.kind == "seasonal") != (self.period is not None):
             raise ValueError("kind: seasonal needs period: day, week or year; no other kind does")
         return self

@@ -8,8 +8,10 @@ import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.features import Feature
-from ocsvm_cli.features.formulas import FORMULAS, SEASONS, Signal, count_lookback_rows
+from ocsvm_cli.features.formulas import FORMULAS, SEASONS, count_lookback_rows
+from ocsvm_cli.features.prices import get_max_halt
 from ocsvm_cli.features.timing import convert_to_seconds, estimate_step, find_gaps
+from ocsvm_cli.features.windows import Signal
 from ocsvm_cli.tables.table import Table
 
 MAX_LOOKBACK_ROWS = 50_000
@@ -53,7 +55,8 @@ def compute_feature_rows(
         return rows
     seconds = np.zeros(row_count) if table.dates is None else convert_to_seconds(table.dates)
     step = step or (1.0 if table.dates is None else estimate_step(table.dates))
-    segments = list(pairwise([0, *find_gaps(seconds, step).tolist(), row_count]))
+    gaps = find_gaps(seconds, step, get_max_halt(feature_specs))
+    segments = list(pairwise([0, *gaps.tolist(), row_count]))
     groups_by_input: dict[object, list[list[int]]] = {}
     # The longest window comes first, so that shorter ones reuse its seasonal residuals.
     for indices in sorted(groups.values(), key=lambda each: -(feature_specs[each[0]].window or 0)):

@@ -7,45 +7,20 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.features import DEFAULT_STATISTIC_WINDOW, Feature, FeatureKind
-from ocsvm_cli.features.timing import DAY, HOUR, WEEK, YEAR
+from ocsvm_cli.features import prices
+from ocsvm_cli.features.timing import DAY, WEEK, YEAR
 from ocsvm_cli.features.windows import (
+    Signal,
     compute_mean,
     compute_median,
     compute_std,
     reduce_windows,
     shift_rows,
-    trim_windows,
 )
 
-NONPOSITIVE_PRICE_PENALTY = -3.0
-"""Added to the return of a fall to zero or below, so that it exceeds the rebound."""
-MIN_VOLATILITY = 1e-6
-"""The volatility of a constant price, so that its logarithm is finite."""
-DAMPING_WINDOW, DAMPING_FACTOR = 20, 10.0
-"""A price below this many median changes is near zero: its relative change is not informative."""
-MAX_BREAK_SECONDS = 2 * HOUR
-"""A night has about the variance of this much trading time, a quarter of a whole day's."""
-VOLATILITY_TRIM = 1
-"""A bad tick adds one return at each end of the sorted window."""
-MAX_RETURN_RATIO = 30.0
-"""In median absolute returns, about 20 standard deviations. Beyond it lie bad ticks and splits."""
 MIN_VOLUME_ROWS, MIN_VOLUME_RATIO = 20, 0.1
 SEASONS = {"day": (DAY, 7), "week": (WEEK, 5), "year": (YEAR, 5)}
 """For each `period`: its length in seconds, and the number of earlier cycles in the median."""
-
-
-class Signal(NamedTuple):
-    """The input of a formula: columns that are known in the same rows, oldest first."""
-
-    values: Floats
-    """Shape (column, row)."""
-    seconds: Floats
-    step: float
-    """The typical spacing of the rows, in seconds."""
-    requested_count: int
-    """The number of last rows whose results are used; a formula may omit the others."""
-    residuals: dict[str, Floats]
-    """A cache of the last rows' seasonal residuals, by period."""
 
 
 def resolve_window(feature: Feature) -> int:
@@ -58,56 +33,8 @@ def count_lookback_rows(feature: Feature) -> int:
     return resolve_window(feature) + FORMULAS[feature.kind].extra_rows
 
 
-def _compute_log_return(prices: Floats, previous: Floats) -> Floats:
-    """Where a price is not positive, the change is taken as a fraction of the larger price."""
-    larger = np.maximum(np.abs(prices), np.abs(previous))
-    fraction = np.where(larger == 0, 0.0, (prices - previous) / larger)
-    from_positive = np.where(
-        prices > 0, np.log(prices / previous), NONPOSITIVE_PRICE_PENALTY + fraction
-    )
-    return np.where(previous > 0, from_positive, fraction)
-
-
-def _compute_return(signal: Signal, feature: Feature) -> Floats:
-    return _compute_log_return(signal.values, shift_rows(signal.values, resolve_window(feature)))
-
-
-def _compute_damped_return(signal: Signal, window: int) -> Floats:
-    """The log return, with the logarithm continued linearly below the near-zero threshold."""
-    prices, previous = signal.values, shift_rows(signal.values, window)
-    changes = shift_rows(prices - shift_rows(prices, 1), 1)
-    padded = np.hstack([np.full((len(prices), DAMPING_WINDOW), np.nan), np.abs(changes)])
-    typical = reduce_windows(padded, DAMPING_WINDOW, compute_median)[:, DAMPING_WINDOW:]
-    threshold = DAMPING_FACTOR * typical
-    returns = _compute_log_return(prices, previous)
-    if (is_near_zero := (np.minimum(prices, previous) < threshold) & (threshold > 0)).any():
-        # After a collapse, the rebound is measured against the size of that fall.
-        threshold = np.where(previous < threshold, np.maximum(threshold, -changes), threshold)
-        ratios = np.stack([prices, previous]) / threshold
-        current_log, previous_log = np.where(ratios < 1, ratios - 1, np.log(ratios))
-        returns = np.where(is_near_zero, current_log - previous_log, returns)
-    if signal.step < DAY and window == 1:
-        elapsed = np.minimum(signal.seconds[1:] - signal.seconds[:-1], MAX_BREAK_SECONDS)
-        returns[:, 1:] /= np.sqrt(np.maximum(elapsed / signal.step, 1.0))
-    return returns
-
-
-def _compute_robust_std(windows: Floats) -> Floats:
-    """Returns beyond `MAX_RETURN_RATIO` count as 0, so that they do not use up the trim."""
-    sizes = np.abs(windows)
-    limits = MAX_RETURN_RATIO * compute_median(sizes.copy())[..., None]
-    windows[(sizes > limits) & (limits > 0)] = 0.0
-    return compute_std(trim_windows(windows, VOLATILITY_TRIM))
-
-
-def _compute_volatility(signal: Signal, feature: Feature) -> Floats:
-    if feature.kind == "robust_volatility":
-        returns, reduce = _compute_damped_return(signal, 1), _compute_robust_std
-    else:
-        returns = _compute_log_return(signal.values, shift_rows(signal.values, 1))
-        reduce = compute_std
-    volatility = reduce_windows(returns, resolve_window(feature), reduce)
-    return np.log(np.maximum(volatility, MIN_VOLATILITY))
+def _bind_window(compute: Callable[[Signal, int], Floats]) -> Callable[[Signal, Feature], Floats]:
+    return lambda signal, feature: compute(signal, resolve_window(feature))
 
 
 def _compute_relative_volume(signal: Signal, feature: Feature) -> Floats:
@@ -179,12 +106,18 @@ FORMULAS: dict[FeatureKind, Formula] = {
     "value": Formula(lambda signal, _: signal.values, 0, "{column}"),
     "log": Formula(lambda signal, _: np.log(signal.values), 0, "log {column}", True),
     "range": Formula(lambda signal, _: np.log(signal.values), 0, "{column} log range", True),
-    "return": Formula(_compute_return, 1, "{column} {span}return"),
+    "return": Formula(_bind_window(prices.compute_return), 1, "{column} {span}return"),
     "price_return": Formula(
-        lambda signal, feature: _compute_damped_return(signal, resolve_window(feature)),
+        _bind_window(prices.compute_damped_return),
         1,
         "{column} {span}return",
-        extra_rows=DAMPING_WINDOW,
+        extra_rows=prices.DAMPING_WINDOW,
+    ),
+    "price_move": Formula(
+        _bind_window(prices.compute_move),
+        1,
+        "{column} {span}return",
+        extra_rows=prices.DAMPING_WINDOW,
     ),
     "difference": Formula(
         lambda signal, feature: signal.values - _compute_lag(signal, feature),
@@ -192,9 +125,20 @@ FORMULAS: dict[FeatureKind, Formula] = {
         "{column} {span}change",
     ),
     "lag": Formula(_compute_lag, 1, "{column} lag {window}"),
-    "volatility": Formula(_compute_volatility, 20, "{column} {span}log volatility"),
+    "volatility": Formula(
+        _bind_window(prices.compute_log_volatility), 20, "{column} {span}log volatility"
+    ),
     "robust_volatility": Formula(
-        _compute_volatility, 20, "{column} {span}log volatility", extra_rows=DAMPING_WINDOW
+        _bind_window(prices.compute_robust_log_volatility),
+        20,
+        "{column} {span}log volatility",
+        extra_rows=prices.DAMPING_WINDOW,
+    ),
+    "volatility_rise": Formula(
+        _bind_window(prices.compute_volatility_rise),
+        20,
+        "{column} {span}volatility rise",
+        extra_rows=prices.DAMPING_WINDOW + prices.BASELINE_ROWS,
     ),
     "volume": Formula(_compute_relative_volume, 20, "{column} against its {span}level", True),
     "surge": Formula(_compute_surge, 20, "{column} above its {span}level", True),

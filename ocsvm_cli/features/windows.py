@@ -5,6 +5,7 @@ however many rows precede its window.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -15,6 +16,20 @@ CHUNK_ENTRIES = 2**20
 
 type Reducer = Callable[[Floats], Floats]
 """From (column, window, position in the window) to (column, window)."""
+
+
+class Signal(NamedTuple):
+    """The input of a formula: columns that are known in the same rows, oldest first."""
+
+    values: Floats
+    """Shape (column, row)."""
+    seconds: Floats
+    step: float
+    """The typical spacing of the rows, in seconds."""
+    requested_count: int
+    """The number of last rows whose results are used; a formula may omit the others."""
+    residuals: dict[str, Floats]
+    """A cache of the last rows' seasonal residuals, by period."""
 
 
 def shift_rows(values: Floats, row_count: int) -> Floats:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ocsvm_cli.config.features import Feature
-from ocsvm_cli.features.formulas import MIN_VOLATILITY, MIN_VOLUME_RATIO, resolve_window
+from ocsvm_cli.features.formulas import MIN_VOLUME_RATIO, resolve_window
+from ocsvm_cli.features.prices import MIN_VOLATILITY
 
 MAX_EXPONENT = 700.0
 """`math.exp` overflows a little above this."""
@@ -57,12 +58,16 @@ QUANTITIES: dict[str, Quantity] = {
     "range": Quantity("{column} range", _compute_percent_range, "%"),
     "return": RETURN,
     "price_return": RETURN,
+    "price_move": RETURN,
     "difference": Quantity("{column}", is_change=True),
     "mean": Quantity("{column} {span} {trimmed}mean"),
     "seasonal": Quantity("{column}", is_change=True),
     "std": Quantity("{column} {span} {trimmed}standard deviation"),
     "volatility": VOLATILITY,
     "robust_volatility": VOLATILITY,
+    "volatility_rise": Quantity(
+        "{column} {span} volatility", _compute_ratio, "×", basis="its usual level", floor=1.0
+    ),
     "volume": RELATIVE_VOLUME,
     "surge": RELATIVE_VOLUME._replace(floor=1.0),
     "volume_spike": RELATIVE_VOLUME._replace(basis="its {span} maximum", floor=MIN_VOLUME_RATIO),

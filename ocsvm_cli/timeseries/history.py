@@ -8,6 +8,7 @@ from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
 from ocsvm_cli.config.threshold import ThresholdConfig, WalkForwardConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.computation import compute_feature_rows
+from ocsvm_cli.features.prices import RETURN_KINDS
 from ocsvm_cli.features.timing import estimate_step
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.model.scores import (
@@ -29,7 +30,6 @@ from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergedRows, Mer
 from ocsvm_cli.timeseries.update.plan import plan_update
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk, start_walk
 
-RETURN_KINDS = ("return", "price_return")
 WEEK = np.timedelta64(7, "D")
 
 

@@ -31,6 +31,7 @@ EVERY_KIND = [
     Feature(kind="price_return", column="Close"),
     Feature(kind="robust_volatility", column="Close", window=12),
     Feature(kind="volume_spike", column="Volume", window=30),
+    Feature(kind="price_move", column="Close", name="move"),
 ]
 
 
@@ -72,6 +73,7 @@ def test_every_kind_agrees_with_pandas():
         returns,
         np.log(returns.rolling(12).apply(lambda window: window.sort_values()[1:-1].std())),
         np.log(volume / volume.rolling(30, min_periods=20).max().shift()),
+        returns,
     ]
     assert_allclose(compute_rows(table, EVERY_KIND), np.transpose(expected), atol=1e-9)
 
@@ -94,7 +96,7 @@ def test_features_need_only_their_lookback_and_no_later_row(seed, features):
     assert_array_equal(rows, expected[cut:])
 
 
-@pytest.mark.parametrize("kind", ["return", "price_return"])
+@pytest.mark.parametrize("kind", ["return", "price_return", "price_move"])
 @pytest.mark.parametrize("fall", [[-37.0], [0.0], [0.0, 0.0, 0.1], [-5.0, -4.0, 3.0]])
 def test_fall_to_zero_or_below_is_the_largest_finite_return(kind, fall):
     table = generate_market_table()
@@ -117,6 +119,36 @@ def test_return_skips_a_missing_value():
     prices = table.columns["Close"]
     prices[50] = np.nan
     assert_allclose(compute_rows(table)[50:52, 0], [np.nan, np.log(prices[51] / prices[49])])
+
+
+def test_volatility_rise_agrees_with_pandas_and_needs_only_its_lookback():
+    returns = pd.Series(np.random.default_rng(0).normal(0, 0.01, 700))
+    returns[500:530] *= 4
+    returns[600:] = 0.0
+    dates = np.busday_offset("2020-01-01", np.arange(700))
+    table = Table("prices.csv", {"Close": np.exp(returns.cumsum().to_numpy())}, dates)
+    specs = resolve_features(table, [Feature(kind="volatility_rise", column="Close")])
+    returns[0] = np.nan
+    variance = returns.rolling(20).apply(lambda w: np.sort(w)[1:-1].var(ddof=1)).clip(0.002**2)
+    expected = (np.log(variance / variance.rolling(256, min_periods=1).mean()) / 2).clip(0)
+    rows = compute_feature_rows(table, specs)
+    assert_allclose(rows[:, 0], expected, atol=1e-9)
+    assert (rows[620:] == 0).all()
+    start = find_lookback_start(table, specs, DAY, 510)
+    recent = compute_feature_rows(table.select_rows(slice(start, None)), specs, DAY, 510 - start)
+    assert_array_equal(recent, rows[510:])
+
+
+@pytest.mark.parametrize(
+    ("kind", "halt_days", "factor"),
+    [("price_move", 24, 0.5), ("price_move", 40, np.nan), ("price_return", 24, np.nan)],
+)
+def test_price_move_spans_a_halt_of_up_to_a_month(kind, halt_days, factor):
+    table = generate_market_table()
+    table.dates[100:] += halt_days - (table.dates[100] - table.dates[99]).astype(int)
+    prices = table.columns["Close"]
+    actual = compute_rows(table, [Feature(kind=kind, column="Close")])[100, 0]
+    assert_allclose(actual, factor * np.log(prices[100] / prices[99]))
 
 
 def test_window_feature_without_dates_is_refused():

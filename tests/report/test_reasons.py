@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from ocsvm_cli.config.features import Feature, FeatureKind
-from ocsvm_cli.features.formulas import MIN_VOLATILITY
+from ocsvm_cli.features.prices import MIN_VOLATILITY
 from ocsvm_cli.reasons.text import describe_number
 
 NUMBER = r"[-+]?\d[\d.]*(?:e[-+]\d+)?"
@@ -116,6 +116,12 @@ def compute_percent_volatility(prices, trim):
     return 100 * returns[trim : len(returns) - trim].std(ddof=1)
 
 
+def compute_volatility_ratio(prices):
+    stops = range(max(len(prices) - 255, 21), len(prices) + 1)
+    variances = np.square([compute_percent_volatility(prices[:stop], 1) for stop in stops])
+    return max(np.sqrt(variances[-1] / variances.mean()), 1)
+
+
 def compute_volume_ratio(volumes):
     return volumes[-1] / np.exp(np.log(volumes[-21:-1]).mean())
 
@@ -127,6 +133,8 @@ EXPECTED_AMOUNTS = [
     ({"kind": "difference"}, lambda x: x[-1] - x[-2]),
     ({"kind": "return", "window": 5}, lambda x: 100 * (x[-1] / x[-6] - 1)),
     ({"kind": "price_return"}, lambda x: 100 * (x[-1] / x[-2] - 1)),
+    ({"kind": "price_move"}, lambda x: 100 * (x[-1] / x[-2] - 1)),
+    ({"kind": "volatility_rise"}, compute_volatility_ratio),
     ({"kind": "range", "column": ["x", "low"]}, lambda x: 100 * (x[-1] / 50 - 1)),
     ({"kind": "volatility"}, lambda x: compute_percent_volatility(x, 0)),
     ({"kind": "robust_volatility"}, lambda x: compute_percent_volatility(x, 1)),

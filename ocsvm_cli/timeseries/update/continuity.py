@@ -7,11 +7,11 @@ import numpy as np
 from ocsvm_cli.arrays import Dates, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.features.prices import PRICE_KINDS
 from ocsvm_cli.features.timing import DAY, convert_to_seconds, find_gaps, format_time_unit
 from ocsvm_cli.formatting import quote_text
 from ocsvm_cli.tables.table import Table
 
-PRICE_KINDS = frozenset({"return", "volatility", "price_return", "robust_volatility"})
 SCALE_FREE_KINDS = PRICE_KINDS | {"range", "volume", "surge", "volume_spike"}
 FACTOR_TOLERANCE, MAX_SMALL_REVISION = 1e-3, 5e-3
 """Relative differences: between the ratios of one adjustment, and of a vendor's small revision."""
