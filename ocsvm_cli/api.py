@@ -12,6 +12,7 @@ import polars as pl
 
 from ocsvm_cli.config.loading import find_source, load_config
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.parallel.fork import check_polars_after_fork
 from ocsvm_cli.pipeline import MergeMode, Pipeline
 from ocsvm_cli.progress import skip_progress
 from ocsvm_cli.serving.batches import BatchScorer, resolve_scoring_settings
@@ -74,6 +75,7 @@ class Model:
     def _score_data(
         self, data: Any, overrides: Overrides | None, mode: MergeMode
     ) -> tuple[pl.DataFrame, Pipeline]:
+        check_polars_after_fork()
         settings = resolve_scoring_settings(self._pipeline, overrides or {}, "overrides")
         scorer = BatchScorer(self._pipeline, settings, mode)
         if paths := _list_paths(data):
@@ -122,6 +124,7 @@ def run(
     """
     if not (paths := _list_paths(source)):
         raise InputError(f"source must be a path or a list of paths, not {type(source).__name__}.")
+    check_polars_after_fork()
     config_path = find_source(paths[0])
     data_paths = {"data.path": paths} if len(paths) > 1 else {}
     config = load_config(config_path, {**data_paths, **(overrides or {})}, "overrides")

@@ -25,6 +25,10 @@ from ocsvm_cli.solver.problem import StoppingCriteria
 __all__ = ["OneClassSVM"]
 
 MAX_RELATIVE_GAP = 1e-6
+DEGENERATE_WARNING = (
+    "The problem is degenerate: the samples surround the origin, so decision_function is 0 for "
+    'every sample. Use kernel="rbf", or do not center the columns.'
+)
 
 
 class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
@@ -114,6 +118,8 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         if self.fit_status_:
             message = f"Solver terminated early (max_iter={self.max_iter})."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        if solution.is_degenerate:
+            warnings.warn(DEGENERATE_WARNING, stacklevel=2)
         return self
 
     def decision_function(self, X: Any) -> Floats:

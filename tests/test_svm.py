@@ -119,8 +119,9 @@ def test_precomputed_kernel_matches_peer():
     )
 
 
-def test_linear_kernel_on_centered_rows_matches_peer():
-    assert_same_decisions(*fit_both(TRAIN, StandardScaler(), kernel="linear"), TEST)
+def test_linear_kernel_on_centered_rows_warns_and_matches_peer():
+    with pytest.warns(UserWarning, match="The problem is degenerate"):
+        assert_same_decisions(*fit_both(TRAIN, StandardScaler(), kernel="linear"), TEST)
 
 
 @pytest.mark.parametrize("level_count", [5, 150])

@@ -5,14 +5,14 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 lazy from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-lazy import joblib
 lazy from threadpoolctl import ThreadpoolController
 
 LIMIT_VARIABLES = (
@@ -22,8 +22,9 @@ LIMIT_VARIABLES = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-SERIAL_TASK_COUNT = 100
-"""A process runs its first tasks serially: starting the pool takes as long as these do."""
+CPU_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+"""Under `CGROUP_DIRECTORY`, the quota and then its period, for cgroups of version 2 and 1."""
+CGROUP_DIRECTORY = Path("/sys/fs/cgroup")
 SPAN_ALIGNMENT = 16
 """Spans are multiples of the widest vector's lane count."""
 
@@ -37,7 +38,6 @@ class ThreadPoolState:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.task_count = 0
         self.owners: set[object] = set()
         self.original_blas_counts: list[int] = []
 
@@ -87,8 +87,14 @@ def _find_blas_libraries() -> list[Any]:
 
 @cache
 def _count_cpus() -> int:
-    """joblib accounts for the affinity mask and a container's CPU quota."""
-    return int(joblib.cpu_count())
+    """Apply the affinity mask and a container's quota. Importing joblib for it takes 0.1 s."""
+    count = os.process_cpu_count() or 1
+    for names in CPU_QUOTA_FILES:
+        with suppress(OSError, ValueError):  # without a quota, the file holds "max" or -1
+            text = " ".join((CGROUP_DIRECTORY / name).read_text() for name in names)
+            quota, period = map(int, text.split())
+            return min(count, math.ceil(quota / period)) if quota > 0 else count
+    return count
 
 
 def limit_threads(count: int) -> AbstractContextManager[object]:
@@ -151,8 +157,7 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
             raise KeyboardInterrupt
         return work(task)
 
-    _state.task_count += len(tasks) * (len(tasks) > 1)
-    if len(tasks) <= 1 or _state.task_count < SERIAL_TASK_COUNT:
+    if len(tasks) <= 1:
         return [run_task(task) for task in tasks]
     pending = list(reversed(range(len(tasks))))
     results: dict[int, Result] = {}
@@ -166,8 +171,10 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
                     return
                 results[index] = run_task(tasks[index])
 
-    worker_count = min(get_thread_count(), len(tasks)) - 1
-    futures = [_state.executor.submit(drain_queue) for _ in range(worker_count)]
+    futures = []
+    with suppress(RuntimeError):  # once the main thread has ended, the pool takes no more work
+        for _ in range(min(get_thread_count(), len(tasks)) - 1):
+            futures.append(_state.executor.submit(drain_queue))
     try:
         drain_queue()
     finally:

@@ -16,7 +16,6 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.model.fitting import fit_model
 from ocsvm_cli.model.scores import Predictions, Scores
 from ocsvm_cli.model.training_data import TrainingData
-from ocsvm_cli.parallel.threads import get_thread_count
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
 from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage.scores_frame import build_scores_frame
@@ -148,7 +147,6 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
     LineReader(DataConfig(), Schema(expected_columns=("x",))).read_lines(
         [b"time,x", b"2024-01-31 09:30:00,1.5"]
     )
-    get_thread_count()  # the first threaded pass would import joblib for it
     model = next(iter(pipeline.members.values())).model
     rows = model.boundaries[0].rows[:1]
     model.add_reasons(model.score(rows, "calibrated"), rows, np.ones(1, bool))

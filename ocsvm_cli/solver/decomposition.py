@@ -38,7 +38,7 @@ def solve_sparse(
         if cache.objective >= trace[-2].objective:
             break
     certificate = create_certificate(cache, np.ones(len(alpha), np.intp), criteria.tol)
-    return Solution(cache.alpha, certificate, trace)
+    return Solution(cache.alpha, certificate, trace, cache.is_degenerate)
 
 
 def _select_working_set(cache: GradientCache) -> Ints:

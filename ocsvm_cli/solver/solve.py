@@ -25,6 +25,8 @@ class Solution:
     alpha: Floats
     certificate: Certificate
     trace: list[TracePoint]
+    is_degenerate: bool
+    """Whether f is 0 for every row, so that there is no boundary."""
 
 
 def solve(
@@ -48,7 +50,7 @@ def solve(
         max_violation: For the exact solver, an absolute KKT violation to reach as well.
         initial_alpha: For the exact solver, a starting point of shape (row_count,). It is made
             feasible first. With an indefinite kernel, it selects the stationary point.
-        allow_degenerate: Return a solution whose f is 0 everywhere, instead of raising `FitError`.
+        allow_degenerate: Return a degenerate solution, instead of raising `FitError`.
         progress: Called with the fraction that is done.
     """
     if solver not in SOLVER_NAMES:
@@ -81,4 +83,5 @@ def solve(
             )
         certificate = create_certificate(cache, counts, tol, published.rule if published else None)
         progress("Fitting", 1.0)
-        return Solution(variables.distribute_alpha(cache.alpha, problem), certificate, trace)
+        alpha = variables.distribute_alpha(cache.alpha, problem)
+        return Solution(alpha, certificate, trace, cache.is_degenerate)

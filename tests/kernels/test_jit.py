@@ -32,7 +32,7 @@ def read_result(process):
     return output.strip(), "Compiling" in errors
 
 
-def test_cache_serves_later_runs_until_source_changes_or_file_is_truncated(tmp_path):
+def test_cache_serves_later_runs_until_source_changes_or_file_is_damaged(tmp_path):
     script, cache = tmp_path / "script.py", {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     simultaneous = [start_script(script, 1, 2, **cache) for _ in range(2)]
     results = [read_result(process) for process in simultaneous]
@@ -40,8 +40,10 @@ def test_cache_serves_later_runs_until_source_changes_or_file_is_truncated(tmp_p
     assert min(results)[0] == "3"
     assert read_result(start_script(script, 1, 2, **cache)) == ("3", False)
     (cache_file,) = (tmp_path / "cache" / "ocsvm").iterdir()
-    cache_file.write_bytes(cache_file.read_bytes()[:500])
-    assert read_result(start_script(script, 1, 2, **cache)) == ("3", True)
+    content = cache_file.read_bytes()
+    for damaged in content[:500], content[:500] + bytes(500) + content[1000:]:
+        cache_file.write_bytes(damaged)
+        assert read_result(start_script(script, 1, 2, **cache)) == ("3", True)
     assert read_result(start_script(script, 5, 2, **cache)) == ("7", True)
 
 

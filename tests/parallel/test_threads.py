@@ -4,18 +4,13 @@ import time
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ocsvm_cli.parallel import processes
+from ocsvm_cli.parallel import processes, threads
 from ocsvm_cli.parallel.threads import (
     get_thread_count,
     limit_blas_threads,
     limit_threads,
     run_tasks,
 )
-
-
-@pytest.fixture(autouse=True)
-def start_pool_immediately(monkeypatch):
-    monkeypatch.setattr("ocsvm_cli.parallel.threads.SERIAL_TASK_COUNT", 0)
 
 
 @pytest.mark.parametrize("name", ["OCSVM_THREADS", "OMP_NUM_THREADS"])
@@ -68,3 +63,21 @@ def test_closing_threaded_jobs_interrupts_the_running_ones(monkeypatch):
     assert next(results) == (0, True)
     results.close()
     assert interrupted.wait(20)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected_count"),
+    [
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+    ],
+)
+def test_cpu_count_follows_container_quota(files, expected_count, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(threads, "CGROUP_DIRECTORY", tmp_path)
+    monkeypatch.setattr(threads.os, "process_cpu_count", lambda: 8)
+    assert threads._count_cpus.__wrapped__() == expected_count

@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -17,6 +18,8 @@ import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.misc.appdirs import user_cache_dir
+
+from ocsvm_cli.errors import InputError
 
 PACKAGE_DIRECTORY = Path(__file__).parent
 COMPILER_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -29,6 +32,8 @@ def compile_function[Function: Callable[..., Any]](function: Function) -> Functi
 
     The function releases the GIL. It cannot allocate arrays, so callers pass its buffers.
     """
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise InputError("ocsvm's vector code runs only when compiled. Unset NUMBA_DISABLE_JIT.")
     dispatcher = numba.njit(nogil=True, **COMPILER_OPTIONS)(function)
     cast(Any, dispatcher)._cache = MachineCodeCache(function)
     return cast(Function, dispatcher)
@@ -44,7 +49,8 @@ class MachineCodeCache(NullCache):
     """One file for each function, signature, processor and version of the source.
 
     Numba's own cache misses changes to inlined modules, and processes that compile different
-    signatures at the same time can corrupt its shared index. Here each file is written atomically.
+    signatures at the same time can corrupt its shared index. Here each file is written atomically,
+    and zlib's checksum keeps damaged machine code from being loaded.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -54,15 +60,15 @@ class MachineCodeCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         file_name = self._build_file_name(signature, context.codegen())
         for directory in iter_cache_directories():
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                state = pickle.loads((directory / file_name).read_bytes())
+            with suppress(OSError, zlib.error):
+                state = pickle.loads(zlib.decompress((directory / file_name).read_bytes()))
                 return CompileResult._rebuild(context, *state)
         _log_compilation()
         context.refresh()  # imports the compiler's overloads, which a cache hit does not need
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        content = numba.core.serialize.dumps(result._reduce())
+        content = zlib.compress(numba.core.serialize.dumps(result._reduce()))
         for directory in iter_cache_directories():
             with suppress(OSError):
                 directory.mkdir(parents=True, exist_ok=True)
