@@ -15,6 +15,7 @@ lazy from ocsvm_cli.config.yaml_loader import ConfigDocument
 lazy from ocsvm_cli.experiment.benchmarking.run import run_benchmark
 lazy from ocsvm_cli.experiment.run import OutputOptions
 lazy from ocsvm_cli.report import benchmark_text
+lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.worker import ReportRenderer
 lazy from ocsvm_cli.storage import run_directory as files
 lazy from ocsvm_cli.storage.schema.benchmark import PAIRS_TABLE
@@ -57,10 +58,11 @@ def run_benchmark_command(
     if json:
         terminal.print_json({**summary, "folder": str(directory)})
     else:
+        glossary = Glossary()
         for table in benchmark_text.build_display_tables(run.results):
             if table.name != PAIRS_TABLE:
-                terminal.print_display_table(table)
-        terminal.print_message("", *benchmark_text.describe_benchmark(run.results), result=True)
+                terminal.print_display_table(table, glossary)
+        terminal.print_sentences("", *benchmark_text.describe_benchmark(run.results))
     terminal.print_warnings(*summary["warnings"].values(), *(renderer.warnings if renderer else []))
     tables_line = f"Tables: {directory / files.TABLES}"
     terminal.print_message(tables_line, *run.describe_output(has_report=report))

@@ -16,6 +16,7 @@ lazy from ocsvm_cli.report import explanation_text
 lazy from ocsvm_cli.report.backend import import_matplotlib
 lazy from ocsvm_cli.report.explanation_figure import create_explanation_figure
 lazy from ocsvm_cli.report.figure_files import describe_missing_fonts, save_figures
+lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.run_view import RunView
 lazy from ocsvm_cli.storage.run_directory import FIGURES, read_finished_manifest, read_results
 lazy from ocsvm_cli.storage.schema.explanation import Explanation
@@ -80,3 +81,5 @@ def _print_explanation(explanation: Explanation, run: RunView) -> None:
             title += f" ({len(features)} of {len(explanation.features):,}; --json has all)"
         rows = map(explanation_text.format_feature_row, features)
         terminal.print_table(title, explanation_text.FEATURE_HEADINGS, rows)
+        terms = [heading.replace(" ", "_") for heading in explanation_text.FEATURE_HEADINGS]
+        terminal.print_sentences(*Glossary().define_terms(terms), color="dim")

@@ -12,6 +12,7 @@ lazy from ocsvm_cli.experiment.dataset import load_dataset
 lazy from ocsvm_cli.experiment.run import OutputOptions, run_experiment
 lazy from ocsvm_cli.experiment.sweeps.grid import select_sweep
 lazy from ocsvm_cli.report import findings, summary_text
+lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.run_view import RunView
 lazy from ocsvm_cli.report.terminal_tables import build_terminal_tables
 lazy from ocsvm_cli.report.worker import start_renderer
@@ -60,7 +61,8 @@ def run_sweep(
             config, dataset, output, cluster=cluster, render_report=renderer, progress=progress
         )
     summary = result.results.summary
-    terminal.print_message(*summary["notes"], color="dim")
+    features = summary_text.describe_features(summary["data"]["features"])
+    terminal.print_message(*summary["notes"], features, color="dim")
     warnings = [*summary["warnings"].values(), *(renderer.warnings if renderer else [])]
     outcome = result.describe_output(has_report=report)
     if json:
@@ -93,15 +95,17 @@ def create_sweep_command(param: str) -> Callable[..., None]:
 
 def _print_results(run: RunView, later_lines: list[str], *, only_sweeps: bool) -> None:
     """Print the tables and findings. The top anomalies share one screen with `later_lines`."""
-    fit, lines = run.summary["fit"], [""]
+    fit, lines, glossary = run.summary["fit"], [""], Glossary()
     if not only_sweeps:
         lines.append(" ".join([findings.describe_counts(run), *findings.describe_context(run)]))
+        lines += findings.describe_detections(run)
         lines += [status.sentence] if (status := findings.find_latest_status(run)) else []
-    lines.append(summary_text.describe_threshold(run.summary["threshold"]))
-    certificate = summary_text.describe_certificate(fit, brief=fit["solver"] == "exact")
+        lines += findings.describe_alerts(run)
+    lines += findings.describe_sweeps(run)
     for table in build_terminal_tables(run, only_sweeps=only_sweeps):
-        following = [*lines, certificate, *later_lines] if table.name == "top_anomalies" else None
-        terminal.print_display_table(table, same_screen_lines=following)
+        following = [*lines, *later_lines] if table.name == "top_anomalies" else []
+        terminal.print_display_table(table, glossary, following)
     terminal.print_sentences(*lines)
-    if not (only_sweeps and fit["converged"]):
-        terminal.print_message(certificate, color=None if fit["converged"] else "red", result=True)
+    if fit["solver"] != "exact" or not fit["converged"]:
+        color = None if fit["converged"] else "red"
+        terminal.print_sentences(summary_text.describe_certificate(fit), color=color)

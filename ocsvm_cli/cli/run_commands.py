@@ -17,10 +17,10 @@ MAX_DIFFERENCES_PER_FILE = 50
 
 
 def redraw_report(directory: RunDirectory) -> None:
-    """Draw the figures and the report again, from the run directory alone."""
+    """Draw the report again from the run directory alone, and each figure as PNG, SVG and PDF."""
     read_finished_manifest(directory)
     with terminal.show_progress() as progress:
-        warnings = render_report(directory, progress)
+        warnings = render_report(directory, progress, all_formats=True)
     terminal.print_warnings(*warnings)
     terminal.print_message(f"Report: {directory / REPORT}")
 

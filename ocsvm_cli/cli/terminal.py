@@ -15,6 +15,7 @@ from ocsvm_cli.formatting import escape_control_characters
 from ocsvm_cli.progress import Progress, skip_progress
 lazy from ocsvm_cli.cli.table_layout import render_table, wrap_text
 lazy from ocsvm_cli.report.display_tables import DisplayTable
+lazy from ocsvm_cli.report.glossary import Glossary
 
 PROGRESS_DELAY = 0.4
 """Seconds; a command that ends sooner shows no progress bar."""
@@ -34,9 +35,9 @@ def print_message(*lines: str, color: str | None = None, result: bool = False) -
             typer.echo(escape_control_characters(line), stream)
 
 
-def print_sentences(*lines: str) -> None:
+def print_sentences(*lines: str, color: str | None = None) -> None:
     """Print `lines` to standard output; on a terminal, broken between words."""
-    print_message(*(_wrap_lines(lines) if sys.stdout.isatty() else lines), result=True)
+    print_message(*(_wrap_lines(lines) if sys.stdout.isatty() else lines), color=color, result=True)
 
 
 def _wrap_lines(lines: Sequence[str]) -> list[str]:
@@ -62,19 +63,23 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]
 
 
 def print_display_table(
-    table: DisplayTable, same_screen_lines: Sequence[str] | None = None
+    table: DisplayTable, glossary: Glossary | None = None, same_screen_lines: Sequence[str] = ()
 ) -> None:
-    """Print `table`. On a terminal, drop its last rows until `same_screen_lines` fit below it."""
+    """Print `table`, and the definitions of its metrics that `glossary` has not given yet.
+
+    On a terminal, drop its last rows until any `same_screen_lines` fit below it.
+    """
     headings, rows = [column.heading for column in table.columns], table.rows
-    if same_screen_lines is not None and sys.stdout.isatty():
-        console = _create_console(result=True)
-        height = console.height - len(_wrap_lines(same_screen_lines)) - TITLE_AND_PROMPT_HEIGHT
+    definitions = table.define_terms(glossary or Glossary())
+    if same_screen_lines and sys.stdout.isatty():
+        console, following = _create_console(result=True), [*definitions, *same_screen_lines]
+        height = console.height - len(_wrap_lines(following)) - TITLE_AND_PROMPT_HEIGHT
         while len(rows) > MIN_SCREEN_ROWS and len(render_table(headings, rows, console)) > height:
             rows.pop()
-    # The stored top anomalies are a selection themselves, so their count says nothing.
-    is_cut = len(rows) < table.total_row_count and table.name != "top_anomalies"
-    count = f" ({len(rows):,} of {table.total_row_count:,} rows)" if is_cut else ""
+    total = table.total_row_count
+    count = f" ({len(rows):,} of {total:,} rows)" if len(rows) < total else ""
     print_table(table.title + count, headings, rows)
+    print_sentences(*definitions, color="dim")
 
 
 def _create_console(*, result: bool) -> Console:

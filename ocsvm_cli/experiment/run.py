@@ -91,10 +91,10 @@ def run_experiment(
         evaluation = evaluate_detectors(config, dataset, training, scoring, progress)
         scheduler = create_scheduler(paths, cluster, progress)
         scheduler.datasets.add_dataset(config, dataset)
-        results = build_results(evaluation)
+        results = replace(build_results(evaluation), plots=build_plot_data(evaluation))
         run_trial_plan(plan, scheduler, results)
         save_model(training.pipeline, paths.work / files.MODEL)
-        files.write_results(paths.work, replace(results, plots=build_plot_data(evaluation)))
+        files.write_results(paths.work, results)
         if render_report is not None:
             render_report(paths.work, progress)
     return RunResult(paths, results, scheduler.store.reused_count)

@@ -1,5 +1,7 @@
 """A benchmark's findings and display tables, for the terminal and the page alike."""
 
+import math
+
 import polars as pl
 
 from ocsvm_cli.formatting import format_count, format_list, format_percent
@@ -17,28 +19,37 @@ MEAN_COLUMNS = ("mean_rank", "auc", "average_precision", "precision", "recall", 
 
 
 def describe_benchmark(results: BenchmarkResults) -> list[str]:
-    """Return the findings as sentences. The first is the headline."""
+    """Return a sentence on the size of the benchmark, and then the findings of each protocol."""
     details = results.summary["benchmark"]
-    counts = [
-        format_count(len(details[key]), noun)  # type: ignore[literal-required]
-        for key, noun in (("datasets", "data set"), ("detectors", "detector"), ("seeds", "seed"))
-    ]
-    if len(details["protocols"]) > 1:
-        counts.append(format_count(len(details["protocols"]), "protocol"))
+    detectors = format_count(len(details["detectors"]), "detector")
+    datasets = format_count(len(details["datasets"]), "data set")
+    seeds = format_count(len(details["seeds"]), "seed")
+    size = f"{detectors} on {datasets}, with {seeds}: {format_count(details['n_trials'], 'trial')}"
     failures = f", of which {details['n_failed']:,} failed" if details["n_failed"] else ""
-    sentences = [f"{' × '.join(counts)}: {format_count(details['n_trials'], 'trial')}{failures}."]
+    sentences = [f"{size}{failures}."]
     for protocol, summary in group_by_protocol(results.tables[names.SUMMARY_TABLE]).items():
-        prefix = "" if protocol is None else f"{protocol}: "
-        if findings := _describe_ranks(results, protocol, summary):
-            sentences.append(prefix + " ".join(findings))
+        ranked = summary.drop_nulls("rank")
+        if ranked["detector"].n_unique() > 1:
+            prefix = "" if protocol is None else f"{protocol}: "
+            sentences.append(prefix + _describe_leader(results, protocol, ranked))
     return sentences
+
+
+def describe_friedman_tests(results: BenchmarkResults) -> list[str]:
+    """Return the statistic of each protocol's test that the detectors' ranks differ at all."""
+    return [
+        f"{test.get('protocol', 'All detectors')}, Friedman test of equal ranks on "
+        f"{test['n_datasets']} data sets: χ² = {test['chi_square']:.2f}, p = {test['p_value']:.2g}."
+        for test in results.tables.get(names.FRIEDMAN_TABLE, pl.DataFrame()).to_dicts()
+    ]
 
 
 def build_display_tables(results: BenchmarkResults) -> list[DisplayTable]:
     """Return the tables to show: results, means and times, pairwise tests, then failures."""
-    summary = results.tables[names.SUMMARY_TABLE]
+    summary, details = results.tables[names.SUMMARY_TABLE], results.summary["benchmark"]
     tables = [
-        *map(_build_results_display, build_results_tables(summary, results.summary["benchmark"]))
+        _build_results_display(table, details["metric"])
+        for table in build_results_tables(summary, details)
     ]
     keys = [name for name in ("protocol", "detector") if name in summary.columns]
     times = results.tables[names.TIMES_TABLE].drop_nulls("fit_seconds").group_by(keys)
@@ -61,7 +72,7 @@ def build_display_tables(results: BenchmarkResults) -> list[DisplayTable]:
     return tables
 
 
-def _build_results_display(table: ResultsTable) -> DisplayTable:
+def _build_results_display(table: ResultsTable, metric: str) -> DisplayTable:
     columns = []
     for index, heading in enumerate(table.header):
         texts = [row[index].text for row in table.rows]
@@ -69,7 +80,8 @@ def _build_results_display(table: ResultsTable) -> DisplayTable:
         bold_rows = frozenset(i for i, row in enumerate(table.rows) if row[index].is_best)
         columns.append(DisplayColumn(heading, heading, index > 0, values, texts, bold_rows))
     count, footer_count = len(table.rows), len(table.mean_rows)
-    return DisplayTable(names.SUMMARY_TABLE, table.title, columns, count, count, footer_count)
+    name, terms = names.SUMMARY_TABLE, (metric, "mean_rank")
+    return DisplayTable(name, table.title, columns, count, count, footer_count, terms)
 
 
 def select_protocol_rows(
@@ -83,43 +95,49 @@ def _list_names(values: pl.Series) -> str:
     return format_list(values.unique(maintain_order=True).to_list(), 3)
 
 
-def _describe_ranks(
-    results: BenchmarkResults, protocol: str | None, summary: pl.DataFrame
+def _describe_leader(results: BenchmarkResults, protocol: str | None, ranked: pl.DataFrame) -> str:
+    """Say who has the best mean rank, and whether that is significant."""
+    details, rank = results.summary["benchmark"], pl.col("rank")
+    leader, *tied = ranked.filter(pl.col("mean_rank") == pl.min("mean_rank"))["detector"].unique(
+        maintain_order=True
+    )
+    rows = ranked.remove(dataset=names.MEAN_ROW)
+    dataset_count, detector_count = rows["dataset"].n_unique(), rows["detector"].n_unique()
+    win_count = rows.filter(rank == rank.min().over("dataset"), detector=leader).height
+    text = (
+        f"{leader} ranks first of {detector_count} detectors by {METRIC_TITLES[details['metric']]}"
+        f"{f', in a tie with {", ".join(tied)}' if tied else ''}: it is best or equal best on "
+        f"{win_count:,} of {format_count(dataset_count, 'data set')}."
+    )
+    # Wilcoxon's smallest p-value is 2 / 2**n, and Holm multiplies it by the number of pairs.
+    level = details["significance"]
+    min_dataset_count = math.ceil(1 + math.log2(math.comb(detector_count, 2) / level))
+    if dataset_count < min_dataset_count:
+        return (
+            f"{text} That is too few data sets for any lead to be statistically significant: "
+            f"{detector_count} detectors need at least {min_dataset_count}."
+        )
+    if not (beaten := _list_beaten_detectors(results, protocol, leader)):
+        return f"{text} Its lead is not statistically significant."
+    rivals = rows["detector"].unique(maintain_order=True).to_list()
+    others = [name for name in rivals if name not in {leader, *beaten}]
+    beaten.sort(key=rivals.index)
+    exception = f", but its lead over {', '.join(others)} is not" if others else ""
+    significance = f"statistically significant at {format_percent(level)}"
+    return f"{text} Its lead over {', '.join(beaten)} is {significance}{exception}."
+
+
+def _list_beaten_detectors(
+    results: BenchmarkResults, protocol: str | None, leader: str
 ) -> list[str]:
-    details = results.summary["benchmark"]
-    means = summary.filter(dataset=names.MEAN_ROW).drop_nulls("mean_rank")
-    if means.height < 2:
-        return []
-    best = means.filter(pl.col("mean_rank") == pl.col("mean_rank").min())
-    leaders, metric = best["detector"].to_list(), METRIC_TITLES[details["metric"]]
-    sentences = [
-        f"{metric} ranks {' and '.join(leaders)} first, with a mean rank of "
-        f"{best['mean_rank'][0]:.2f}."
-    ]
+    level = results.summary["benchmark"]["significance"]
     friedman = select_protocol_rows(results, names.FRIEDMAN_TABLE, protocol)
     pairs = select_protocol_rows(results, names.PAIRS_TABLE, protocol)
-    if friedman is None or pairs is None:
-        return [*sentences, "The rank tests need at least two data sets."]
-    test, level = friedman.row(0, named=True), details["significance"]
-    statistic = (
-        f"Friedman test on {test['n_datasets']} data sets: χ² = {test['chi_square']:.2f}, "
-        f"p = {test['p_value']:.2g}"
-    )
-    if test["p_value"] > level:
-        return [*sentences, f"{statistic}, so no difference is significant."]
-    significant = pairs.filter(pl.col("holm_p_value") <= level)
+    if friedman is None or pairs is None or friedman["p_value"][0] > level:
+        return []
+    pairs, lead = pairs.filter(pl.col("holm_p_value") <= level), pl.col("wins") - pl.col("losses")
     # Wilcoxon's test is two-sided; the count of wins gives its direction.
-    outperformed = [
-        *significant.filter(pl.col("wins") > pl.col("losses"), detector=leaders[0])[
-            "other_detector"
-        ],
-        *significant.filter(pl.col("wins") < pl.col("losses"), other_detector=leaders[0])[
-            "detector"
-        ],
-    ]
     return [
-        *sentences,
-        f"{statistic}.",
-        f"In Wilcoxon tests with Holm's correction at {format_percent(level)}, {leaders[0]} is "
-        f"better than {', '.join(outperformed) or 'no other detector'}.",
+        *pairs.filter(lead > 0, detector=leader)["other_detector"],
+        *pairs.filter(lead < 0, other_detector=leader)["detector"],
     ]

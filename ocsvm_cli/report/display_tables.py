@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
+from ocsvm_cli.report.glossary import Glossary
 from ocsvm_cli.report.summary_text import (
     format_date,
     format_sweep_value,
@@ -26,12 +27,16 @@ HEADINGS = {
     "auc_high": "AUC high",
     "validation_auc": "validation AUC",
     "test_auc": "test AUC",
+    "vus_pr": "VUS-PR",
+    "smoothed_vus_pr": "smoothed VUS-PR",
     "test_precision": "test precision",
     "test_recall": "test recall",
     "nemenyi_p_value": "Nemenyi p",
     "wilcoxon_p_value": "Wilcoxon p",
     "holm_p_value": "Holm-adjusted p",
     "n_outside": "outside",
+    "k": "anomalies",
+    "target": "expected",
     "n_flagged": "flagged",
     "false_alarm_rate": "false-alarm rate",
     "n_unscored_anomalies": "unscored anomalies",
@@ -50,9 +55,10 @@ NUMBER_FORMATS = {
 """By a pattern of the column's name; the first match applies."""
 SWEEP_COLUMNS = (
     *("chosen", "validation_auc", "test_auc", "test_precision", "test_recall", "auc", "auc_low"),
-    *("auc_high", "precision", "recall", "n_flagged", "n_outside", "objective", "converged"),
-    *("status", "error"),
+    *("auc_high", "precision", "recall", "n_flagged", "status", "error"),
 )
+SOLVER_COLUMNS = ("n_outside", "objective", "converged")
+"""A sweep shows these only in a study of the plain problem, or if a fit has not converged."""
 DATE_COLUMNS = ("date", "start", "end", "peak")
 
 
@@ -79,6 +85,13 @@ class DisplayTable:
     total_row_count: int
     footer_row_count: int = 0
     """The number of last rows, such as totals, that sorting leaves in place."""
+    terms: tuple[str, ...] = ()
+    """The glossary's terms that the table shows, if they are not its columns' names."""
+    entity_row_counts: dict[str, int] = field(default_factory=dict)
+    """Each entity's part of `total_row_count`."""
+
+    def define_terms(self, glossary: Glossary) -> list[str]:
+        return glossary.define_terms([*self.terms] or [column.name for column in self.columns])
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
@@ -96,7 +109,7 @@ def build_display_table(
         is_numeric = series.dtype.is_numeric() and series.name not in ("flag", "detected")
         heading = _format_heading(name, series.name)
         columns.append(DisplayColumn(series.name, heading, is_numeric, values, texts))
-    total_row_count = total_row_count or frame.height
+    total_row_count = max(total_row_count or 0, frame.height)
     title, footer_row_count = get_table_title(name), int(name == "alarms_by_year")
     return DisplayTable(name, title, columns, frame.height, total_row_count, footer_row_count)
 
@@ -105,16 +118,22 @@ def select_display_columns(name: str, table: pl.DataFrame, summary: RunSummary) 
     """Return `table` without the columns that only a program would read, or that are constant."""
     kind, _, sweep = name.partition("_")
     if kind in ("sweep", "selection"):
-        filled = [c for c in SWEEP_COLUMNS if c in table.columns and table[c].is_not_null().any()]
+        is_plain = summary["threshold"]["rule"] == "boundary"
+        shows_solver = (
+            is_plain or not table.get_column("converged", default=pl.Series([True])).all()
+        )
+        shown = (*SWEEP_COLUMNS, *SOLVER_COLUMNS) if shows_solver else SWEEP_COLUMNS
+        filled = [c for c in shown if c in table.columns and table[c].is_not_null().any()]
         names = dict.fromkeys([*summary["sweeps"][sweep]["params"], *filled])
         return table.select(table[name] for name in names).rename(strip_group_prefix)
-    if name == "metrics":
-        defaults = {"kind": "all", "n_unscored_anomalies": 0}
-        return table.drop(
-            column
-            for column, default in defaults.items()
-            if column in table.columns and (table[column] == default).all()
-        )
+    if name in ("metrics", "metrics_by_kind"):
+        unused = {"hits_in_top_k", "kind" if name == "metrics" else ""}
+        if not table.get_column("n_unscored_anomalies", default=pl.Series([0])).sum():
+            unused.add("n_unscored_anomalies")
+        return table.drop(unused, strict=False)
+    if name == "alerts":  # the open ones first, then the latest
+        rows = table.drop("score", "columns").reverse()
+        return rows.sort(pl.col("status") != "open", maintain_order=True)
     if name == "events":  # an event without scored rows is neither detected nor missed
         return table.with_columns(pl.when(pl.col("scored_rows") > 0).then("detected"))
     if name == "alarms_by_year":
@@ -140,7 +159,7 @@ def _format_heading(table_name: str, name: str) -> str:
     if name in HEADINGS:
         return HEADINGS[name]
     if table_name == "alarms_by_year" and name.endswith(("_alarms", "_rate")):
-        detector, _, quantity = name.rpartition("_")
+        detector, _, quantity = name.replace("_alarms", "_flags").rpartition("_")
         return quantity if detector == "ocsvm" else f"{get_detector_title(detector)} {quantity}"
     return name if table_name.startswith(USER_COLUMN_TABLES) else name.replace("_", " ")
 

@@ -122,8 +122,10 @@ def _describe_test(explanation: Explanation) -> str:
     p_value, level = float(p_value), float(level)
     digits = min(max(count_distinguishing_digits(p_value, level), 3), MAX_DIGITS)
     relation = "at or below" if p_value <= level else "above"
-    comparison = f"{relation} the significance level, {level:.{digits}g}"
-    return f"Its p-value, {p_value:.{digits}g}, is {comparison}."
+    return (
+        f"Its p-value, the fraction of normal rows that score as high, is {p_value:.{digits}g}: "
+        f"{relation} the threshold of {level:.{digits}g}."
+    )
 
 
 def _format_input(value: float | str | None) -> str:

@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,8 +37,11 @@ class SavedFigure:
     name: str
     title: str
     caption: str
-    svg: bytes
+    png: bytes
     is_wide: bool
+    entities: Sequence[str]
+    axes_span: tuple[float, float]
+    """The bottom and the top of the first axes, as fractions of the height."""
     missing_characters: str
     """The characters that no installed font has; PNG and PDF show a placeholder for each."""
 
@@ -48,19 +51,19 @@ def save_figures(
     run_directory: Path,
     progress: Progress,
     *,
-    for_paper: bool = False,
+    all_formats: bool = False,
 ) -> list[SavedFigure]:
-    """Write each figure to `run_directory`/figures in every format.
+    """Write each figure to `run_directory`/figures as PNG or, with `all_formats`, in every format.
 
     `figures` must be lazy, such as a generator: the shared style applies only to figures that are
-    created during this call. With `for_paper`, PDF files embed TrueType fonts, as journals
-    require; that takes 0.3 s more for each figure than Type 3 fonts.
+    created during this call.
     """
-    with _use_style(), matplotlib.rc_context({"pdf.fonttype": 42 if for_paper else 3}):
+    extensions = [*OMITTED_METADATA] if all_formats else ["png"]
+    with _use_style():
         created, saved = list(figures), []
         for index, figure in enumerate(created):
             progress("Drawing", index / len(created))
-            saved.append(_save_figure(figure, run_directory / FIGURES))
+            saved.append(_save_figure(figure, run_directory / FIGURES, extensions))
         return saved
 
 
@@ -77,9 +80,9 @@ def describe_missing_fonts(figures: Iterable[SavedFigure]) -> list[str]:
 
 
 def load_backends() -> None:
-    """Render a small figure in every format, which imports the backends and loads the fonts."""
+    """Render a small figure as PNG, which imports the backend and loads the fonts."""
     with _use_style():
-        _render_formats(create_figure("Aa", "", "", (1, 1))[0])
+        _render_formats(create_figure("Aa", "", "", (1, 1))[0], ["png"])
 
 
 @contextmanager
@@ -95,27 +98,30 @@ def _use_style() -> Iterator[None]:
         yield
 
 
-def _render_formats(figure: Figure) -> dict[str, bytes]:
+def _render_formats(figure: Figure, extensions: list[str]) -> dict[str, bytes]:
     _compute_fixed_layout(figure)
     contents = {}
-    for extension, fields in OMITTED_METADATA.items():
-        buffer, metadata = io.BytesIO(), dict.fromkeys(fields)
+    for extension in extensions:
+        buffer, metadata = io.BytesIO(), dict.fromkeys(OMITTED_METADATA[extension])
         options: dict[str, Any] = {"pil_kwargs": PNG_OPTIONS} if extension == "png" else {}
         figure.savefig(buffer, format=extension, metadata=metadata, **options)
         contents[extension] = buffer.getvalue()
     return contents
 
 
-def _save_figure(captioned: CaptionedFigure, directory: Path) -> SavedFigure:
+def _save_figure(captioned: CaptionedFigure, directory: Path, extensions: list[str]) -> SavedFigure:
     figure = captioned.figure
-    missing_characters, contents = _apply_fallback_fonts(figure), _render_formats(figure)
+    missing_characters = _apply_fallback_fonts(figure)
+    contents = _render_formats(figure, extensions)
     for extension, content in contents.items():
         write_atomically(directory / f"{captioned.name}.{extension}", content)
     return SavedFigure(
         name=captioned.name,
         title=figure.axes[0].get_title("left") or figure.get_suptitle(),
         caption=captioned.caption,
-        svg=contents["svg"],
+        png=contents["png"],
+        entities=captioned.entities,
+        axes_span=tuple(figure.axes[0].get_position().intervaly),
         is_wide=figure.get_figwidth() > SINGLE_SIZE[0],
         missing_characters=missing_characters,
     )

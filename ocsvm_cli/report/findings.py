@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.formatting import format_count
+from ocsvm_cli.formatting import format_count, format_percent
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.summary_text import (
+    describe_threshold,
     format_date,
     format_sweep_value,
     get_detector_title,
@@ -16,7 +17,8 @@ from ocsvm_cli.report.summary_text import (
 )
 
 KIND_TITLES = {"table": "a table", "prices": "prices", "series": "a time series"}
-MAX_LISTED_ENTITIES, MAX_LISTED_COLUMNS = 5, 3
+ALERT_TITLES = {"anomaly": "An anomaly", "shift": "A lasting shift", "no_data": "No data"}
+MAX_LISTED_ENTITIES, MAX_LISTED_COLUMNS, MAX_LISTED_ALERTS = 5, 3, 3
 
 
 @dataclass(frozen=True)
@@ -35,27 +37,35 @@ class LatestStatus:
 
 def describe_counts(run: RunView) -> str:
     """Return the headline: how many rows are flagged, and in how many episodes."""
-    flagged_count, scored_count = run.data["n_flagged"], run.data["n_scored"]
     noun = "row" if run.has_entities else run.row_noun
-    if not scored_count:
-        return f"None of the {format_count(run.data['n_rows'], noun)} is scored."
-    rows = format_count(scored_count, noun)
-    verb = "is" if flagged_count == 1 else "are"
-    text = f"{flagged_count:,} of {rows} {verb} flagged ({flagged_count / scored_count:.1%})"
+    text = describe_flag_count(run.data["n_flagged"], run.data["n_scored"], noun)
     if "episodes" in run.tables:
         text += f", in {format_count(run.tables['episodes'].height, 'episode')}"
-    return f"{text}."
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def describe_flag_count(flagged_count: int, scored_count: int, noun: str) -> str:
+    """Return a clause on how many of the scored rows are flagged."""
+    if not scored_count:
+        return f"no {noun} is scored"
+    rows, verb = format_count(scored_count, noun), "is" if flagged_count == 1 else "are"
+    if not flagged_count:
+        return f"no flags in {rows}"
+    return f"{flagged_count:,} of {rows} {verb} flagged ({flagged_count / scored_count:.1%})"
 
 
 def describe_context(run: RunView) -> list[str]:
-    """Return the sentences that qualify the headline: chance, unscored rows, events and labels."""
+    """Return the sentences that qualify the headline: the threshold, unscored rows and events."""
     data, threshold, sentences = run.data, run.summary["threshold"], []
     if threshold["rule"] == "calibrated" and threshold["fdr"] is None and data["n_scored"]:
         if data["scored_on"] == "training":
             premise = "The rows are ranked against each other, so even clean data would have"
         else:
             premise = "Data with no anomalies would have"
-        sentences.append(f"{premise} about {threshold['rate'] * data['n_scored']:,.0f} flagged.")
+        count, rate = threshold["rate"] * data["n_scored"], format_percent(threshold["rate"])
+        sentences.append(f"{premise} about {count:,.0f} flagged, as threshold.rate is {rate}.")
+    else:
+        sentences.append(describe_threshold(threshold))
     if initial_count := _count_initial_rows(run):
         sentences.append(f"The first {initial_count:,} only train the model.")
     if not data["n_scored"] and data["scored_on"] == "walk_forward":
@@ -66,12 +76,44 @@ def describe_context(run: RunView) -> list[str]:
         sentences.append(f"The alarm budget suppressed {suppressed_count:,} more.")
     if "events" in run.tables:
         sentences.append(_describe_events(run.tables["events"]))
-    aucs = [
-        f"{get_detector_title(name)} {metrics['auc']:.4f}"
-        for name, metrics in run.summary["metrics"].items()
-        if metrics["auc"] is not None
-    ]
-    return [*sentences, *([f"AUC against the labels: {', '.join(aucs)}."] if aucs else [])]
+    return sentences
+
+
+def describe_detections(run: RunView) -> list[str]:
+    """Return a sentence that counts each detector's hits and false alarms, if there are labels."""
+    labels, clauses = run.plots.labels, []
+    if labels is None or not (anomaly_count := int((labels == 1).sum())):
+        return []
+    normal_count = int(((labels == 0) & ~np.isnan(run.scores)).sum())
+    for name, metrics in run.summary["metrics"].items():
+        hit_count = round((metrics["recall"] or 0) * anomaly_count)
+        clause = f"{get_detector_title(name)} found {f'{hit_count:,}' if hit_count else 'none'}"
+        if name == "ocsvm":
+            noun = "anomaly" if anomaly_count == 1 else "anomalies"
+            clause += f" of the {anomaly_count:,} labelled {noun}"
+        if (rate := metrics.get("false_alarm_rate")) is not None:
+            clause += f", with {format_count(round(rate * normal_count), 'false alarm')}"
+        clauses.append(clause)
+    return [f"The {'; '.join(clauses)}."] if clauses else []
+
+
+def describe_alerts(run: RunView, entity: str = "") -> list[str]:
+    """Return a sentence that counts the alerts, then one for each of the first open ones."""
+    if not (run.is_time_series and "alerts" in run.summary):
+        return []
+    alerts = run.select_entity_rows("alerts", entity).to_dicts()
+    open_alerts = [alert for alert in alerts if alert["status"] == "open"]
+    count = len(open_alerts)
+    text = f"{count:,} alerts are open" if count > 1 else f"{count or 'No'} alert is open"
+    if ended_count := len(alerts) - count:
+        text += f"; {ended_count:,} earlier {'has' if ended_count == 1 else 'have'} ended"
+    sentences = [f"{text}."]
+    for alert in open_alerts[:MAX_LISTED_ALERTS]:
+        owner = f" in {alert['entity']}" if alert.get("entity") else ""
+        start = format_date(alert["start"]) if run.has_dates else f"row {alert['start']}"
+        cause = f": {alert['reason'].rstrip('.')}" if alert["reason"] else ""
+        sentences.append(f"{ALERT_TITLES[alert['kind']]}{owner} since {start}{cause}.")
+    return sentences
 
 
 def describe_causes(run: RunView) -> list[str]:
@@ -80,23 +122,27 @@ def describe_causes(run: RunView) -> list[str]:
     if len(counts) < 2 or not (total := sum(counts.values())):
         return []
     fractions = [f"{name} ({count / total:.0%})" for name, count in counts.items() if count]
-    return [f"Named first in the reasons: {', '.join(fractions[:MAX_LISTED_COLUMNS])}."]
+    return [f"The reasons most often begin with {', '.join(fractions[:MAX_LISTED_COLUMNS])}."]
 
 
-def describe_selections(run: RunView) -> list[str]:
-    """Return a sentence on the best setting of each sweep that has labels."""
+def describe_sweeps(run: RunView) -> list[str]:
+    """Return a sentence for each sweep: its best setting or, without labels, its flag counts."""
     sentences = []
     for name, sweep in run.summary["sweeps"].items():
-        table = run.tables.get(f"selection_{name}")
-        for row in [] if table is None else table.filter("chosen").head(1).iter_rows(named=True):
-            setting = ", ".join(
-                f"{strip_group_prefix(key)} = {format_sweep_value(row[key])}"
-                for key in sweep["params"]
-            )
-            auc = (
-                "" if row["test_auc"] is None else f", with a held-out AUC of {row['test_auc']:.4f}"
-            )
-            sentences.append(f"{setting} is best of those tried{auc}.")
+        table, params = run.tables[f"sweep_{name}"].filter(status="ok"), sweep["params"]
+        settings = format_count(table.height, "setting")
+        if (selection := run.tables.get(f"selection_{name}")) is not None:
+            best = selection.filter("chosen").row(0, named=True)
+            values = [
+                f"{strip_group_prefix(key)} = {format_sweep_value(best[key])}" for key in params
+            ]
+            sentence = f"Of {settings}, {', '.join(values)} is best on half of the labelled rows"
+            if best["test_auc"] is not None:
+                sentence += f", and has an AUC of {best['test_auc']:.4f} on the other half"
+            sentences.append(f"{sentence}.")
+        elif counts := table["n_flagged"].drop_nulls().to_list():
+            extent = f"between {min(counts):,.0f} and {max(counts):,.0f} rows"
+            sentences.append(f"With {settings} of {' and '.join(params)}, {extent} are flagged.")
     return sentences
 
 
@@ -125,7 +171,7 @@ def find_latest_status(run: RunView) -> LatestStatus | None:
     """Return the status of the last date, or None if the rows are no time series."""
     if not (run.is_time_series and run.frame.height):
         return None
-    return _find_entities_status(run) if run.has_entities else _find_series_status(run)
+    return _find_entities_status(run) if run.has_entities else find_series_status(run, "")
 
 
 def sort_episodes(run: RunView) -> pl.DataFrame:
@@ -154,11 +200,12 @@ def _find_date_range(run: RunView) -> tuple[str, str]:
     return min(dates), max(dates)
 
 
-def _find_series_status(run: RunView) -> LatestStatus:
-    latest, details = run.frame.row(-1, named=True), []
-    date = format_date(latest["date"])
-    episode = run.tables["episodes"].row(-1, named=True) if "episodes" in run.tables else None
-    if run.flags[-1]:
+def find_series_status(run: RunView, entity: str) -> LatestStatus:
+    """Return the status of the last row of `entity`."""
+    latest, details = run.frame.row(run.entity_slices[entity].stop - 1, named=True), []
+    date, episodes = format_date(latest["date"]), run.select_entity_rows("episodes", entity)
+    episode = episodes.row(-1, named=True) if episodes.height else None
+    if latest["flag"]:
         details += [f"{latest['reason']}."] if latest["reason"] else []
         if episode and episode["flagged_days"] > 1:
             rows = format_count(episode["flagged_days"], f"flagged {run.row_noun}")

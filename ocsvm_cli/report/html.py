@@ -11,7 +11,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from ocsvm_cli.report.glossary import Glossary
+from ocsvm_cli.storage.table_output import format_cell
+
 PLOTLY_SCRIPT = "plotly/package_data/plotly.min.js"
+TIMELINE_SCRIPTS = ("chart.js", "timeline.js")
 COMPARISON = re.compile(r"(\(nearest normal [^()]*\))(; |$)")
 
 
@@ -19,17 +23,18 @@ def render_template(name: str, *, with_timeline: bool = False, **context: object
     """Return the page of `templates/NAME`, which extends base.html.
 
     The page's content security policy allows no network access, and no script but those inlined
-    here: table sorting and, if `with_timeline`, plotly.js and the timeline.
+    here: the entity picker, table sorting and, if `with_timeline`, plotly.js and the timeline.
     """
-    scripts = [_read_asset("tables.js")]
+    scripts = [_read_asset("page.js"), _read_asset("tables.js")]
     if with_timeline:
         plotly_path = Path(str(distribution("plotly").locate_file(PLOTLY_SCRIPT)))
-        scripts += [plotly_path.read_text(encoding="utf-8"), _read_asset("timeline.js")]
+        scripts += [plotly_path.read_text(encoding="utf-8"), *map(_read_asset, TIMELINE_SCRIPTS)]
     template = create_environment().get_template(name)
     return template.render(
         stylesheet=Markup(_read_asset("page.css")),
         scripts=[Markup(script) for script in scripts],
         script_hashes=[_encode_base64(hashlib.sha256(s.encode()).digest()) for s in scripts],
+        glossary=Glossary(),
         **context,
     )
 
@@ -46,6 +51,7 @@ def create_environment() -> Environment:
     environment.filters["base64"] = _encode_base64
     environment.filters["reason"] = _mark_up_reason
     environment.filters["dates"] = _mark_up_dates
+    environment.filters["cell"] = format_cell
     return environment
 
 

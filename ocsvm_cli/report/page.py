@@ -13,9 +13,12 @@ from ocsvm_cli.report.page_tables import build_page_tables, select_highlights
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.timeline import MAX_ENTITIES, encode_timeline
 from ocsvm_cli.storage import run_directory as files
-from ocsvm_cli.storage.table_output import format_cell
 lazy from ocsvm_cli.report.benchmark_figures import create_benchmark_figures
-lazy from ocsvm_cli.report.benchmark_text import build_display_tables, describe_benchmark
+lazy from ocsvm_cli.report.benchmark_text import (
+    build_display_tables,
+    describe_benchmark,
+    describe_friedman_tests,
+)
 lazy from ocsvm_cli.report.figure_files import (
     SavedFigure,
     describe_missing_fonts,
@@ -32,23 +35,28 @@ FIGURE_SECTIONS = {
     **dict.fromkeys(("price", "signals", "score_over_time"), "timeline"),
     **dict.fromkeys(("roc", "precision_recall"), "metrics"),
     **dict.fromkeys(("trace", "nu_property"), "diagnostics"),
-    "entities": "entities",
+    **dict.fromkeys(("entities", "heat_map"), "entities"),
 }
 """Figures of sweeps go to the section "sweeps", and all others to "overview"."""
 
 
-def render_report(directory: Path, progress: Progress) -> list[str]:
-    """Write figures/ and report.html from the files of `directory` alone; return any warnings."""
+def render_report(directory: Path, progress: Progress, *, all_formats: bool = False) -> list[str]:
+    """Write figures/ and report.html from the files of `directory` alone; return any warnings.
+
+    The page needs only PNG files. Sweeps and benchmarks, which go into papers, always get
+    `all_formats`.
+    """
     import_matplotlib()
     manifest = files.read_manifest(directory)
     if files.is_benchmark(directory):
         results = files.read_benchmark_results(directory)
         created = create_benchmark_figures(results)
-        figures = save_figures(created, directory, progress, for_paper=True)
+        figures = save_figures(created, directory, progress, all_formats=True)
         page = render_template(
             "benchmark.html",
             summary=results.summary,
             sentences=describe_benchmark(results),
+            tests=describe_friedman_tests(results),
             tables=build_display_tables(results),
             figures=figures,
             figure_notes=describe_missing_fonts(figures),
@@ -56,8 +64,9 @@ def render_report(directory: Path, progress: Progress) -> list[str]:
         )
     else:
         run = RunView(files.read_results(directory, plots=True))
-        for_paper = bool(run.summary["sweeps"])
-        figures = save_figures(_create_figures(run), directory, progress, for_paper=for_paper)
+        all_formats |= bool(run.summary["sweeps"])
+        created = _create_figures(run, all_figures=all_formats)
+        figures = save_figures(created, directory, progress, all_formats=all_formats)
         page = _render_run_page(run, manifest, figures)
     write_atomically(directory / files.REPORT, page)
     return describe_missing_fonts(figures)
@@ -67,42 +76,33 @@ def prepare_renderer() -> None:
     """Do the part of `render_report` that needs no data: imports, fonts and templates."""
     import_matplotlib()
     load_backends()
-    for name in ("base.html", "macros.html", "report.html"):
+    for name in ("base.html", "macros.html", "findings.html", "report.html"):
         create_environment().get_template(name)
 
 
-def _create_figures(run: RunView) -> Iterator[CaptionedFigure]:
+def _create_figures(run: RunView, *, all_figures: bool) -> Iterator[CaptionedFigure]:
     yield from create_time_figures(run)
-    yield from create_plane_figures(run)
+    yield from create_plane_figures(run, all_figures=all_figures)
     yield from create_score_figures(run)
     if run.summary["sweeps"] or run.summary["threshold"]["rule"] == "boundary":
         yield from create_sweep_figures(run.results)
 
 
 def _render_run_page(run: RunView, manifest: files.Manifest, figures: list[SavedFigure]) -> str:
-    summary, has_timeline = run.summary, run.is_time_series and run.data["n_scored"] > 0
-    highlights_title, highlights = select_highlights(run)
+    has_timeline = run.is_time_series and run.data["n_scored"] > 0
     figures_by_section: defaultdict[str, list[SavedFigure]] = defaultdict(list)
     for figure in figures:
         default = "sweeps" if figure.name.startswith("sweep_") else "overview"
-        figures_by_section[FIGURE_SECTIONS.get(figure.name, default)].append(figure)
+        if figure.name != "score_maps" or len(run.data["features"]) == 2:
+            figures_by_section[FIGURE_SECTIONS.get(figure.name, default)].append(figure)
     return render_template(
         "report.html",
         with_timeline=has_timeline,
-        summary=summary,
-        row_noun=run.row_noun,
-        has_labels=run.plots.labels is not None,
-        data_description=findings.describe_data(run),
-        status=findings.find_latest_status(run),
-        headline=findings.describe_counts(run),
-        context=[*findings.describe_context(run), *findings.describe_causes(run)],
-        selections=findings.describe_selections(run),
-        highlights_title=highlights_title,
-        highlights=highlights,
-        rule=summary_text.describe_threshold(summary["threshold"]),
-        brief_certificate=summary_text.describe_certificate(summary["fit"], brief=True),
-        certificate=summary_text.describe_certificate(summary["fit"]),
-        fit_values={name: format_cell(value, name) for name, value in summary["fit"].items()},
+        run=run,
+        summary=run.summary,
+        findings=findings,
+        summary_text=summary_text,
+        highlights=select_highlights(run),
         timeline=encode_timeline(run) if has_timeline else None,
         entities=list(run.entity_slices)[:MAX_ENTITIES] if run.has_entities else [],
         figures=figures_by_section,

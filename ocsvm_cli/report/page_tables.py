@@ -1,6 +1,6 @@
 """Which rows of which tables the page shows, and in which section."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import polars as pl
@@ -17,6 +17,7 @@ from ocsvm_cli.report.run_view import DATE_LENGTH, RunView
 from ocsvm_cli.report.summary_text import format_date
 
 SECTIONS = {
+    "alerts": "alerts",
     "top_anomalies": "anomalies",
     "episodes": "episodes",
     "events": "events",
@@ -24,6 +25,7 @@ SECTIONS = {
     "entities": "entities",
     "alarms_by_year": "overview",
     "metrics": "metrics",
+    "metrics_by_kind": "metrics",
     "repeats_summary": "metrics",
     "solvers": "metrics",
 }
@@ -70,34 +72,37 @@ def build_page_tables(run: RunView) -> dict[str, list[DisplayTable]]:
     """Return the page's tables by section; a section without tables maps to an empty list."""
     tables: defaultdict[str, list[DisplayTable]] = defaultdict(list)
     for name in sorted(run.tables, key=lambda name: name == "entities"):
-        rows, total_row_count = _select_rows(run, name)
+        rows, source = _select_rows(run, name)
         is_sweep = name.startswith(("sweep_", "selection_"))
         section = SECTIONS.get(name, "sweeps" if is_sweep else "diagnostics")
         if name == "alarms_by_year" and not run.spans_years:
             continue
-        tables[section].append(build_display_table(name, rows, total_row_count=total_row_count))
+        table = build_display_table(name, rows, total_row_count=source.height)
+        if "entity" in source.columns:
+            table.entity_row_counts.update(Counter(source["entity"].fill_null("")))
+        tables[section].append(table)
     return tables
 
 
-def _select_rows(run: RunView, name: str) -> tuple[pl.DataFrame, int]:
-    """Return the rows of table `name` to show, and the number that they were selected from."""
+def _select_rows(run: RunView, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the rows of table `name` to show, and the rows that they were selected from."""
     table = select_display_columns(name, run.tables[name], run.summary)
-    if name == "top_anomalies" and "kind" not in table.columns:
-        if run.data["n_flagged"] <= table.height:
-            return table, table.height
-        ranked = run.frame.filter(
-            (pl.col("flag") == 1) | pl.col("row").is_in(run.tables[name]["row"].to_list())
-        )
+    if name == "top_anomalies" and run.data["n_flagged"] > table["flag"].sum():
+        ranked = run.frame.filter(flag=1)
+        if "kind" in table.columns:  # only the stored rows have one
+            ranked = ranked.join(
+                run.tables[name]["row", "kind"], "row", "left", maintain_order="left"
+            )
         ranked = ranked.sort(pl.col("score").round(9), descending=True, maintain_order=True)
         rows = select_row_columns(_select_top_rows(run, ranked), is_time_series=run.is_time_series)
-        return rows, ranked.height
+        return rows, ranked
     if name == "episodes":
-        return _select_top_rows(run, sort_episodes(run)), table.height
+        return _select_top_rows(run, sort_episodes(run)), table
     if name == "trace":
         step = -(-table.height // MAX_TRACE_ROWS)
-        return pl.concat([table[:-1:step], table[-1:]]), table.height
+        return pl.concat([table[:-1:step], table[-1:]]), table
     limit = MAX_ENTITY_TABLE_ROWS if SECTIONS.get(name) == "entities" else MAX_TABLE_ROWS
-    return table.head(limit), table.height
+    return table.head(limit), table
 
 
 def _select_top_rows(run: RunView, ranked: pl.DataFrame) -> pl.DataFrame:

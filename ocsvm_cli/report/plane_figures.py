@@ -22,14 +22,15 @@ CENTRAL_QUANTILES, MAX_AXIS_EXTENSION = (0.01, 0.99), 1.5
 """An axis ends at most this many central ranges beyond that range."""
 
 
-def create_plane_figures(run: RunView) -> Iterator[CaptionedFigure]:
-    """Yield the figures of a table's rows. A time series has many boundaries, so it has none."""
+def create_plane_figures(run: RunView, *, all_figures: bool) -> Iterator[CaptionedFigure]:
+    """Yield the figures of a table's rows; a projection's score maps only with `all_figures`."""
     if (projection := run.plots.projection) and not run.is_time_series:
         points = _clip_points(projection.points)
         is_clipped = (points != projection.points).any(axis=1)
         projection = replace(projection, points=points)
         yield _plot_boundary(run, projection, is_clipped)
-        if projection.scores and len(run.data["features"]) > 1:
+        feature_count = len(run.data["features"])
+        if projection.scores and feature_count > 1 and (all_figures or feature_count == 2):
             yield _plot_score_maps(run, projection, is_clipped)
 
 

@@ -26,7 +26,7 @@ class RunView:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.summary = results.summary
-        self.tables = results.tables
+        self.tables = _split_metrics(results.tables)
         self.frame = results.scores
 
     @property
@@ -55,6 +55,10 @@ class RunView:
 
     @property
     def is_time_series(self) -> bool:
+        return self.has_dates or self.data["kind"] != "table"
+
+    @property
+    def has_dates(self) -> bool:
         return self.data["dated"] and "date" in self.frame.columns
 
     @property
@@ -93,6 +97,10 @@ class RunView:
         """Whether the rows cover over a year, so that a breakdown by year says anything."""
         return self.is_time_series and bool(np.ptp(self.times) > np.timedelta64(365, "D"))
 
+    def get_signal_flags(self, name: str) -> Bools:
+        """Return the flags to mark on the signal `name`."""
+        return self.flags
+
     def select_entity_rows(self, table_name: str, entity: str) -> pl.DataFrame:
         """Return the rows of a table that apply to `entity`; no rows if the table is absent."""
         table = self.tables.get(table_name, pl.DataFrame())
@@ -102,11 +110,23 @@ class RunView:
         """Return the `start` and `end` of each row. Among times, a plain date is a whole day."""
         if not table.height:
             return self.times[:0], self.times[:0]
+        if table["end"].has_nulls():  # an open alert
+            table = table.with_columns(pl.col("end").fill_null(self.frame["date"].max()))
         starts, ends = parse_local_times(table["start"]), parse_local_times(table["end"])
         if len(self.frame["date"][0]) > DATE_LENGTH:
             is_plain_date = (table["end"].str.len_chars() == DATE_LENGTH).to_numpy()
             ends = ends + is_plain_date * np.timedelta64(86_399, "s")
         return starts, ends
+
+
+def _split_metrics(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """Return `tables` with the overall `metrics` apart from, and before, `metrics_by_kind`."""
+    if "metrics" not in tables:
+        return tables
+    metrics = tables["metrics"]
+    overall, by_kind = metrics.filter(kind="all"), metrics.remove(kind="all")
+    parts = {"metrics": overall} | ({"metrics_by_kind": by_kind} if by_kind.height else {})
+    return parts | tables | parts
 
 
 def parse_local_times(texts: pl.Series) -> Times:

@@ -67,7 +67,7 @@ def _plot_distribution(run: RunView) -> CaptionedFigure:
     axes.set_ylim(0.6, max(1.5 * np.max(counts), 10))
     style.set_plain_ticks(axes.yaxis)
     style.add_legend(figure)
-    return CaptionedFigure("scores", figure, "A score of 0 is on the boundary.")
+    return CaptionedFigure("scores", figure, "The number of rows at each score.")
 
 
 def _list_curves(run: RunView) -> list[tuple[str, Ints]]:

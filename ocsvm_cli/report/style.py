@@ -32,11 +32,13 @@ MAX_LABEL_LENGTH = 60
 
 @dataclass(frozen=True)
 class CaptionedFigure:
-    """A figure that is saved as `figures/NAME.png`, `.svg` and `.pdf`, and shown in the page."""
+    """A figure that is saved as `figures/NAME.png`, and shown in the page."""
 
     name: str
     figure: Figure
     caption: str
+    entities: Sequence[str] = ()
+    """The entities of the equal rows that fill the first axes, from the top."""
 
 
 class SeriesStyle(TypedDict):
@@ -69,6 +71,7 @@ def build_rc_params() -> dict[RcKeyType, object]:
         "legend.fontsize": 10,
         "lines.markersize": 5,
         "savefig.dpi": 160,
+        "pdf.fonttype": 42,  # TrueType, which journals require
         "svg.fonttype": "none",
         "svg.hashsalt": "ocsvm",
     }

@@ -1,9 +1,10 @@
 """Titles and sentences about a fit, shared by the terminal and the page."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PurePath
 
-from ocsvm_cli.formatting import format_percent
+from ocsvm_cli.formatting import format_count, format_list, format_percent
 from ocsvm_cli.storage.schema.summary import FitSummary, ThresholdSummary
 lazy from ocsvm_cli.storage.table_output import format_cell
 
@@ -18,11 +19,13 @@ DETECTOR_TITLES = {
     "isolation_forest": "Isolation Forest",
 }
 TABLE_TITLES = {
+    "alerts": "Alerts",
     "metrics": "Metrics",
+    "metrics_by_kind": "Metrics for each kind of anomaly, against the normal rows",
     "repeats": "Metrics for each seed",
     "repeats_summary": "Means over seeds, with 95% intervals",
     "solvers": "This solver beside the optimum",
-    "alarms_by_year": "Alarms by year",
+    "alarms_by_year": "Flags by year",
     "episodes": "Episodes, most abnormal first",
     "events": "Known events",
     "latest": "Entities on the latest date, most abnormal first",
@@ -55,20 +58,24 @@ def get_table_title(name: str) -> str:
 
 def describe_threshold(threshold: ThresholdSummary) -> str:
     """Return one sentence on the rule that turns scores into flags."""
-    rate = format_percent(threshold["rate"])
     if threshold["rule"] == "boundary":
-        return (
-            f"Rule: boundary. Every row outside it is flagged; the rate, {rate}, is not enforced."
-        )
+        return "Every row outside the model's boundary is flagged; threshold.rate does not apply."
     if threshold["fdr"] is not None:
-        return f"Rule: calibrated, at a false-discovery rate of {format_percent(threshold['fdr'])}."
+        rate = format_percent(threshold["fdr"])
+        return f"The threshold is set so that about {rate} of the flags, at most, are false alarms."
+    rate = format_percent(threshold["rate"])
     if threshold.get("adaptive"):
-        return f"Rule: calibrated, with an alarm budget of {rate}."
-    return f"Rule: calibrated, at a false-alarm rate of {rate}."
+        return f"The threshold adapts, to flag about {rate} of all rows in the long run."
+    return f"The threshold is set to flag about {rate} of normal rows (threshold.rate)."
 
 
-def describe_certificate(fit: FitSummary, *, brief: bool = False) -> str:
-    """Return one sentence on convergence; with `brief`, without the certificate's values."""
+def describe_features(names: Sequence[str], limit: int = 12) -> str:
+    """Return one sentence that lists the features of a model."""
+    return f"The model uses {format_count(len(names), 'feature')}: {format_list(names, limit)}."
+
+
+def describe_certificate(fit: FitSummary) -> str:
+    """Return one sentence on convergence, with the certificate's values."""
     accuracy = f"duality gap {fit['duality_gap']:.1e}, KKT violation {fit['kkt_violation']:.1e}"
     values = f"objective {fit['objective']:.8f}, ρ {fit['rho']:.6g}, {accuracy}"
     if not fit["converged"]:
@@ -77,12 +84,11 @@ def describe_certificate(fit: FitSummary, *, brief: bool = False) -> str:
             f"fit or in another that the results depend on. The final fit has {values}."
         )
     if fit["n_fits"] > 1:
-        outcome = f"Each of the {fit['n_fits']:,} fits converged, and is certified."
-        return outcome if brief else f"{outcome} The last has {values}."
+        return f"Each of the {fit['n_fits']:,} fits converged. The last has {values}."
     outcome = "Converged, and certified"
     if fit["kernel"] in ("sigmoid", "precomputed"):
         outcome = "Converged to a certified stationary point"
-    return f"{outcome}." if brief else f"{outcome}: {values}."
+    return f"{outcome}: {values}."
 
 
 def format_date(text: str) -> str:

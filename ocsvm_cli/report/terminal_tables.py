@@ -14,7 +14,7 @@ MAX_TABLE_ROWS, MAX_TOP_ROWS, MAX_EPISODES, MAX_YEARS = 50, 10, 5, 5
 PAGE_ONLY_TABLES = ("fits", "trace", "repeats", "entities")
 TUTORIAL_TABLES = ("nu_property", "margins")
 """Shown for the tutorials' solvers only."""
-FINDING_TABLES = ("events", "episodes", "latest", "top_anomalies")
+FINDING_TABLES = ("events", "alerts", "episodes", "latest", "top_anomalies")
 """Printed last, in this order, so that they stay on the screen."""
 
 
@@ -29,9 +29,11 @@ def build_terminal_tables(run: RunView, *, only_sweeps: bool) -> list[DisplayTab
     if only_sweeps:
         names = [name for name in names if name.startswith(("sweep_", "selection_"))]
     else:
-        names += [name for name in FINDING_TABLES if name in run.tables]
+        names += [name for name in FINDING_TABLES if len(run.tables.get(name, ()))]
+    totals = {name: table.height for name, table in run.tables.items()}
+    totals["top_anomalies"] = run.data["n_flagged"]
     return [
-        build_display_table(name, _select_rows(run, name), total_row_count=run.tables[name].height)
+        build_display_table(name, _select_rows(run, name), total_row_count=totals[name])
         for name in names
     ]
 
@@ -40,11 +42,10 @@ def _select_rows(run: RunView, name: str) -> pl.DataFrame:
     table = select_display_columns(name, run.tables[name], run.summary)
     if name.startswith("selection_"):
         return table.filter("chosen").drop("chosen")
-    if name == "metrics" and "kind" in table.columns:  # the overall metrics are never cut
-        overall, by_kind = table.filter(kind="all"), table.filter(pl.col("kind") != "all")
-        return pl.concat([by_kind.head(max(MAX_TABLE_ROWS - overall.height, 0)), overall])
     if name == "alarms_by_year":
         return table.tail(MAX_YEARS + 1)  # the last row is the total
+    if name == "alerts":
+        return table.head(MAX_EPISODES)
     if name == "episodes":
         return sort_episodes(run).head(MAX_EPISODES)
     return table.head(MAX_TOP_ROWS if name in ("latest", "top_anomalies") else MAX_TABLE_ROWS)

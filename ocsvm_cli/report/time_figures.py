@@ -132,7 +132,7 @@ def _plot_entity_flags(run: RunView) -> CaptionedFigure:
         positions.append(np.full(len(times[-1]), position))
     axes.plot(np.concatenate(times), np.concatenate(positions), "|", color=VERMILION, markersize=8)
     axes.set_yticks(range(len(entities)), [style.format_label(entity) for entity in entities])
-    axes.set_ylim(len(entities) - 0.4, -0.6)
+    axes.set_ylim(len(entities) - 0.5, -0.5)
     axes.xaxis_date()
     start, end = date2num(run.times.min()), date2num(run.times.max())
     axes.set_xlim(start, end + 0.01 * (end - start))
@@ -140,14 +140,14 @@ def _plot_entity_flags(run: RunView) -> CaptionedFigure:
     caption = "Marks in a vertical line are a shock that several entities share."
     if len(entities) < len(run.entity_slices):
         caption += f" The {len(entities)} with the highest latest score are shown."
-    return CaptionedFigure("entities", figure, caption)
+    return CaptionedFigure("entities", figure, caption, entities)
 
 
 def _plot_alarms_by_year(run: RunView) -> CaptionedFigure:
     table = run.tables["alarms_by_year"].with_columns(pl.col("year").cast(pl.String))
     table = table.filter(pl.col("year") != "all")
     years = table["year"].cast(pl.Int32).to_numpy()
-    figure, axes = style.create_figure("Alarms by year", "", f"{run.row_noun}s flagged")
+    figure, axes = style.create_figure("Flags by year", "", f"{run.row_noun}s flagged")
     bars = [(year - 0.4, year + 0.4) for year in years]
     heights = np.c_[table["ocsvm_rate"], np.zeros(len(years))].ravel()[:-1]
     # One artist for all years: `Axes.bar` creates and draws one for each.
@@ -158,10 +158,10 @@ def _plot_alarms_by_year(run: RunView) -> CaptionedFigure:
         title = get_detector_title(column.removesuffix("_rate"))
         axes.plot(years, table[column], line["marker"], color=line["color"], ms=4, label=title)
     if (rate := table["target"][0]) is not None:
-        axes.axhline(rate, color=BLACK, linestyle="--", linewidth=1, label="false-alarm rate")
+        axes.axhline(rate, color=BLACK, linestyle="--", linewidth=1, label="expected by chance")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     style.add_legend(figure)
-    caption = "A year with real anomalies exceeds the rate. The first and last may be incomplete."
+    caption = "A year with real anomalies exceeds the line. The first and last may be incomplete."
     return CaptionedFigure("alarms_by_year", figure, caption)

@@ -18,10 +18,12 @@ MAX_ENCODED_BYTES = 2_400_000
 MAX_TOTAL_VALUES = 900_000
 MAX_ENTITY_VALUES = 200_000
 """The browser redraws this many values in a few tenths of a second."""
-MAX_ENTITIES, MAX_EVENTS = 1000, 500
+MAX_ENTITIES, MAX_SPANS = 1000, 500
 MIN_ENTITY_ROWS = 20
 DETAIL_FRACTION, MAX_WINDOWS, MIN_WINDOW_ROWS = 0.4, 20, 40
 """Part of a thinned series is windows at full resolution, where a reader is likely to zoom."""
+MAX_TOP_ROWS = 200
+"""The highest scores are always plotted, since the page's tables link to them."""
 LOG_SCALE_RATIO = 8
 
 
@@ -43,11 +45,16 @@ class EntityTimeline(TypedDict):
     timeSteps: list[int]
     """Differences between consecutive times in milliseconds; the first is the time itself."""
     scores: list[float | None]
+    smoothedScores: list[float | None]
+    """Empty for a run that has none."""
     pValues: list[float | None]
     signals: list[list[float | None]]
     reasons: dict[int, str]
     """By position, for each flagged row."""
+    signalFlags: list[list[int]]
+    """For each signal, the positions of the flagged rows that it marks."""
     episodes: list[tuple[int, int]]
+    alerts: list[Span]
     events: list[Span]
     labels: list[tuple[int, int]]
     """The intervals of consecutive plotted rows that are labelled as anomalies."""
@@ -63,7 +70,7 @@ def encode_timeline(run: RunView) -> str:
     while True:
         document = {
             "signalNames": list(run.plots.signals),
-            "rowNoun": run.row_noun,
+            "hasDates": run.has_dates,
             "entities": [_build_entity(run, entity, row_limit) for entity in entities],
         }
         text = json.dumps(document, separators=(",", ":"), allow_nan=False)
@@ -90,14 +97,13 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> EntityTimeline:
     signals = {name: values[rows] for name, values in run.plots.signals.items()}
     scores = run.plot_scores[rows]
     selected = _select_rows(scores, list(signals.values()), row_limit)
-    frame = run.frame[rows].select("p_value", "reason")[selected]
+    frame = run.frame[rows][selected]
+    smoothed = frame.get_column("smoothed_score", default=pl.Series([])).cast(pl.Float64)
     flagged = np.flatnonzero(run.flags[rows][selected])
     reasons = frame["reason"].cast(pl.String).gather(flagged).fill_null("")
     episodes = run.select_entity_rows("episodes", entity)
     if episodes.height > row_limit // 4:
         episodes = episodes.sort("score", maintain_order=True).tail(row_limit // 4)
-    events = run.select_entity_rows("events", entity).head(MAX_EVENTS)
-    event_names = events["name"].cast(pl.String).fill_null("").to_list() if events.height else []
     times = run.times[rows][selected].astype(np.int64)
     is_anomaly = [] if run.plots.labels is None else run.plots.labels[rows][selected] == 1
     label_edges = np.flatnonzero(np.diff(np.r_[0, is_anomaly, 0])).reshape(-1, 2)
@@ -107,14 +113,16 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> EntityTimeline:
         step=1000 * estimate_step(run.times[rows]),
         timeSteps=np.diff(times, prepend=0).tolist(),
         scores=_round_values(scores[selected], 4),
+        smoothedScores=_round_values(smoothed.to_numpy(), 4),
         pValues=_round_values(frame["p_value"].cast(pl.Float64).to_numpy(), 2),
         signals=[_round_values(values[selected], 7) for values in signals.values()],
         reasons=dict(zip(flagged.tolist(), reasons, strict=True)),
-        episodes=_list_intervals(run, episodes),
-        events=[
-            Span(start=start, end=end, name=name)
-            for (start, end), name in zip(_list_intervals(run, events), event_names, strict=True)
+        signalFlags=[
+            np.flatnonzero(run.get_signal_flags(name)[rows][selected]).tolist() for name in signals
         ],
+        episodes=_list_intervals(run, episodes),
+        alerts=_list_spans(run, run.select_entity_rows("alerts", entity), "kind"),
+        events=_list_spans(run, run.select_entity_rows("events", entity), "name"),
         labels=[(int(times[start]), int(times[stop - 1])) for start, stop in label_edges],
         scoreWidth=compute_linear_width(scores),
         isLogarithmic=[n == run.plots.price_name and is_log_scaled(v) for n, v in signals.items()],
@@ -131,6 +139,7 @@ def _select_rows(scores: Floats, signals: list[Floats], row_limit: int) -> Ints:
     is_selected, remaining = np.zeros(len(scores), bool), np.nan_to_num(scores, nan=-np.inf)
     is_selected[select_extreme_rows([scores, *signals], row_limit - detail_count)] = True
     is_selected[len(scores) - window_size :] = True
+    is_selected[np.argsort(-remaining)[: min(MAX_TOP_ROWS, row_limit // 4)]] = True
     for _ in range(window_count):
         start = max(int(remaining.argmax()) - window_size // 2, 0)
         is_selected[start : start + window_size] = True
@@ -142,6 +151,14 @@ def _round_values(values: Floats, digits: int) -> list[float | None]:
     """Return `values` with `digits` significant digits, and None where they are not finite."""
     finite = pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
     return finite.round_sig_figs(digits).to_list()
+
+
+def _list_spans(run: RunView, table: pl.DataFrame, name_column: str) -> list[Span]:
+    table = table.tail(MAX_SPANS)
+    return [
+        Span(start=start, end=end, name=row[name_column] or "")
+        for (start, end), row in zip(_list_intervals(run, table), table.to_dicts(), strict=True)
+    ]
 
 
 def _list_intervals(run: RunView, table: pl.DataFrame) -> list[tuple[int, int]]:

@@ -33,7 +33,7 @@ SCORE_COLUMN_TYPES: dict[str, pl.DataType] = {
 """Every other column of scores.csv is text, so that an identifier such as 007 is preserved."""
 TEXT_COLUMNS = (
     *("date", "reason", "kind", "error", "entity", "start", "end", "peak", "name"),
-    *("protocol", "dataset", "detector", "other_detector"),
+    *("protocol", "dataset", "detector", "other_detector", "columns"),
 )
 """The columns of tables that are text even where every value looks like a number."""
 

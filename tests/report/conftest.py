@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 CRASH_INDEX = 560
+DESKTOP_WIDTH, PHONE_WIDTH = 1280, 380
 
 
 def generate_prices(seed, row_count=600, crash_index=CRASH_INDEX):
@@ -42,6 +43,11 @@ def write_tickers(tmp_path):
     return write_file
 
 
+@pytest.fixture(params=[DESKTOP_WIDTH, PHONE_WIDTH])
+def width(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not (executable := shutil.which("chromium")):
@@ -53,9 +59,10 @@ def browser():
 @pytest.fixture
 def open_report(browser):
     """Return a function that opens a run's page offline. A request or an error fails the test."""
-    problems = []
+    problems, pages = [], []
 
-    def open_page(directory, width=1280, **options):
+    def open_page(directory, width=DESKTOP_WIDTH):
+        options = dict.fromkeys(("has_touch", "is_mobile"), width == PHONE_WIDTH)
         address = Path(directory, "report.html").resolve().as_uri()
         page = browser.new_page(offline=True, viewport={"width": width, "height": 800}, **options)
         page.on("pageerror", problems.append)
@@ -68,8 +75,11 @@ def open_report(browser):
         )
         page.goto(address)
         if page.locator("#chart").count():
-            page.wait_for_selector("#anomalies td a")
+            page.wait_for_selector("#chart[data-ready]")
+        pages.append(page)
         return page
 
     yield open_page
+    for page in pages:
+        page.close()
     assert not problems

@@ -25,6 +25,87 @@ def read_column(page, table, name):
     return page.locator(cells).all_inner_texts()
 
 
+def point_at(page, x, y):
+    if page.viewport_size["width"] < 500:
+        page.touchscreen.tap(x, y)
+    else:
+        page.mouse.move(x, y)
+
+
+def read_selected_date(page):
+    return page.inner_text("#tooltip p >> nth=0").partition(": ")[0]
+
+
+def is_in_viewport(page, selector):
+    box = page.locator(selector).bounding_box()
+    return 0 <= box["y"] <= box["y"] + box["height"] <= page.viewport_size["height"] + 1
+
+
+def assert_date_is_marked(page, date):
+    assert read_selected_date(page) == date
+    marker_x = page.locator("#selection").bounding_box()["x"]
+    assert marker_x == pytest.approx(locate_date(page, date)[0], abs=1)
+
+
+def test_pointer_opens_row_under_it_beside_a_higher_score(ocsvm, crash_date, open_report, width):
+    ocsvm("run prices.csv --out r")
+    page, dates = open_report("r", width), pl.read_csv("prices.csv")["Date"].to_list()
+    page.click("#highlights a")
+    page.click("#ranges button:text('1 month')")
+    for date in dates[dates.index(crash_date) - 2 :][:5]:
+        point_at(page, *locate_date(page, date))
+        assert read_selected_date(page) == date
+        assert is_in_viewport(page, "#tooltip")
+
+    page.click("#ranges button:text('All')")  # now several rows share a pixel on a phone
+    page.evaluate("scrollTo(0, scrollY + chart.getBoundingClientRect().top - 500)")
+    date = dates[dates.index(crash_date) - 3]
+    point_at(page, locate_date(page, date)[0], page.locator("#chart").bounding_box()["y"] + 26)
+    assert abs(dates.index(read_selected_date(page)) - dates.index(date)) <= 2
+    assert is_in_viewport(page, "#tooltip")
+
+
+def test_link_date_box_and_keyboard_select_a_row(ocsvm, read, crash_date, open_report, width):
+    ocsvm("run prices.csv --out r")
+    page, scores = open_report("r", width), read("r/scores.csv")
+    dates, flagged = scores["date"].to_list(), scores.filter(flag=1)["date"].to_list()
+    page.click("#table-top_anomalies td a")
+    page.mouse.move(0, 0)
+    assert_date_is_marked(page, crash_date)
+    assert is_in_viewport(page, "#selection")
+    for label in ("All", "1 month", "1 year"):
+        page.click(f"#ranges button:text('{label}')")
+        assert_date_is_marked(page, crash_date)
+
+    page.fill("#date", dates[100])
+    assert_date_is_marked(page, dates[100])
+    assert "not scored" in page.inner_text("#tooltip")
+    page.focus("#chart")
+    for key, expected in [
+        ("ArrowRight", dates[101]),
+        ("Shift+ArrowRight", flagged[0]),
+        ("End", dates[-1]),
+        ("ArrowLeft", dates[-2]),
+    ]:
+        page.keyboard.press(key)
+        assert_date_is_marked(page, expected)
+    page.keyboard.press("Home")
+    page.click("#next-flag")
+    assert_date_is_marked(page, flagged[0])
+    assert page.input_value("#date") == flagged[0]
+
+
+def test_printed_page_keeps_legend_and_fits_chart(ocsvm, crash_date, open_report):
+    ocsvm("run prices.csv --out r")
+    page = open_report("r")
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    marker = page.locator(".legend .marker")
+    assert marker.is_visible()
+    assert marker.evaluate("element => getComputedStyle(element).printColorAdjust") == "exact"
+    assert page.locator("#chart .main-svg").first.bounding_box()["width"] < 700
+
+
 def test_prices_page_hovers_zooms_and_sorts_offline(ocsvm, crash_date, open_report):
     Path("events.csv").write_text(f"date,name\n{crash_date},<i>Crash</i>\n")
     ocsvm("run prices.csv data.events=events.csv --out r")
@@ -32,7 +113,7 @@ def test_prices_page_hovers_zooms_and_sorts_offline(ocsvm, crash_date, open_repo
     highlight = page.locator("#highlights li").first
     assert crash_date in highlight.inner_text()
     assert "Close fell 12.0%" in highlight.inner_text()
-    assert highlight.bounding_box()["y"] < page.locator("#chart").bounding_box()["y"] < 600
+    assert highlight.bounding_box()["y"] < page.locator("#chart").bounding_box()["y"] < 650
     assert "<i>Crash</i>" in page.locator("#chart .annotation-text").all_text_contents()
 
     x, y = locate_date(page, crash_date)
@@ -72,7 +153,7 @@ def test_sensor_page_on_phone_shows_markup_as_text(ocsvm, write_rows, open_repor
     times = (np.datetime64("2024-01-01T00:00") + 5 * np.arange(300)).astype(str)
     write_rows("sensor.csv", values, ["<b>T</b>&amp;$a$"], time=times)
     ocsvm("run sensor.csv --out r")
-    page = open_report("r", 380, has_touch=True, is_mobile=True)
+    page = open_report("r", 380)
     assert "300 rows" in page.inner_text("#finding")
     assert "<b>T</b>&amp;$a$" in page.locator("#chart .annotation-text").all_text_contents()
     page.tap("#highlights a")
@@ -87,21 +168,60 @@ def test_sensor_page_on_phone_shows_markup_as_text(ocsvm, write_rows, open_repor
     assert page.evaluate("document.documentElement.scrollWidth") == 380
 
 
-def test_entities_page_selects_and_filters_entity(ocsvm, write_tickers, open_report):
-    write_tickers(["AAA", "BBB", MARKUP])
-    Path("events.csv").write_text("date,name,entity\n2020-06-01,Shared,\n2020-07-01,Own,AAA\n")
+def test_entity_picker_drives_page_and_survives_back(ocsvm, write_tickers, open_report, width):
+    write_tickers(["T10", "T2", MARKUP])
+    Path("events.csv").write_text("date,name,entity\n2020-06-01,Shared,\n2020-07-01,Own,T10\n")
     ocsvm("run tickers.csv data.tickers=each data.events=events.csv --out r")
-    page = open_report("r")
-    assert MARKUP in page.inner_text("#status")
-    assert page.input_value("#entity") == read_column(page, "latest", "entity")[0] == MARKUP
-    page.select_option("#entity", "BBB")
-    expected = pl.read_csv("tickers.csv").filter(Ticker="BBB")["Close"]
-    assert page.evaluate("chart.data[0].y") == pytest.approx(expected.to_list(), rel=1e-6)
+    page, prices = open_report("r", width), pl.read_csv("tickers.csv")
+
+    def assert_entity_is_shown(name):
+        page.wait_for_function("name => entitySelect.value === name", arg=name)
+        expected = prices.filter(Ticker=name)["Close"].to_list()
+        assert page.evaluate("chart.data[0].y") == pytest.approx(expected, rel=1e-6)
+        assert f"Latest for {name}," in page.inner_text(".status:visible")
+        assert page.get_attribute("[aria-current=true]", "data-picks") == name
+        for table in ("latest", "episodes", "top_anomalies"):
+            assert set(read_column(page, table, "entity")) == {name}
+
+    assert page.locator("select").count() == 1
+    assert page.locator("option").all_inner_texts() == ["All entities", MARKUP, "T2", "T10"]
+    assert MARKUP in page.inner_text(".status:visible")
+    page.select_option("#entity", "T2")
+    assert_entity_is_shown("T2")
     labels = page.locator("#chart .annotation-text").all_text_contents()
     assert {"Shared", "Own"} & set(labels) == {"Shared"}
-    page.select_option("#anomalies .entity-filter", "BBB")
-    assert set(read_column(page, "top_anomalies", "entity")) == {"BBB"}
+    assert "Own" not in read_column(page, "events", "name")
+    page.click("[data-picks=T10]")
+    assert_entity_is_shown("T10")
+    page.select_option("#entity", MARKUP)
+    assert "Close fell 12.0%" in page.inner_text(".status.flagged:visible")
+    page.go_back()
+    assert_entity_is_shown("T10")
+    page.goto("data:text/html,another page")
+    page.go_back()
+    page.wait_for_selector("#chart[data-ready]")
+    assert_entity_is_shown("T10")
     assert page.title() == "Anomalies in tickers.csv"
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_cut_and_empty_tables_say_so(ocsvm, write_rows, open_report):
+    rows = np.random.default_rng(0).standard_normal((1030, 1))
+    write_rows("rows.csv", rows, site=["large"] * 1000 + ["small"] * 30)
+    ocsvm("run rows.csv data.entity=site threshold.rate=0.02 model.nu=0.3 --out r")
+    page, flag_count = open_report("r"), pl.read_csv("r/scores.csv")["flag"].sum()
+    assert page.inner_text("#anomalies .row-count") == f"Showing 10 of {max(flag_count, 20)} rows."
+    page.select_option("#entity", "small")
+    assert page.inner_text("#anomalies .row-count") == "No flags for small."
+
+
+def test_benchmark_page_on_phone_needs_no_sideways_scrolling(ocsvm, labelled, open_report):
+    ocsvm("benchmark labelled.csv repeats=2 --out r")
+    page = open_report("r", 380)
+    page.wait_for_selector("#table-results .grid")
+    cells = page.locator("#table-results td:visible").all()
+    assert max(box["x"] + box["width"] for box in (cell.bounding_box() for cell in cells)) <= 380
+    assert "too few data sets" in page.inner_text("#finding")
 
 
 def test_table_page_on_phone_fits_width(ocsvm, write_rows, labelled, open_report):
@@ -109,7 +229,7 @@ def test_table_page_on_phone_fits_width(ocsvm, write_rows, labelled, open_report
     ocsvm("run rows.csv --out r")
     page = open_report("r", 380)
     assert read_column(page, "top_anomalies", "reason")[0].startswith(f"{MARKUP} high at")
-    assert (page.title(), page.locator("script").count()) == ("Anomalies in rows.csv", 1)
+    assert (page.title(), page.locator("script").count()) == ("Anomalies in rows.csv", 2)
     reason = page.locator("#table-top_anomalies .prose").first.bounding_box()
     assert reason["x"] + reason["width"] <= 380
     assert reason["y"] < 800

@@ -28,7 +28,7 @@ def test_explain_table_row_matches_input_and_stored_results(ocsvm, labelled):
     central_row = np.abs(labelled).sum(axis=1).argmin()
     text = ocsvm(f"explain r --row {central_row}").out
     assert text.startswith(f"Row {central_row} is not flagged.")
-    assert all(word in text for word in ("above the significance level", "x1", "x2", "x3"))
+    assert all(word in text for word in ("above the threshold of", "x1", "x2", "x3"))
 
 
 def test_explain_date_uses_model_of_that_date(ocsvm, crash_date):

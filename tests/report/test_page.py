@@ -37,19 +37,22 @@ def test_report_of_moved_directory_without_input_has_same_bytes(ocsvm, write_row
     path = write_rows("rows.csv", labelled[:, :2], MARKUP_NAMES)
     ocsvm("run rows.csv --out r")
     first = read_outputs("r")
+    assert {Path(name).suffix for name in first} == {".png", ".html"}
     path.unlink()
     shutil.move("r", "moved")
     shutil.rmtree("moved/figures")
     ocsvm("report moved")
-    assert read_outputs("moved") == first
-    assert {"boundary.png", "boundary.svg", "boundary.pdf", "score_maps.png"} <= first.keys()
+    second = read_outputs("moved")
+    assert first.items() <= second.items()
+    assert {"boundary.png", "boundary.svg", "boundary.pdf", "score_maps.png"} <= second.keys()
     assert str(path.parent).encode() not in first["report.html"]
-    assert set(MARKUP_NAMES) <= set(ElementTree.fromstring(first["boundary.svg"]).itertext())
+    assert set(MARKUP_NAMES) <= set(ElementTree.fromstring(second["boundary.svg"]).itertext())
 
 
 def test_run_and_report_with_notebook_backend_give_same_bytes(crash_date, tmp_path):
     def run_command(*arguments):
         environment = os.environ | {"MPLBACKEND": "not_installed", "OCSVM_THREADS": "2"}
+        environment = {k: v for k, v in environment.items() if not k.endswith("_NUM_THREADS")}
         command = [sys.executable, "-X", "importtime", "-m", "ocsvm_cli", *arguments]
         options = {"cwd": tmp_path, "env": environment, "capture_output": True, "check": True}
         return subprocess.run(command, **options).stderr
@@ -57,10 +60,10 @@ def test_run_and_report_with_notebook_backend_give_same_bytes(crash_date, tmp_pa
     imports = run_command("run", "prices.csv", "--out", "r")
     first = read_outputs(tmp_path / "r")
     assert b"matplotlib" not in imports  # the worker process drew the figures
-    assert {"price.png", "alarms_by_year.pdf"} <= first.keys()
+    assert {"price.png", "alarms_by_year.png"} <= first.keys()
     assert b"predicts nothing" in first["report.html"]
     assert b"numba" not in run_command("report", "r")
-    assert read_outputs(tmp_path / "r") == first
+    assert first.items() <= read_outputs(tmp_path / "r").items()
 
 
 def test_renderer_after_worker_failure_raises_cause(tmp_path):
@@ -87,9 +90,8 @@ def test_report_of_format_1_directory_has_findings(ocsvm):
 )
 def test_report_of_each_run_kind_has_its_figure(ocsvm, labelled, arguments, figure, text):
     ocsvm(f"{arguments} --out r")
-    assert {f"{figure}.{extension}" for extension in ("png", "svg", "pdf")} <= set(
-        read_outputs("r")
-    )
+    extensions = {path.suffix for path in Path("r/figures").glob(f"{figure}.*")}
+    assert extensions == ({".png"} if arguments.startswith("run") else {".png", ".svg", ".pdf"})
     assert text in Path("r/report.html").read_text()
 
 
@@ -98,7 +100,8 @@ def test_boundary_figure_draws_far_row_at_edge(ocsvm, write_rows):
     rows[0] = 1e6
     write_rows("rows.csv", rows)
     ocsvm("run rows.csv baselines=[] --out r --no-report")
-    axes = next(create_plane_figures(RunView(read_results(Path("r"), plots=True)))).figure.axes[0]
+    run = RunView(read_results(Path("r"), plots=True))
+    axes = next(create_plane_figures(run, all_figures=False)).figure.axes[0]
     assert np.abs([*axes.get_xlim(), *axes.get_ylim()]).max() < 15
     assert "farther than shown" in axes.get_legend_handles_labels()[1]
 

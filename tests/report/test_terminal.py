@@ -1,3 +1,4 @@
+import re
 import sys
 
 import polars as pl
@@ -26,13 +27,31 @@ def test_run_on_small_terminal_ends_with_top_anomalies(ocsvm, crash_date, monkey
     assert "γ" not in output.out + output.err
 
 
-def test_metrics_of_many_kinds_keep_overall_rows():
-    kinds = ["all"] * 3 + [f"kind {index}" for index in range(2 * MAX_TABLE_ROWS)]
+def test_overall_metrics_precede_those_by_kind_and_are_never_cut():
+    kinds = [f"kind {index}" for index in range(2 * MAX_TABLE_ROWS)] + ["all"] * 3
     metrics = pl.DataFrame({"detector": "ocsvm", "kind": kinds, "recall": 0.5})
-    run = RunView(Results({"fit": {"solver": "exact"}}, pl.DataFrame(), {"metrics": metrics}))
-    (table,) = build_terminal_tables(run, only_sweeps=False)
-    assert table.rows[-3:] == [("One-Class SVM", "all", "50.0%")] * 3
-    assert table.row_count == MAX_TABLE_ROWS
+    summary = {"fit": {"solver": "exact"}, "data": {"n_flagged": 0}}
+    run = RunView(Results(summary, pl.DataFrame(), {"metrics": metrics}))
+    overall, by_kind = build_terminal_tables(run, only_sweeps=False)
+    assert overall.rows == [("One-Class SVM", "50.0%")] * 3
+    assert (by_kind.row_count, by_kind.total_row_count) == (MAX_TABLE_ROWS, 2 * MAX_TABLE_ROWS)
+
+
+def test_run_counts_hits_and_false_alarms_and_defines_each_metric_once(ocsvm, read, labelled):
+    output = ocsvm("run labelled.csv sweep.nu=.3,.6 --out r --no-report").out
+    flags, labels = read("r/scores.csv")["flag"], read("labelled.csv")["label"]
+    hit_count, false_count = flags.dot(labels), flags.dot(1 - labels)
+    assert f"found {hit_count} of the {labels.sum()} labelled anomalies" in output
+    assert f"with {false_count} false alarm" in output
+    assert output.count("AUC: the chance") == output.count("Recall: the fraction") == 1
+    assert f"The top anomalies (10 of {flags.sum()} rows)" in output
+
+
+@pytest.mark.parametrize("command", ["fit labelled.csv --model m", "run labelled.csv --no-report"])
+def test_default_output_has_features_and_no_solver_terms(ocsvm, labelled, command):
+    result = ocsvm(command)
+    assert "uses 3 features: 'x1', 'x2', 'x3'" in result.out + result.err
+    assert not re.search("[νγρ]|KKT|duality|ertified|objective", result.out + result.err)
 
 
 @pytest.mark.parametrize("width", [50, 80, 120])

@@ -1,7 +1,8 @@
-// Sorting, row limits and the entity filter for the page's tables.
+// Sorting, row limits, the entity filter and the phone layout of the page's tables.
 "use strict";
 
-const collator = new Intl.Collator("en", { numeric: true });
+const phoneQuery = matchMedia("screen and (max-width: 44rem)");
+const formatCount = (count) => count.toLocaleString("en");
 
 function getColumnNames(table) {
   return [...table.tHead.rows[0].cells].map((header) => header.dataset.name);
@@ -28,24 +29,40 @@ function sortRows(table, header) {
 }
 
 function updateVisibleRows(container) {
-  const table = container.querySelector("table");
-  const entity = container.closest("section")?.querySelector(".entity-filter")?.value;
+  const table = container.querySelector("table"), { dataset } = container;
   const entityIndex = getColumnNames(table).indexOf("entity");
-  const limit = Number(container.dataset.visibleRows ?? Infinity);
+  const entity = entityIndex < 0 ? "" : view.entity;
+  const limit = Number(dataset.visibleRows ?? Infinity);
   let matchCount = 0;
   for (const row of table.tBodies[0].rows) {
-    const matches = !entity || row.cells[entityIndex].textContent === entity;
+    // A row without an entity, such as a shared event, applies to each.
+    const matches = !entity || [entity, ""].includes(row.cells[entityIndex].textContent);
     row.hidden = !matches || ++matchCount > limit;
   }
+  const entityCounts = new Map(Object.entries(JSON.parse(dataset.entityRowCounts)));
+  const total = entity ? (entityCounts.get(entity) ?? 0) + (entityCounts.get("") ?? 0) : Number(dataset.rowCount);
+  const shownCount = Math.min(matchCount, limit), owner = entity && ` for ${entity}`;
+  const source = matchCount < total ? ` All are in ${dataset.source}.` : "";
+  const cut = shownCount < total ? `Showing ${formatCount(shownCount)} of ${formatCount(total)} rows${owner}.${source}` : "";
+  container.querySelector(".row-count").textContent = total ? cut : `${dataset.emptyText}${owner}.`;
+  container.classList.toggle("empty", !matchCount);
   const button = container.querySelector(".more");
   button.hidden = matchCount <= limit;
-  button.textContent = `Show ${(matchCount - limit).toLocaleString("en")} more`;
+  button.textContent = `Show ${formatCount(matchCount - limit)} more`;
+}
+
+// On a phone, a table that is too wide becomes a list of cards. Elsewhere it scrolls, with a hint.
+function fitTable(scroller) {
+  const table = scroller.querySelector("table"), isTooWide = () => scroller.scrollWidth > scroller.clientWidth + 1;
+  if (phoneQuery.matches && isTooWide()) table.classList.add("cards", "grid");
+  scroller.classList.toggle("overflowing", isTooWide());
 }
 
 function initializeTable(container) {
-  const table = container.querySelector("table");
-  const button = Object.assign(document.createElement("button"), { className: "more", type: "button" });
-  container.querySelector(".scroll").after(button);
+  const table = container.querySelector("table"), scroller = container.querySelector(".scroll");
+  const button = createElement("button", "", { className: "more", type: "button" });
+  container.querySelector(".row-count").before(button);
+  scroller.after(createElement("p", "Scroll sideways for more →", { className: "scroll-hint" }));
   button.addEventListener("click", () => {
     delete container.dataset.visibleRows;
     updateVisibleRows(container);
@@ -55,22 +72,13 @@ function initializeTable(container) {
       sortRows(table, header);
       updateVisibleRows(container);
     });
-    // The phone layout labels each cell, except those that explain themselves.
-    if (table.matches(".cards") && !["date", "entity", "reason"].includes(header.dataset.name)) {
-      for (const row of table.tBodies[0].rows) row.cells[header.cellIndex].dataset.heading = header.textContent;
-    }
+    // A card labels each cell, except those that explain themselves.
+    if (["date", "entity", "reason", "detector", "data set"].includes(header.dataset.name)) continue;
+    for (const row of table.querySelectorAll("tbody tr")) row.cells[header.cellIndex].dataset.heading = header.textContent;
   }
-  container.closest("section")?.querySelector(".entity-filter")
-    ?.addEventListener("change", () => updateVisibleRows(container));
+  document.addEventListener("viewchange", () => updateVisibleRows(container));
   updateVisibleRows(container);
-}
-
-// Touch screens hide scroll bars, so nothing else shows that a table or figure is cut off.
-function addScrollHint(scroller) {
-  const hint = Object.assign(document.createElement("p"), { className: "scroll-hint", textContent: "Scroll sideways for more →" });
-  scroller.after(hint);
-  new ResizeObserver(() => scroller.classList.toggle("overflowing", scroller.scrollWidth > scroller.clientWidth + 1)).observe(scroller);
+  new ResizeObserver(() => requestAnimationFrame(() => fitTable(scroller))).observe(scroller);
 }
 
 document.querySelectorAll(".table").forEach(initializeTable);
-document.querySelectorAll(".scroll").forEach(addScrollHint);

@@ -1,33 +1,26 @@
-// The interactive timeline. Its data is described by EntityTimeline in timeline.py.
-// Times are milliseconds on the file's own clock, and are formatted as UTC.
+// The timeline's controls: the range, the selected row and its details, by pointer and keyboard.
 "use strict";
 
-const SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
 const RANGES = [["1 min", MINUTE], ["10 min", 10 * MINUTE], ["1 hour", HOUR], ["1 day", DAY], ["1 week", 7 * DAY],
   ["1 month", 31 * DAY], ["1 year", 366 * DAY], ["5 years", 1827 * DAY]];
-const DEFAULT_SIGNAL_COUNT = 3, SNAP_PIXELS = 5, CONTEXT_ROWS = 40, MAX_EVENT_LABELS = 8;
-const TITLE_HEIGHT = 24, AXIS_HEIGHT = 42, LEFT_MARGIN = 50;
-const BLUE = "#0072B2", VERMILION = "#D55E00", GRAY = "#555c64";
+const ROW_RANGES = [100, 1000, 10_000, 100_000].map((count) => [`${formatCount(count)} rows`, count]);
+const DEFAULT_SIGNAL_COUNT = 3, CONTEXT_ROWS = 40;
+// In pixels. Rows closer together than MIN_ROW_SPACING cannot be pointed at one by one.
+const MIN_ROW_SPACING = 3, MARKER_RADIUS = isTouchScreen ? 10 : 4, MAX_CLICK_MOVEMENT = 5;
 
-const chart = document.getElementById("chart");
 const tooltip = document.getElementById("tooltip");
-const entitySelect = document.getElementById("entity");
-const isTouchScreen = matchMedia("(pointer: coarse)").matches;
-const state = { timeline: null, entity: null, signalIndices: [], range: null };
+const cursor = document.getElementById("cursor");
+const dateInput = document.getElementById("date");
+// `time` is the time that was asked for, which may lie between rows; `date` is the applied view.date.
+const selection = { row: null, time: null, date: "" };
 
-// Plotly interprets HTML tags in labels.
-const escapeLabel = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const truncateText = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
-const formatAxisTime = (time) => new Date(time).toISOString().slice(0, -1).replace("T", " ");
 const formatNumber = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 7 }) ?? "missing";
+const formatRowTime = (row) => String(state.entity.axisTimes[row]).slice(0, state.entity.timeLength);
 
 function parseTime(text) {
+  if (!state.timeline.hasDates) return Number.parseFloat(text);
   const [date, time = "00:00"] = text.replace(/(Z|[+-]\d\d:?\d\d)$/, "").split(/[ T]/);
   return Date.parse(`${date}T${time.length === 2 ? `${time}:00` : time}Z`);
-}
-
-function createElement(tag, text, properties = {}) {
-  return Object.assign(document.createElement(tag), { textContent: text }, properties);
 }
 
 async function decodeTimeline(encoded) {
@@ -43,123 +36,13 @@ function prepareEntity(entity) {
   const padding = Math.max(0.005 * (time - entity.times[0]), entity.step / 2);
   entity.fullRange = [entity.times[0] - padding, time + padding];
   // The length of the shortest ISO prefix that loses no digit of any time.
-  entity.timeLength = [[DAY, 10], [MINUTE, 16], [SECOND, 19], [1, 23]]
-    .find(([unit]) => entity.times.every((each) => each % unit === 0))[1];
+  const lengths = state.timeline.hasDates ? [[DAY, 10], [MINUTE, 16], [SECOND, 19], [1, 23]] : [[1, Infinity]];
+  [entity.timeUnit, entity.timeLength] = lengths.find(([unit]) => entity.times.every((each) => each % unit === 0));
 }
 
-// Each panel's `transform` maps a value to its position on a linear axis.
-function listPanels() {
-  const { entity, timeline } = state;
-  const signals = state.signalIndices.map((index, position) => ({
-    title: timeline.signalNames[index],
-    values: entity.signals[index],
-    height: position ? 80 : state.signalIndices.length > 1 ? 150 : 220,
-    isLogarithmic: entity.isLogarithmic[index],
-  }));
-  const scores = entity.scores.map((score) => (score === null ? null : Math.asinh(score / entity.scoreWidth)));
-  return [...signals, { title: "Anomaly score", values: scores, height: signals.length ? 90 : 240, isScore: true }];
-}
-
-function buildValueAxis(panel) {
-  const { times, scoreWidth } = state.entity;
-  let low = Infinity, high = -Infinity;
-  panel.values.forEach((value, index) => {
-    if (value === null || times[index] < state.range[0] || times[index] > state.range[1]) return;
-    [low, high] = [Math.min(low, value), Math.max(high, value)];
-  });
-  if (low > high) [low, high] = [0, 1];
-  const isLogarithmic = panel.isLogarithmic && low > 0 && high > 8 * low;
-  if (isLogarithmic) [low, high] = [Math.log10(low), Math.log10(high)];
-  const padding = 0.08 * (high - low) || 0.01 * Math.abs(high) || 1;
-  const axis = { range: [low - padding, high + padding], type: "linear", fixedrange: true, zeroline: false,
-    gridcolor: "#e8eaed", nticks: 5, exponentformat: "B", automargin: true };
-  if (isLogarithmic || (panel.isScore && high > 3)) {
-    const [first, last] = isLogarithmic ? [low, high] : [Math.log10(scoreWidth) + 0.3, Math.log10(scoreWidth * Math.sinh(high))];
-    let ticks = [];
-    for (let power = Math.floor(first); power <= last; power++) {
-      for (const digit of isLogarithmic && last - first < 2.5 ? [1, 2, 5] : [1]) ticks.push(Number(`${digit}e${power}`));
-    }
-    if (!isLogarithmic) ticks = [0, ...ticks.filter((tick) => tick >= 10 ** first)];
-    ticks = ticks.filter((_, index) => index % Math.ceil((ticks.length * 16) / panel.height) === 0);
-    axis.type = isLogarithmic ? "log" : "linear";
-    return { ...axis, ...buildTicks(ticks, isLogarithmic ? (tick) => tick : (tick) => Math.asinh(tick / scoreWidth)) };
-  }
-  if (!panel.isScore) return axis;
-  const largest = Number((scoreWidth * Math.sinh(high)).toPrecision(1));
-  return { ...axis, ...buildTicks([0, largest / 2, largest], (tick) => Math.asinh(tick / scoreWidth)) };
-}
-
-function buildTicks(ticks, getPosition) {
-  const formatTick = (tick) => (tick >= 1e12 ? tick.toExponential(0) : tick.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 2 }));
-  return { tickvals: ticks.map(getPosition), ticktext: ticks.map(formatTick) };
-}
-
-// One filled path for all intervals: a layout shape for each is slow to redraw.
-function buildBands(intervals, color, height = 1) {
-  const margin = state.entity.step / 2;
-  const corners = intervals.filter(([start, end]) => end >= state.range[0] && start <= state.range[1])
-    .map(([start, end]) => [Math.max(start - margin, state.range[0]), Math.min(end + margin, state.range[1])]);
-  const minWidth = (state.range[1] - state.range[0]) / chart.clientWidth;
-  const path = corners.map(([start, end]) => {
-    const [left, right] = [start, Math.max(end, start + minWidth)].map((time) => formatAxisTime(time).replace(" ", "_"));
-    return `M${left},0L${right},0L${right},${height}L${left},${height}Z`;
-  });
-  if (!path.length) return [];
-  return [{ type: "path", path: path.join(""), xref: "x", yref: "paper", fillcolor: color, line: { width: 0 }, layer: "below" }];
-}
-
-function buildEventLabels() {
-  const [start, end] = state.range;
-  const visible = state.entity.events.filter((event) => event.name && event.end >= start && event.start <= end);
-  return (visible.length > MAX_EVENT_LABELS ? [] : visible).map((event) => ({
-    text: escapeLabel(truncateText(event.name, 24)), x: formatAxisTime(Math.max(event.start, start)), y: 1, yref: "paper",
-    xanchor: "left", yanchor: "top", textangle: 90, showarrow: false, bgcolor: "#ffffffc0", font: { color: "#006b4e", size: 12 },
-  }));
-}
-
-// Returns the flagged row with the highest score in each pixel column of the visible range.
-function selectVisibleFlags(pixelDuration) {
-  const { flagged, times, scores } = state.entity, rowByPixel = new Map();
-  for (const row of flagged) {
-    if (times[row] < state.range[0] || times[row] > state.range[1]) continue;
-    const pixel = Math.floor(times[row] / pixelDuration), other = rowByPixel.get(pixel);
-    if (other === undefined || scores[row] > scores[other]) rowByPixel.set(pixel, row);
-  }
-  return [...rowByPixel.values()];
-}
-
-function drawChart() {
-  const { entity } = state, panels = listPanels();
-  const plotHeight = panels.reduce((sum, panel) => sum + panel.height + TITLE_HEIGHT, -TITLE_HEIGHT);
-  // An episode narrower than two pixels is marked by its flags alone.
-  const pixelDuration = (state.range[1] - state.range[0]) / chart.clientWidth;
-  const episodes = entity.episodes.filter(([start, end]) => end - start + entity.step >= 2 * pixelDuration);
-  const layout = {
-    height: plotHeight + TITLE_HEIGHT + AXIS_HEIGHT,
-    margin: { l: LEFT_MARGIN, r: 8, t: TITLE_HEIGHT, b: AXIS_HEIGHT },
-    font: { family: "system-ui, sans-serif", size: 12, color: GRAY },
-    showlegend: false, hovermode: "x", hoverdistance: -1, dragmode: isTouchScreen ? false : "zoom",
-    xaxis: { type: "date", range: state.range.map(formatAxisTime), anchor: `y${panels.length > 1 ? panels.length : ""}`,
-      gridcolor: "#e8eaed", tickangle: 0, showspikes: true, spikemode: "across", spikethickness: 1, spikedash: "solid", spikecolor: "#8c939b" },
-    shapes: [...buildBands(episodes, "#E69F0040"), ...buildBands(entity.events.map((event) => [event.start, event.end]), "#009E7350"),
-      ...buildBands(entity.labels, "#CC79A7", 7 / plotHeight)],
-    annotations: buildEventLabels(),
-  };
-  const traces = [], flagged = selectVisibleFlags(pixelDuration);
-  let top = 1;
-  panels.forEach((panel, index) => {
-    const suffix = index ? index + 1 : "", bottom = Math.max(top - panel.height / plotHeight, 0);
-    layout[`yaxis${suffix}`] = { ...buildValueAxis(panel), domain: [bottom, top] };
-    layout.annotations.push({ text: escapeLabel(truncateText(panel.title, Math.floor(chart.clientWidth / 9))), x: 0, y: top, xref: "paper", yref: "paper",
-      xanchor: "left", yanchor: "bottom", showarrow: false, font: { color: "#1a1a1a", size: 13, weight: 600 } });
-    traces.push({ x: entity.axisTimes, y: panel.values, yaxis: `y${suffix}`, mode: "lines", hoverinfo: "none",
-      line: { color: panel.isScore ? GRAY : BLUE, width: 1 } });
-    traces.push({ x: flagged.map((row) => entity.axisTimes[row]), y: flagged.map((row) => panel.values[row]), yaxis: `y${suffix}`,
-      mode: "markers", hoverinfo: "skip", marker: { color: VERMILION, size: flagged.length > chart.clientWidth / 8 ? 3.5 : 6 } });
-    top = bottom - TITLE_HEIGHT / plotHeight;
-  });
-  tooltip.hidden = true;
-  return Plotly.react(chart, traces, layout, { displayModeBar: false, responsive: true, typesetMath: false, showTips: false, doubleClick: false });
+async function redraw() {
+  await drawChart();
+  showSelection();
 }
 
 // Shifts [start, end] into the data's range, keeping its length where possible.
@@ -168,61 +51,153 @@ function setRange(start, end) {
   const length = Math.min(Math.max(end - start, state.entity.step), last - first);
   const clamped = Math.min(Math.max(start, first), last - length);
   state.range = [clamped, clamped + length];
-  return drawChart();
+  return redraw();
 }
 
-// A flagged row within SNAP_PIXELS takes precedence, since many rows may share one pixel.
-function findHoveredRow(row) {
-  const { times, scores, flagged } = state.entity;
-  const tolerance = ((isTouchScreen ? 3 : 1) * SNAP_PIXELS * (state.range[1] - state.range[0])) / chart.clientWidth;
-  const nearby = flagged.filter((other) => Math.abs(times[other] - times[row]) <= tolerance);
-  return nearby.reduce((best, other) => ((scores[other] ?? Infinity) > (scores[best] ?? Infinity) ? other : best), nearby[0] ?? row);
+function centerRange(time, length) {
+  return setRange(time - length / 2, time + length / 2);
 }
 
-function showTooltip({ points: [point] }) {
-  const { entity, timeline } = state, row = findHoveredRow(point.pointIndex), time = entity.times[row];
-  const isFlagged = row in entity.reasons, isScored = isFlagged || entity.scores[row] !== null;
-  const outcome = isFlagged ? "flagged" : isScored ? "not flagged" : "not scored";
+function isInRange(time) {
+  return state.range[0] <= time && time <= state.range[1];
+}
+
+function findNearestRow(time) {
+  const { times } = state.entity;
+  let low = 0, high = times.length - 1;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (time > (times[middle] + times[middle + 1]) / 2) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+// Where rows are too dense to point at, a flag's marker under the pointer stands for its row.
+function findPointedRow({ clientX, clientY }) {
+  const box = chart.getBoundingClientRect(), area = measurePlotArea(), x = clientX - box.left;
+  const pixelDuration = (state.range[1] - state.range[0]) / area.width;
+  let row = findNearestRow(state.range[0] + Math.min(Math.max(x - area.left, 0), area.width) * pixelDuration);
+  if (state.entity.step >= MIN_ROW_SPACING * pixelDuration) return row;
+  let minDistance = MARKER_RADIUS;
+  for (const marker of state.markers) {
+    const distance = Math.hypot(convertTimeToPixel(state.entity.times[marker.row], area) - x, marker.y - (clientY - box.top));
+    if (distance < minDistance) [row, minDistance] = [marker.row, distance];
+  }
+  return row;
+}
+
+function describeRow(row) {
+  const { entity, timeline } = state, time = entity.times[row];
   const lines = state.signalIndices.map((index) => `${timeline.signalNames[index]}: ${formatNumber(entity.signals[index][row])}`);
   if (entity.scores[row] !== null) lines.push(`score ${entity.scores[row]}${entity.pValues[row] ? `, p-value ${entity.pValues[row]}` : ""}`);
-  for (const event of entity.events) {
-    if (event.start <= time && time <= event.end) lines.push(`known event ${event.name}`);
+  for (const [label, spans] of [["alert:", entity.alerts], ["known event", entity.events]]) {
+    lines.push(...spans.filter((span) => span.start <= time && time <= span.end).map((span) => `${label} ${span.name}`));
   }
+  if (row === selection.row && time !== selection.time) lines.push("This is the nearest row that is drawn.");
+  return lines;
+}
+
+function showDetails(row) {
+  const { entity } = state, isFlagged = row in entity.reasons;
+  const outcome = isFlagged ? "flagged" : entity.scores[row] !== null ? "not flagged" : "not scored";
   tooltip.replaceChildren(
-    createElement("p", `${entity.axisTimes[row].slice(0, entity.timeLength)}: ${outcome}`, { className: isFlagged ? "flagged" : "strong" }),
+    createElement("p", `${state.timeline.hasDates ? "" : "Row "}${formatRowTime(row)}: ${outcome}`, { className: isFlagged ? "flagged" : "strong" }),
     ...(entity.reasons[row] ? [createElement("p", entity.reasons[row])] : []),
-    ...lines.map((line) => createElement("p", line, { className: "small" })),
+    ...describeRow(row).map((line) => createElement("p", line, { className: "small" })),
   );
   tooltip.hidden = false;
-  const x = LEFT_MARGIN + ((chart.clientWidth - LEFT_MARGIN) * (time - state.range[0])) / (state.range[1] - state.range[0]);
-  tooltip.style.left = `${Math.max(x > chart.clientWidth / 2 ? x - tooltip.offsetWidth - 24 : x + 16, 0)}px`;
+  const x = convertTimeToPixel(entity.times[row]);
+  tooltip.style.setProperty("--left", `${Math.max(x > getChartWidth() / 2 ? x - tooltip.offsetWidth - 24 : x + 24, 0)}px`);
+}
+
+function showSelection() {
+  const marker = document.getElementById("selection"), { row } = selection;
+  marker.hidden = tooltip.hidden = row === null || !isInRange(state.entity.times[row]);
+  cursor.hidden = true;
+  if (marker.hidden) return;
+  marker.style.left = `${convertTimeToPixel(state.entity.times[row])}px`;
+  showDetails(row);
+}
+
+// Selects `row`, or none for null, and scrolls the range to it.
+function selectRow(row, time = state.entity.times[row]) {
+  Object.assign(selection, { row, time });
+  if (document.activeElement !== dateInput) dateInput.value = row === null ? dateInput.max : formatRowTime(row).replace(" ", "T");
+  if (row === null || isInRange(state.entity.times[row])) showSelection();
+  else centerRange(state.entity.times[row], state.range[1] - state.range[0]);
+}
+
+// Selects the row at `time`, and zooms to the rows around it and around [start, end].
+function zoomToTime(time, start = time, end = time) {
+  const margin = Math.max(CONTEXT_ROWS * state.entity.step, (end - start) / 2), row = findNearestRow(time);
+  const rowTime = state.entity.times[row];
+  setRange(Math.min(start, rowTime) - margin, Math.max(end, rowTime) + margin);
+  selectRow(row, time);
+}
+
+function selectAdjacentFlag(direction) {
+  const { flagged } = state.entity, current = selection.row;
+  const row = direction > 0 ? flagged.find((each) => each > (current ?? -1)) : flagged.findLast((each) => each < (current ?? Infinity));
+  if (row !== undefined) selectRow(row);
+}
+
+function handleKey(event) {
+  const lastRow = state.entity.times.length - 1, direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  const targets = { Home: 0, End: lastRow, Escape: null };
+  if (event.altKey || event.ctrlKey || event.metaKey || !(direction || event.key in targets)) return;
+  event.preventDefault();
+  if (!direction) selectRow(targets[event.key]);
+  else if (event.shiftKey) selectAdjacentFlag(direction);
+  else if (selection.row === null) selectRow(findNearestRow(state.range[direction > 0 ? 0 : 1]));
+  else selectRow(Math.min(Math.max(selection.row + direction, 0), lastRow));
 }
 
 function createRangeButtons() {
   const { fullRange, step } = state.entity;
-  const spans = RANGES.filter(([, span]) => span >= 15 * step && 1.5 * span <= fullRange[1] - fullRange[0]).slice(-3);
+  const spans = (state.timeline.hasDates ? RANGES : ROW_RANGES)
+    .filter(([, span]) => span >= 15 * step && 1.5 * span <= fullRange[1] - fullRange[0]).slice(-3);
   const shiftRange = (fraction) => setRange(...state.range.map((time) => time + fraction * (state.range[1] - state.range[0])));
+  const setSpan = (span) => centerRange(selection.row === null ? state.range[1] - span / 2 : state.entity.times[selection.row], span);
   const actions = [
     ["‹", () => shiftRange(-0.7), "Earlier"],
     ["›", () => shiftRange(0.7), "Later"],
-    ...spans.map(([label, span]) => [label, () => setRange(state.range[1] - span, state.range[1]), `Show ${label}`]),
+    ...spans.map(([label, span]) => [label, () => setSpan(span), `Show ${label}`]),
     ["All", () => setRange(...fullRange), "Show all"],
   ];
   document.getElementById("ranges").replaceChildren(
     ...actions.map(([label, onclick, title]) => createElement("button", label, { type: "button", onclick, title })));
 }
 
-function selectEntity(name) {
+function selectEntity(entity) {
   const isZoomed = state.range && state.range[1] - state.range[0] < state.entity.fullRange[1] - state.entity.fullRange[0];
-  const entity = state.timeline.entities.find((each) => each.name === name) ?? state.entity;
   state.entity = entity;
   if (!entity.times) prepareEntity(entity);
-  if (entitySelect) entitySelect.value = entity.name;
-  const help = isTouchScreen ? "Tap for details." : "Drag to zoom, double-click to reset.";
-  const thinning = ` Drawn from ${formatNumber(entity.times.length)} of ${formatNumber(entity.rowCount)} rows, keeping the extremes of each interval.`;
+  document.querySelector("#timeline h2").textContent = entity.name ? `Timeline of ${entity.name}` : "Timeline";
+  const help = isTouchScreen ? "Tap a row for its details." : "Drag to zoom, double-click to reset. Click a row, then use ← →, or Shift and ← → for flags.";
+  const thinning = ` Drawn from ${formatCount(entity.times.length)} of ${formatCount(entity.rowCount)} rows, keeping the extremes of each interval.`;
   document.getElementById("chart-help").textContent = help + (entity.times.length < entity.rowCount ? thinning : "");
+  dateInput.type = !state.timeline.hasDates ? "number" : entity.timeUnit === DAY ? "date" : "datetime-local";
+  dateInput.step = dateInput.type === "datetime-local" ? entity.timeUnit / SECOND : 1;
+  [dateInput.min, dateInput.max] = [0, entity.times.length - 1].map((row) => formatRowTime(row).replace(" ", "T"));
   createRangeButtons();
-  return setRange(...(isZoomed ? state.range : entity.fullRange));
+  const { row, time } = selection;
+  selection.row = null;
+  const drawn = setRange(...(isZoomed ? state.range : entity.fullRange));
+  selectRow(row === null ? null : findNearestRow(time), time);
+  return drawn;
+}
+
+// With all entities picked, the timeline shows the first, which is the most abnormal now.
+async function followView() {
+  const { entities } = state.timeline, entity = entities.find((each) => each.name === view.entity) ?? entities[0];
+  const drawn = entity === state.entity || selectEntity(entity), time = parseTime(view.date);
+  if (view.date !== selection.date) {
+    selection.date = view.date;
+    if (Number.isFinite(time)) zoomToTime(time);
+    else selectRow(null);
+  }
+  await drawn;
 }
 
 function createSignalToggles() {
@@ -232,52 +207,95 @@ function createSignalToggles() {
   readSelection();
   if (names.length < 2) return;
   boxes.forEach((box, index) => {
-    box.addEventListener("change", () => readSelection() && drawChart());
+    box.addEventListener("change", () => readSelection() && redraw());
     const label = document.getElementById("signals").appendChild(createElement("label", ` ${names[index]}`));
     label.prepend(box);
   });
 }
 
-// Turns each table row's first date into a link that zooms to it.
+// Turns each table row's first date into a link that selects it, or the peak that follows it.
 function linkTableRows() {
-  for (const table of document.querySelectorAll(":is(#entities, #episodes, #anomalies, #events) table")) {
+  for (const table of document.querySelectorAll(":is(#alerts, #entities, #episodes, #anomalies, #events) table")) {
     const names = getColumnNames(table);
     for (const row of table.tBodies[0].rows) {
       const cells = Object.fromEntries(names.map((name, index) => [name, row.cells[index]]));
-      const cell = cells.date ?? cells.start;
-      if (!cell?.textContent) continue;
-      const link = createElement("a", cell.textContent, { href: "#timeline" });
-      Object.assign(link.dataset, { start: cell.textContent, end: (cells.end ?? cell).textContent });
-      if (cells.entity) link.dataset.entity = cells.entity.textContent;
-      cell.replaceChildren(link);
+      const first = cells.date ?? cells.start ?? cells.row, entity = cells.entity?.textContent ?? "";
+      if (!first?.textContent || (entity && !entityNames.has(entity))) continue;
+      const period = { start: first.textContent, end: cells.end?.textContent || first.textContent, entity };
+      for (const cell of [first, cells.peak].filter((each) => each?.textContent)) {
+        const link = createElement("a", cell.textContent, { href: "#timeline" });
+        Object.assign(link.dataset, { ...period, date: cell.textContent });
+        cell.replaceChildren(link);
+      }
     }
   }
 }
 
-function zoomToLink({ target }) {
-  const link = target.closest("a[data-start]");
+function followLink(event) {
+  const link = event.target.closest("a[data-date]");
   if (!link) return;
-  if (link.dataset.entity) selectEntity(link.dataset.entity);
-  const [start, end] = [link.dataset.start, link.dataset.end].map(parseTime);
-  const margin = Math.max(CONTEXT_ROWS * state.entity.step, (end - start) / 2);
-  setRange(start - margin, end + margin);
+  event.preventDefault();
+  const { entity, date, start, end } = link.dataset;
+  changeView({ entity: entity || view.entity, date });
+  zoomToTime(...[date, start, end].map(parseTime));
+  document.getElementById("timeline").scrollIntoView();
+  chart.focus({ preventScroll: true });
+}
+
+// While a year is typed digit by digit, the date is out of range.
+function followDateInput() {
+  const { rangeUnderflow, rangeOverflow } = dateInput.validity;
+  if (dateInput.value && !rangeUnderflow && !rangeOverflow) zoomToTime(parseTime(dateInput.value));
+}
+
+function listenToPointer() {
+  let pressed = null;
+  chart.addEventListener("pointerdown", (event) => (pressed = event));
+  // Plotly covers the page while a button is down, so the release is not the chart's event.
+  document.addEventListener("pointerup", (event) => {
+    const isClick = pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) < MAX_CLICK_MOVEMENT;
+    pressed = null;
+    if (!isClick) return;
+    chart.focus({ preventScroll: true });
+    selectRow(findPointedRow(event));
+  });
+  chart.addEventListener("pointermove", (event) => {
+    if (event.pointerType === "touch" || event.buttons) return;
+    const row = findPointedRow(event);
+    cursor.hidden = false;
+    cursor.style.left = `${convertTimeToPixel(state.entity.times[row])}px`;
+    showDetails(row);
+  });
+  chart.addEventListener("pointerleave", showSelection);
+  chart.on("plotly_relayout", (update) => {
+    if ("xaxis.range[0]" in update) setRange(parseTime(update["xaxis.range[0]"]), parseTime(update["xaxis.range[1]"]));
+  });
+  // A tap is a touch and an emulated click, which Plotly counts as a double click.
+  if (!isTouchScreen) chart.on("plotly_doubleclick", () => setRange(...state.entity.fullRange));
 }
 
 async function initializeTimeline() {
   state.timeline = await decodeTimeline(chart.dataset.timeline);
   createSignalToggles();
-  await selectEntity(state.timeline.entities[0].name);
-  chart.on("plotly_relayout", (update) => {
-    if (update["xaxis.range[0]"]) setRange(parseTime(update["xaxis.range[0]"]), parseTime(update["xaxis.range[1]"]));
-  });
-  // A tap is a touch and an emulated click, which Plotly counts as a double click.
-  if (!isTouchScreen) chart.on("plotly_doubleclick", () => setRange(...state.entity.fullRange));
-  chart.on("plotly_hover", showTooltip);
-  chart.on("plotly_click", showTooltip);
-  chart.on("plotly_unhover", () => (tooltip.hidden ||= !isTouchScreen));
-  entitySelect?.addEventListener("change", () => selectEntity(entitySelect.value));
-  document.addEventListener("click", zoomToLink);
+  await followView();
+  listenToPointer();
+  chart.addEventListener("keydown", handleKey);
+  dateInput.addEventListener("change", followDateInput);
+  dateInput.addEventListener("keydown", ({ key }) => key === "Enter" && followDateInput());
+  document.getElementById("previous-flag").addEventListener("click", () => selectAdjacentFlag(-1));
+  document.getElementById("next-flag").addEventListener("click", () => selectAdjacentFlag(1));
+  document.addEventListener("viewchange", followView);
+  document.addEventListener("click", followLink);
+  for (const type of ["beforeprint", "afterprint"]) {
+    addEventListener(type, () => {
+      state.isPrinting = type === "beforeprint";
+      drawChart();
+      showSelection();
+    });
+  }
+  new ResizeObserver(() => chart.layout.width !== getChartWidth() && redraw()).observe(chart);
   linkTableRows();
+  chart.dataset.ready = "";
 }
 
 initializeTimeline();
