@@ -19,7 +19,7 @@ ROOT = Path(__file__).parent.parent.parent
 
 def test_a_file_with_no_options(ocsvm, read, labelled):
     result = ocsvm("run labelled.csv --out r --no-report")
-    assert "calibrated, at a false-alarm rate of 5%" in result.out
+    assert "as threshold.rate is 5%" in result.out
     assert "\x1b" not in result.out + result.err
     scores, summary = read("r/scores.csv"), read("r/summary.json")
     assert scores.columns == [
@@ -192,11 +192,11 @@ def test_the_manuals_page_of_keys_is_current(ocsvm):
 
 
 def test_output_that_cannot_hold_greek_letters_is_no_failure(command, labelled, tmp_path):
-    words = [*command, "run", "labelled.csv", "--no-report"]
+    words = [*command, "run", "valley_projected_gradient", "--no-report"]
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True)
     assert done.returncode == 0
-    assert b"Converged" in done.stdout
+    assert rb"\u03c1" in done.stdout
 
 
 @pytest.mark.parametrize("arguments", ["score m labelled.csv", "export m", "schema"])
