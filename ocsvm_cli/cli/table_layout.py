@@ -15,7 +15,7 @@ MAX_UNWRAPPED_WIDTH = 25
 """Cells up to this width, such as numbers and timestamps, are never wrapped."""
 MIN_WRAPPED_WIDTH = 20
 MIN_REASON_WIDTH, COLUMN_SPACING, INDENT = 60, 2, "    "
-NUMERIC_CELL = re.compile(r"$|[-+]?\d[\d.,e+%×-]*$")
+NUMERIC_CELL = re.compile(r"$|[-+]?\d[\d.,e+%× ±-]*$")
 
 type Column = Sequence[str]
 """A heading, and then a cell for each row."""

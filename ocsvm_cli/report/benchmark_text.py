@@ -115,7 +115,7 @@ def _describe_leader(results: BenchmarkResults, protocol: str | None, ranked: pl
     if dataset_count < min_dataset_count:
         return (
             f"{text} That is too few data sets for any lead to be statistically significant: "
-            f"{detector_count} detectors need at least {min_dataset_count}."
+            f"Wilcoxon tests of {detector_count} detectors need at least {min_dataset_count}."
         )
     if not (beaten := _list_beaten_detectors(results, protocol, leader)):
         return f"{text} Its lead is not statistically significant."

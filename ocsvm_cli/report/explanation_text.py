@@ -10,12 +10,9 @@ from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.summary_text import format_date
 from ocsvm_cli.storage.entity_rows import filter_entity
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation
+from ocsvm_cli.storage.scores_frame import RESERVED_COLUMNS
 
 FEATURE_HEADINGS = ("feature", "value", "nearest normal", "median", "percentile", "contribution")
-RESULT_COLUMNS = frozenset(
-    ("row", "entity", "date", "score", "margin", "p_value", "level", "flag", "reason", "input_row")
-)
-"""The other columns of scores.csv are the user's identifiers."""
 MAX_LISTED_VALUES, MAX_DIGITS = 12, 8
 
 
@@ -50,13 +47,15 @@ def describe_explanation(explanation: Explanation, run: RunView) -> list[str]:
             if start != end
             else "No other flag is close in time."
         )
+    if kind := record.get("alert"):
+        sentences.append(f"An alert of the kind {kind} is open at this row.")
     sentences += [
         f"Known event: {event.get('name') or format_date(str(event['start']))}."
         for event in explanation.events
     ]
     if not run.is_time_series and record.get("input_row", record["row"]) != record["row"]:
         sentences.append(f"It is row {record['input_row']} of the input file, counted from 0.")
-    identifiers = {key: value for key, value in record.items() if key not in RESULT_COLUMNS}
+    identifiers = {key: value for key, value in record.items() if key not in RESERVED_COLUMNS}
     if inputs := list((identifiers | explanation.values).items()):
         listed = [f"{name}={_format_input(value)}" for name, value in inputs[:MAX_LISTED_VALUES]]
         sentences.append(
