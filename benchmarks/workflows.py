@@ -131,6 +131,15 @@ def time_startup(options, directory):
     yield format_row("`--help`", measure_median(*OCSVM, "--help"), *reference)
 
 
+def time_report(options, directory):
+    path = write_csv(np.random.default_rng(0).standard_normal((10_000, 10)), directory / "run.csv")
+    commands = (*OCSVM, "run", path), ("-c", "import sklearn.svm")
+    times = [[run_command(*each, directory=directory)[0] for each in commands] for _ in range(6)]
+    seconds, reference = np.median(times[1:], axis=0)  # the first run may compile
+    job = "`run` of 10,000 × 10, with its report"
+    yield format_row(job, seconds, "`import sklearn.svm`", reference)
+
+
 def time_long_file(options, directory):
     rng, model_path = np.random.default_rng(0), directory / "long.ocsvm"
     training_path = write_csv(rng.standard_normal((2000, 10)), directory / "train.csv")
@@ -146,6 +155,7 @@ PARTS = {
     "sweep": time_sweeps,
     "walk": time_walk_forward,
     "startup": time_startup,
+    "report": time_report,
     "long": time_long_file,
 }
 

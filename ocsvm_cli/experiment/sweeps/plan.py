@@ -39,6 +39,8 @@ def build_trial_plan(config: Config, *, validate: bool = True) -> TrialPlan:
 
 def run_trial_plan(plan: TrialPlan, scheduler: TrialScheduler, run: Results) -> None:
     """Run every trial of `plan`, and add their tables, summaries and warnings to `run`."""
+    if not (plan.sweeps or plan.repeats):  # the scheduler's imports take 0.1 s
+        return
     points = [point for grid in plan.sweeps.values() for point in grid]
     trials = [Trial(config) for point in points for config in point.configs]
     results = iter(scheduler.run_trials([*trials, *plan.repeats]))
