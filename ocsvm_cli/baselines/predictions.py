@@ -8,6 +8,7 @@ from ocsvm_cli.baselines.detector import Baseline, BaselineDetector, ReferenceSo
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
 from ocsvm_cli.features.computation import compute_feature_rows
+from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.scores import Predictions, apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import ScoringOptions
@@ -20,6 +21,7 @@ from ocsvm_cli.pipeline.planning import (
     group_entity_rows,
 )
 from ocsvm_cli.progress import skip_progress
+from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.history import fit_series, score_series
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
@@ -47,7 +49,9 @@ def predict_with_baseline(
     plan = create_feature_plan(train, config)
     predict = partial(_predict_one, baseline, config, plan, reference_source)
     scored = train if test is None else test
-    if train.entities is None or scored.entities is None:
+    if is_panel(train):
+        predictions, fit_seconds = _predict_panel(baseline, config, plan, train, test)
+    elif train.entities is None or scored.entities is None:
         predictions, fit_seconds = predict((train, test))
     else:
         training_groups, groups = group_entity_rows(train), group_entity_rows(scored)
@@ -63,8 +67,8 @@ def predict_with_baseline(
         for name, (part, seconds) in results.items():
             predictions.assign_rows(groups[name], part)
             fit_seconds += seconds
-        if threshold.fdr is not None:
-            predictions = apply_threshold(predictions.scores, threshold)
+    if threshold.fdr is not None:
+        predictions = apply_threshold(predictions.scores, threshold)
     if config.data.start is not None or config.data.end is not None:
         indices = find_reported_rows(scored, config.data)
         scored, predictions = scored.select_rows(indices), predictions.select_rows(indices)
@@ -88,9 +92,7 @@ def _predict_one(
         rows = training.rows if test is None else compute_feature_rows(test, specs)
         return apply_threshold(detector.score(rows), threshold), fit_seconds
 
-    def fit_detector(training: TrainingData, last_date: str | None) -> BaselineDetector:
-        return BaselineDetector(baseline, config, training, None if last_date else "folds")
-
+    fit_detector = partial(_fit_detector, baseline, config)
     learner = create_learner(fit_detector, train, specs, ScoringOptions(threshold, reasons=False))
     result = fit_series(learner, train, config.walk_forward, threshold)
     fit_seconds = perf_counter() - start_time
@@ -100,3 +102,33 @@ def _predict_one(
     if test is not None:
         result = score_series(learner, result.history, test, threshold)
     return result.predictions, fit_seconds
+
+
+def _predict_panel(
+    baseline: Baseline, config: Config, plan: FeaturePlan, train: Table, test: Table | None
+) -> tuple[Predictions, float]:
+    start_time, panel = perf_counter(), Panel[BaselineDetector].from_table(train)
+    market, days = panel.build_market_table(train, None)
+    fit_detector, options = (
+        partial(_fit_detector, baseline, config),
+        ScoringOptions(config.threshold, False),
+    )
+    learner = create_learner(fit_detector, market, plan.feature_specs, options)
+    result = fit_series(learner, market, config.walk_forward, config.threshold)
+    if test is not None:
+        panel = panel.merge_table(test)[0]
+        market, days = panel.build_market_table(test, result.history.lookback)
+        result = score_series(learner, result.history, market, config.threshold)
+    indices, all_days = panel.locate_rows(train if test is None else test)
+    scores = panel.score_cells(
+        fit_detector, result.history.walk.schedule, (indices, all_days), "calibrated"
+    )[1]
+    predictions = apply_threshold(scores, config.threshold)
+    predictions.assign_rows(indices < 0, result.predictions.select_rows(days))
+    return predictions, perf_counter() - start_time
+
+
+def _fit_detector(
+    baseline: Baseline, config: Config, training: TrainingData, last_date: str | None
+) -> BaselineDetector:
+    return BaselineDetector(baseline, config, training, None if last_date else "folds")

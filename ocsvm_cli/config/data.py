@@ -57,7 +57,7 @@ class DataConfig(Section):
     group: str | None = None
     """The column that names each row's kind, for metrics by kind."""
     tickers: Names = ()
-    """The tickers to take from a file that holds several, `all` as one model, or `each`."""
+    """Some of a file's tickers; or `market` (the default from five on), `each` or `all`."""
     start: str | None = None
     """The first date to report on; earlier rows still train."""
     end: str | None = None

@@ -6,12 +6,12 @@ from ocsvm_cli import column_names
 from ocsvm_cli.config.features import Feature, FeatureKind
 from ocsvm_cli.features.formulas import SEASONS
 from ocsvm_cli.features.kinds import (
-    find_named_prices,
     find_volatility_indices,
     list_free_columns,
     list_price_columns,
 )
 from ocsvm_cli.features.timing import HEAD_ROWS, estimate_step
+from ocsvm_cli.tables.price_detection import find_named_prices
 from ocsvm_cli.tables.table import Table
 
 WINDOWS = 10, 50, 100

@@ -3,12 +3,14 @@
 from collections import Counter
 from typing import NamedTuple
 
-import numpy as np
-
 from ocsvm_cli import column_names
-from ocsvm_cli.features.timing import DAY, HEAD_ROWS, estimate_step
 from ocsvm_cli.formatting import format_list, quote_text
-from ocsvm_cli.tables.price_detection import find_price_columns, is_price_like
+from ocsvm_cli.tables.price_detection import (
+    find_named_prices,
+    find_price_columns,
+    is_price_like,
+    is_ticker_name,
+)
 from ocsvm_cli.tables.table import Table
 
 GENERIC_PRICE_NAMES = column_names.create_name_set("price last kurs цена")
@@ -44,17 +46,6 @@ def find_price_column(table: Table, kind: str = "auto") -> str | None:
     prices = list_price_columns(table)
     indices = find_volatility_indices(table, prices)
     return next((name for name in prices if name not in indices), next(iter(prices), None))
-
-
-def find_named_prices(table: Table) -> dict[str, str]:
-    """Return, by instrument, the column that is named as its price: the adjusted one, if any."""
-    prices: dict[str, str] = {}
-    for expected_role in column_names.PRICES:
-        for name in table.columns:
-            instrument, role = column_names.parse_price_name(name)
-            if role == expected_role and name not in table.levels:
-                prices.setdefault(instrument, name)
-    return prices
 
 
 def list_free_columns(table: Table) -> list[str]:
@@ -99,29 +90,22 @@ def _is_volatility_index_name(name: str) -> bool:
 
 
 def _describe_price_indicator(table: Table) -> str | None:
-    roles = [column_names.parse_price_name(name).role for name in table.columns]
-    has_ohlc = {"open", "high", "low"} <= set(roles)
+    parsed = set(map(column_names.parse_price_name, table.columns))
     for instrument, name in find_named_prices(table).items():
         bare_name = column_names.normalize_name(name.replace(instrument, "", 1))
-        if has_ohlc:
+        if parsed >= {(instrument, role) for role in ("open", "high", "low")}:
             return "there are open, high, low and close columns"
-        if bare_name not in GENERIC_PRICE_NAMES or is_price_like(table.columns[name]):
+        # In `valve_close`, unlike `spx.Close`, the prefix need not be a file or a ticker.
+        is_certain = bare_name not in GENERIC_PRICE_NAMES and (
+            not instrument or name.startswith(f"{instrument}.")
+        )
+        if is_certain or is_price_like(table.columns[name]):
             return f"{quote_text(name)} is the name of a price"
     numeric = {name: values for name, values in table.columns.items() if name not in table.levels}
     random_walks = find_price_columns(numeric)
     if random_walks and table.ticker:
         return f"the file names the ticker {quote_text(table.ticker)}"
-    tickers = [name for name in random_walks if _is_ticker_name(name.rpartition(".")[2], table)]
+    tickers = [name for name in random_walks if is_ticker_name(name.rpartition(".")[2], table)]
     if tickers := tickers or list(filter(_is_volatility_index_name, numeric)):
         return f"{format_list(tickers, 3)} is named as a ticker"
     return None
-
-
-def _is_ticker_name(name: str, table: Table) -> bool:
-    """Sensor tags are in capitals too, so a plain one needs a calendar without weekends."""
-    assert table.dates is not None
-    if column_names.is_symbol(name) and not name.isalnum():
-        return True
-    days = table.dates[:HEAD_ROWS].astype("datetime64[D]")
-    step = estimate_step(table.dates)
-    return name.isupper() and (step > DAY or (step == DAY and bool(np.is_busday(days).all())))

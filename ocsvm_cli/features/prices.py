@@ -34,6 +34,8 @@ MAX_RETURN_RATIO = 30.0
 """In median absolute returns, about 20 standard deviations. Beyond it lie bad ticks and splits."""
 BASELINE_ROWS = 256
 """A year of trading days, as a power of two."""
+PRICE_GAMMA = 0.1
+"""On z-scores. Under so wide a kernel a larger move has a higher score, about γz², in any fit."""
 MIN_DAILY_SCALE = 0.002
 """A managed currency moves by less in a day, and a floating one by more."""
 VOLATILITY_RISE_SCALE = 0.5

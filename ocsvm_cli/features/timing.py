@@ -27,10 +27,14 @@ def estimate_step(dates: Dates) -> float:
     return round(float(positive[(len(positive) - 1) // 2]), 6) if len(positive) else DAY
 
 
+def compute_max_break(step: float) -> float:
+    """Return the seconds that may pass between two rows that are usually `step` apart."""
+    return MAX_INTRADAY_BREAK if step < DAY else max(MAX_DAILY_BREAK, MAX_BREAK_STEPS * step)
+
+
 def find_gaps(seconds: Floats, step: float, max_halt: float = 0.0) -> Ints:
     """Return the index of each row that follows a gap, which no feature window may span."""
-    limit = MAX_INTRADAY_BREAK if step < DAY else max(MAX_DAILY_BREAK, MAX_BREAK_STEPS * step)
-    return (seconds[1:] - seconds[:-1] > max(limit, max_halt)).nonzero()[0] + 1
+    return (seconds[1:] - seconds[:-1] > max(compute_max_break(step), max_halt)).nonzero()[0] + 1
 
 
 def format_time_unit(step: float) -> str:

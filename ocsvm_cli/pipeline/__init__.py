@@ -5,11 +5,12 @@ from functools import partial
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.pipeline import dated, entities, tabular
+from ocsvm_cli.pipeline import dated, entities, panels, tabular
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
-from ocsvm_cli.pipeline.planning import FeaturePlan, create_feature_plan
+from ocsvm_cli.pipeline.planning import FeaturePlan, apply_price_defaults, create_feature_plan
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
 from ocsvm_cli.progress import Progress, skip_progress
+from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.update.lookback import MergeMode
 
@@ -28,9 +29,12 @@ def fit_pipeline(
 ) -> TrainingResult:
     """Fit a model, or one for each entity. Without `calibrate`, a table gets no p-values."""
     plan = create_feature_plan(table, config)
+    config = apply_price_defaults(config, plan)
     fit_one = partial(_fit_one, plan=plan, config=config, calibrate=calibrate)
     try:
-        if table.entities is None:
+        if is_panel(table):
+            training = panels.fit_panel(table, plan, config, progress)
+        elif table.entities is None:
             training = fit_one(table, progress=progress)
         else:
             training = entities.fit_entities(fit_one, table, progress)
@@ -44,6 +48,8 @@ def score_table(
     pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress = skip_progress
 ) -> ScoringResult:
     """Score every row of `table`. The result's `pipeline` is the state after those rows."""
+    if pipeline.panel:
+        return panels.score_panel(pipeline, pipeline.panel, table, options, progress)
     if pipeline.entities:
         return entities.score_entities(_score_one, pipeline, table, options, progress)
     if table.entities is not None and pipeline.is_time_series:

@@ -8,6 +8,7 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Dates, Ints
 from ocsvm_cli.config.alerts import AlertsConfig
 from ocsvm_cli.features.resolution import list_required_columns
+from ocsvm_cli.markets.alerts import list_ticker_alerts
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.pipeline.results import ScoringResult
 from ocsvm_cli.tables.table import Table
@@ -75,7 +76,11 @@ def list_open_alerts(pipeline: Pipeline, idle_seconds: float = 0.0) -> list[Enti
     """Return the alerts that are open `idle_seconds` after the latest row of any entity."""
     now = get_latest_time(pipeline) + int(1e6 * idle_seconds)
     states = get_alert_states(pipeline).items()
-    return [(name, alert) for name, state in states for alert in state.list_open_alerts(now)]
+    alerts = [(name, alert) for name, state in states for alert in state.list_open_alerts(now)]
+    if (panel := pipeline.panel) and pipeline.entities:
+        recent = list_ticker_alerts(panel, len(panel.times) - 1)[0]
+        alerts += [(ticker, alert) for ticker, alert in recent if alert.status == "open"]
+    return alerts
 
 
 def list_alerts(scored: ScoringResult) -> list[EntityAlert]:

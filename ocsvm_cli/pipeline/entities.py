@@ -63,8 +63,8 @@ def fit_entities(
     scored_parts = {name: each.scored for name, each in results.items() if each.scored}
     scored = None
     if scored_parts:
-        scored = _combine_scores(pipeline, table, groups, scored_parts, skipped)
-        scored = _apply_pooled_fdr(scored, pipeline.settings.threshold)
+        scored = combine_scores(pipeline, table, groups, scored_parts, skipped)
+        scored = apply_pooled_fdr(scored, pipeline.settings.threshold)
         features = scored.features
     else:
         rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
@@ -118,8 +118,8 @@ def score_entities(
         raise InputError(describe_entities(skipped)[0])
     skipped |= {name: "The model has no fit for it." for name in groups if name not in jobs}
     members = pipeline.members | {name: each.pipeline.member for name, each in results.items()}
-    scored = _combine_scores(replace(pipeline, members=members), table, groups, results, skipped)
-    return _apply_pooled_fdr(scored, options.threshold)
+    scored = combine_scores(replace(pipeline, members=members), table, groups, results, skipped)
+    return apply_pooled_fdr(scored, options.threshold)
 
 
 def _try_job[Job, Result](work: Callable[[Job], Result], job: Job) -> tuple[Result | None, str]:
@@ -148,7 +148,7 @@ def _score_entity(
     return score_one(*job)
 
 
-def _combine_scores(
+def combine_scores(
     pipeline: Pipeline,
     table: Table,
     groups: Mapping[str, Ints],
@@ -178,13 +178,13 @@ def _combine_scores(
     return replace(scored, alert_codes=codes, finished_alerts=alerts)
 
 
-def _apply_pooled_fdr(scored: ScoringResult, threshold: ThresholdConfig) -> ScoringResult:
+def apply_pooled_fdr(scored: ScoringResult, threshold: ThresholdConfig) -> ScoringResult:
     """`threshold.fdr` holds over the whole file, not within each entity."""
     if threshold.fdr is None:
         return scored
     predictions = apply_threshold(scored.predictions.scores, threshold)
     for name, indices in group_entity_rows(scored.source).items():
-        if len(flagged := indices[predictions.flag[indices]]):
+        if len(flagged := indices[predictions.flag[indices]]) and name in scored.pipeline.members:
             scores = predictions.scores.select_rows(flagged)
             model = scored.pipeline.members[name].model
             model.add_reasons(scores, scored.rows[flagged], predictions.flag[flagged])

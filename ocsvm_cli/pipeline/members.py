@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
+from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.tables.categories import Levels
+from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.timeseries.alerts.state import AlertState
 from ocsvm_cli.timeseries.history import History
@@ -58,6 +60,8 @@ class Pipeline:
     """`table`, `prices` or `series`."""
     members: dict[str | None, Member]
     """By entity. Without entities there is one member, under None."""
+    panel: Panel[Model] | None = None
+    """With `data.tickers=market`, the model of all tickers. The only member is the market."""
 
     @property
     def names(self) -> list[str]:
@@ -66,7 +70,8 @@ class Pipeline:
 
     @property
     def entities(self) -> list[str]:
-        return [name for name in self.members if name is not None]
+        names = [name for name in self.members if name is not None]
+        return names + sorted(self.panel.tickers) if self.panel and names else names
 
     @property
     def is_time_series(self) -> bool:
@@ -83,7 +88,7 @@ class Pipeline:
 
     def get_member(self, entity: str | None) -> Member:
         """Return the member that scores the rows of `entity`."""
-        return self.members[None if None in self.members else entity]
+        return self.members[None if None in self.members else MARKET if self.panel else entity]
 
     def select_entity(self, entity: str | None) -> Pipeline:
         """Return the pipeline without entities that scores the rows of `entity`."""

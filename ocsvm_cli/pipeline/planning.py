@@ -11,15 +11,20 @@ from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.kinds import detect_kind
+from ocsvm_cli.features.prices import PRICE_GAMMA, has_price_moves
 from ocsvm_cli.features.resolution import (
     describe_derived_features,
     describe_unused_columns,
     list_required_columns,
     resolve_features,
 )
+from ocsvm_cli.markets.panel import Panel
+from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
+from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.preprocessing.row_hash import hash_rows
+from ocsvm_cli.tables.panels import PRICE, is_panel, select_market_rows
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.schedule import is_walk_requested
 
@@ -35,10 +40,13 @@ class FeaturePlan:
     feature_specs: tuple[Feature, ...]
     notes: tuple[str, ...]
     choices: tuple[str, ...]
+    panel: Panel[Model] | None = None
 
 
 def create_feature_plan(table: Table, config: Config) -> FeaturePlan:
     """Resolve `data.kind` and `features`; with entities, on the one that has the most rows."""
+    if is_panel(table):
+        return _create_panel_plan(table, config)
     if table.entities is not None and table.dates is not None:
         longest = table.select_rows(max(group_entity_rows(table).values(), key=len))
         has_tickers = config.data.tickers or table.inferred_options.tickers
@@ -54,6 +62,26 @@ def create_feature_plan(table: Table, config: Config) -> FeaturePlan:
     notes = (kind.reason, *describe_unused_columns(table, feature_specs))
     choices = describe_derived_features(feature_specs)
     return FeaturePlan(kind.name, kind.reason, feature_specs, notes, choices)
+
+
+def _create_panel_plan(table: Table, config: Config) -> FeaturePlan:
+    """The features are the market's. A joined series may lack some of its days."""
+    if config.features != "auto":
+        raise InputError("data.tickers=market has its own features. Use each or all for others.")
+    specs = resolve_features(select_market_rows(table), "auto", "prices")
+    specs = tuple(each.model_copy(update={"optional": each.column != (PRICE,)}) for each in specs)
+    reason = "data.tickers is market: a model of the market, and one of each ticker against it."
+    notes = (reason, *describe_unused_columns(table, specs))
+    return FeaturePlan("prices", reason, specs, notes, describe_derived_features(specs))
+
+
+def apply_price_defaults(config: Config, plan: FeaturePlan) -> Config:
+    """Return `config` with a wide kernel in place of the adaptive one, for the moves of prices."""
+    if not has_price_moves(plan.feature_specs) or not resolve_hyperparameters(config).adaptive:
+        return config
+    return config.model_copy(
+        update={"model": config.model.model_copy(update={"gamma": PRICE_GAMMA})}
+    )
 
 
 def group_entity_rows(table: Table) -> dict[str, Ints]:
@@ -95,7 +123,9 @@ def create_pipeline(table: Table, plan: FeaturePlan, config: Config, member: Mem
     data = data.model_copy(update={**UNSTORED_DATA_KEYS, **kind})
     settings = extract_fit_settings(config)
     schema = table.schema.require_columns(list_required_columns(plan.feature_specs))
-    return Pipeline(settings, data, schema, plan.feature_specs, plan.kind, {None: member})
+    return Pipeline(
+        settings, data, schema, plan.feature_specs, plan.kind, {None: member}, plan.panel
+    )
 
 
 def compute_fingerprint(rows: Floats) -> int:

@@ -78,6 +78,10 @@ class ScoringResult:
             times = convert_to_times(self.source.dates[indices])
             first, last = int(times.min()), int(times.max())
             alerts = [(e, a) for e, a in alerts if a.start_time <= last and a.end_time >= first]
+        return replace(self.select_rows(indices), finished_alerts=alerts)
+
+    def select_rows(self, indices: Ints) -> ScoringResult:
+        """Return the results of the rows at `indices`."""
         return replace(
             self,
             features=self.features.select_rows(indices),
@@ -86,7 +90,6 @@ class ScoringResult:
             source=self.source.select_rows(indices),
             previous_prices={name: each[indices] for name, each in self.previous_prices.items()},
             alert_codes=None if self.alert_codes is None else self.alert_codes[indices],
-            finished_alerts=alerts,
         )
 
 

@@ -15,6 +15,7 @@ from ocsvm_cli.reasons.feature_units import (
     get_quantity,
 )
 from ocsvm_cli.tables.categories import Levels
+from ocsvm_cli.tables.panels import PRICE
 lazy from ocsvm_cli.pipeline import ScoringResult
 
 NEGLIGIBLE_VALUE = 1e-6
@@ -25,12 +26,15 @@ def format_reasons(scored: ScoringResult) -> pl.Series:
     """Return the reason of each flagged row of `scored`, and null for the other rows."""
     scores, flagged = scored.predictions.scores, np.flatnonzero(scored.predictions.flag)
     reasons: list[str | None] = [None] * len(scores)
+    if panel := scored.pipeline.panel:
+        ticker_indices, days = panel.locate_rows(scored.source)
     for row in flagged.tolist():
         references = zip(scores.top_features[row], scores.reference_values[row], strict=True)
-        clauses = [
+        clauses = [panel.describe_move(ticker_indices[row], days[row])] if panel else []
+        clauses += [
             describe_deviation(scored, row, index, float(reference))
             for index, reference in references
-            if index >= 0
+            if index >= len(clauses)  # in a panel, that clause has described the return
         ]
         reasons[row] = "; ".join(clauses) or None
     return pl.Series(reasons, dtype=pl.String)
@@ -39,6 +43,8 @@ def format_reasons(scored: ScoringResult) -> pl.Series:
 def describe_deviation(scored: ScoringResult, row: int, index: int, reference: float) -> str:
     """Return how feature `index` of `row` differs from `reference`, its nearest normal value."""
     feature, value = scored.pipeline.feature_specs[index], float(scored.rows[row, index])
+    if scored.pipeline.panel and index and feature.column == (PRICE,):
+        feature = feature.model_copy(update={"column": ("its",), "name": f"its {feature.name}"})
     if math.isnan(value):
         return f"{format_subject(feature)} missing"
     entities = scored.features.entities

@@ -19,7 +19,7 @@ from ocsvm_cli.tables.time_axis import group_row_indices, sort_by_time
 
 
 def combine_tables(
-    tables: Sequence[Table], config: DataConfig, expect: Sequence[str] | None
+    tables: Sequence[Table], config: DataConfig, expected_columns: Sequence[str] | None
 ) -> Table:
     """Stack the parts of one table or series, and join all other files on date."""
     undated = [table.source for table in tables if table.dates is None]
@@ -29,13 +29,13 @@ def combine_tables(
         return _combine_entities(tables)
     if len(tables) == 1:
         return tables[0]
-    if undated or (not config.names and _is_consecutive_series(tables, expect)):
+    if undated or (not config.names and is_consecutive_series(tables, expected_columns)):
         return _stack_tables(tables)
-    names = [table.ticker or _extract_stem(table) for table in tables]
+    names = [table.ticker or extract_stem(table) for table in tables]
     names = [re.sub(r"[.\s]+", "_", name) for name in names]
     names = [f"{n}_{index}" if names.count(n) > 1 else n for index, n in enumerate(names, 1)]
-    if expect is not None:
-        names = assign_file_names(tables, names, config.names, expect)
+    if expected_columns is not None:
+        names = assign_file_names(tables, names, config.names, expected_columns)
     elif len(set(names := list(config.names or names))) != len(tables):
         raise InputError(f"data.names needs {len(tables)} different names, one for each file.")
     parts = dict(zip(names, tables, strict=True))
@@ -44,7 +44,7 @@ def combine_tables(
     return joined.add_notes(f"Joined on date: {pairs}.")
 
 
-def _extract_stem(table: Table) -> str:
+def extract_stem(table: Table) -> str:
     return re.sub(r"(\.(?:[a-z]\w{1,6}|CSV|TXT|XLSX?)){1,2}$", "", table.source)
 
 
@@ -56,12 +56,12 @@ def _get_dates(table: Table) -> Dates:
 def _combine_entities(tables: Sequence[Table]) -> Table:
     """Each file has entities or is one, except that a file such as a VIX series joins to all."""
     keyed = [t for t in tables if t.entities is not None]
-    keyed = keyed or [t for t in tables if not is_volatility_index(_extract_stem(t))] or [*tables]
-    shared = {_extract_stem(table): table for table in tables if table not in keyed}
+    keyed = keyed or [t for t in tables if not is_volatility_index(extract_stem(t))] or [*tables]
+    shared = {extract_stem(table): table for table in tables if table not in keyed}
     keyed = [
         t
         if t.entities is not None
-        else replace(t, entities=np.full(len(t), t.ticker or _extract_stem(t)))
+        else replace(t, entities=np.full(len(t), t.ticker or extract_stem(t)))
         for t in keyed
     ]
     table = keyed[0] if len(keyed) == 1 else _stack_tables(keyed)
@@ -85,9 +85,11 @@ def stack_entities(parts: Mapping[str, Table]) -> Table:
     return concatenate_tables(tables)
 
 
-def _is_consecutive_series(tables: Sequence[Table], expect: Sequence[str] | None) -> bool:
+def is_consecutive_series(tables: Sequence[Table], expected_columns: Sequence[str] | None) -> bool:
     """Return whether the files are successive periods of one series, such as one for each year."""
-    if not all(find_name(n, t.columns) for t in tables for n in expect or tables[0].columns):
+    if not all(
+        find_name(n, t.columns) for t in tables for n in expected_columns or tables[0].columns
+    ):
         return False
     spans = sorted((_get_dates(table)[0], _get_dates(table)[-1]) for table in tables)
     has_one_ticker = len({table.ticker for table in tables}) == 1
@@ -106,7 +108,7 @@ def _stack_tables(tables: Sequence[Table]) -> Table:
         aligned.append(table.select_columns({name: matches[name] for name in tables[0].columns}))
     if tables[0].dates is not None:
         aligned.sort(key=lambda table: _get_dates(table)[0])
-    table = replace(concatenate_tables(aligned), inferred_options=_merge_options(tables))
+    table = replace(concatenate_tables(aligned), inferred_options=merge_options(tables))
     if table.dates is not None and table.entities is not None:
         table = replace(sort_by_time(table), ticker=None)
     return table.add_notes("The files are read one below the other.")
@@ -116,7 +118,7 @@ def join_on_date(parts: Mapping[str, Table]) -> Table:
     """Return the dates that all parts have, with columns named `part.column`."""
     tables = list(parts.values())
     source = ", ".join(dict.fromkeys(table.source for table in tables))
-    dates = _align_resolutions(tables)
+    dates = align_resolutions(tables)
     # The nth row of a repeated timestamp pairs with the nth row in the other files.
     keys = [
         d.astype("M8[us]") + (np.arange(len(d)) - np.searchsorted(d, d)).astype("m8[us]")
@@ -149,7 +151,7 @@ def join_on_date(parts: Mapping[str, Table]) -> Table:
         confirmed=next((table.confirmed for table in kept if table.confirmed is not None), None),
         groups=next((table.groups for table in kept if table.groups is not None), None),
         notes=tuple(notes),
-        inferred_options=_merge_options(tables),
+        inferred_options=merge_options(tables),
         last_date_dropped=any(t.last_date_dropped for t in tables)
         or any(k[-1] > common[-1] for k in keys),
         levels={prefix + n: levels for prefix, t in prefixed for n, levels in t.levels.items()},
@@ -159,7 +161,7 @@ def join_on_date(parts: Mapping[str, Table]) -> Table:
     )
 
 
-def _align_resolutions(tables: Sequence[Table]) -> list[Dates]:
+def align_resolutions(tables: Sequence[Table]) -> list[Dates]:
     """One time a day, such as the close, joins with plain dates by its local day."""
     dates = [_get_dates(table) for table in tables]
     if all(times.dtype != "M8[D]" for times in dates):
@@ -184,7 +186,7 @@ def _align_resolutions(tables: Sequence[Table]) -> list[Dates]:
     return days
 
 
-def _merge_options(tables: Sequence[Table]) -> DataConfig:
+def merge_options(tables: Sequence[Table]) -> DataConfig:
     """Return the union of each list option, and the other options on which no files disagree."""
     dumps = [table.inferred_options.model_dump(exclude_defaults=True) for table in tables]
     merged = {}

@@ -19,6 +19,7 @@ from ocsvm_cli.tables.builder import TableBuilder
 from ocsvm_cli.tables.frames import convert_to_polars
 from ocsvm_cli.tables.join import combine_tables
 from ocsvm_cli.tables.labels import assign_labels
+from ocsvm_cli.tables.panels import build_panel, should_build_panel
 from ocsvm_cli.tables.schema import Column, Schema
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.tables.tickers import EACH, check_tickers, select_tickers
@@ -54,7 +55,7 @@ def read_table(
         builders.append(builder := TableBuilder(first, options, columns))
         table, labels = builder.build_table(chain([first], batches), protected_columns)
         parts.append((_add_summary(table, builder), labels))
-    return _finish_table(parts, builders, config, expect)
+    return _finish_table(parts, builders, config, expect, protected_columns)
 
 
 def stream_tables(paths: Sequence[Source], config: DataConfig, schema: Schema) -> Iterator[Table]:
@@ -118,12 +119,22 @@ def _add_summary(table: Table, builder: TableBuilder) -> Table:
 
 
 def _finish_table(
-    parts: Parts, builders: list[TableBuilder], config: DataConfig, expect: Sequence[str] | None
+    parts: Parts,
+    builders: list[TableBuilder],
+    config: DataConfig,
+    expect: Sequence[str] | None,
+    protected_columns: Sequence[str] = (),
 ) -> Table:
     header = [name for builder in builders for name in builder.header]
     tables = assign_labels(parts, config, is_scoring=expect is not None)
-    tables = [select_tickers(table, config, expect or config.columns) for table in tables]
-    table = combine_tables(tables, config, expect)
+    if should_build_panel(tables, config, bool(expect or config.columns or protected_columns)):
+        table, config = (
+            build_panel(tables, expect),
+            config.model_copy(update={"columns": ()}),
+        )
+    else:
+        tables = [select_tickers(table, config, expect or config.columns) for table in tables]
+        table = combine_tables(tables, config, expect)
     check_tickers(table, config, is_scoring=expect is not None)
     if config.entity and table.entities is None and config.tickers != EACH:
         _check_configured_names(table.source, header, config, {"entity"})

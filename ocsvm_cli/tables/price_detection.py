@@ -6,11 +6,35 @@ import numpy as np
 
 from ocsvm_cli import column_names
 from ocsvm_cli.arrays import Floats
+from ocsvm_cli.tables.table import Table
 
 HEAD_VALUES, MIN_VALUES = 60, 10
 """Later rows are not examined, so that they cannot change an earlier row's features."""
 MIN_POSITIVE_FRACTION, MAX_MEDIAN_RETURN = 0.9, 0.1
 MIN_NEGATIVE_FRACTION_OF_RETURNS = 0.2
+
+
+def find_named_prices(table: Table) -> dict[str, str]:
+    """Return, by instrument, the column that is named as its price: the adjusted one, if any."""
+    prices: dict[str, str] = {}
+    for expected_role in column_names.PRICES:
+        for name, values in table.columns.items():
+            instrument, role = column_names.parse_price_name(name)
+            if role == expected_role and name not in table.levels and not _is_switch(values):
+                prices.setdefault(instrument, name)
+    return prices
+
+
+def is_ticker_name(name: str, table: Table) -> bool:
+    """Sensor tags are in capitals too, so a plain one needs a calendar without weekends."""
+    assert table.dates is not None
+    if column_names.is_symbol(name) and not name.isalnum():
+        return True
+    days = table.dates[:HEAD_VALUES].astype("datetime64[D]")
+    if not name.isupper() or len(days) < 2:
+        return False
+    step = np.quantile(np.diff(days).astype(int), 0.5, method="lower")
+    return bool(step > 1 or (step == 1 and np.is_busday(days).all()))
 
 
 def find_price_columns(columns: Mapping[str, Floats]) -> list[str]:
@@ -47,6 +71,11 @@ def is_random_walk(values: Floats, max_ratio: float = 1.0) -> bool:
     """
     ranks = np.unique(values, return_inverse=True)[1]
     return bool(np.mean(np.diff(ranks) ** 2) < max_ratio * np.var(ranks))
+
+
+def _is_switch(values: Floats) -> bool:
+    head = _take_head(values)
+    return len(head) >= MIN_VALUES and {0.0} <= set(head.tolist()) <= {0.0, 1.0}
 
 
 def _take_head(values: Floats) -> Floats:

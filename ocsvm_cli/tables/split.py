@@ -8,6 +8,7 @@ import numpy as np
 from ocsvm_cli.arrays import Ints
 from ocsvm_cli.config.split import SplitConfig
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
 
 
@@ -69,7 +70,7 @@ def _split_in_time(table: Table, split: SplitConfig) -> tuple[Ints, Ints]:
     """Train on the earliest rows of each entity. Rows with equal dates stay together."""
     assert table.dates is not None
     is_training = np.zeros(len(table), bool)
-    for indices in _group_by_entity(table):
+    for indices in [np.argsort(table.dates)] if is_panel(table) else _group_by_entity(table):
         dates = table.dates[indices]
         first_test_index = min(_count_training_rows(len(indices), split), len(indices) - 1)
         is_training[indices] = dates < dates[first_test_index]

@@ -11,6 +11,7 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.tables.join import join_on_date, stack_entities
+from ocsvm_cli.tables.panels import MARKET_OPTION
 from ocsvm_cli.tables.price_detection import find_price_columns
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.tables.time_axis import group_row_indices
@@ -38,22 +39,22 @@ def select_tickers(table: Table, config: DataConfig, requested: Sequence[str]) -
     return _record_selection(table, list(groups), selected)
 
 
-def _select_wide(table: Table, picks: tuple[str, ...], *, has_requested_columns: bool) -> Table:
+def _select_wide(table: Table, tickers: tuple[str, ...], *, has_requested_columns: bool) -> Table:
     parsed = {name: column_names.parse_price_name(name) for name in table.columns}
     priced = [price.instrument for price in parsed.values() if price.role in column_names.PRICES]
     if "" in priced:
         return _record_selection(table, [], [table.ticker] if table.ticker else [])
-    available = list(dict.fromkeys(priced)) or (list(parsed) if picks else [])
+    available = list(dict.fromkeys(priced)) or (list(parsed) if tickers else [])
     if not available and all(map(column_names.is_symbol, parsed)):
         available = find_price_columns(table.columns)
     instruments = [name for name in available if not column_names.is_volatility_index(name)]
-    if picks == EACH:
+    if tickers == EACH:
         return _convert_to_long(table, instruments) if priced or len(instruments) > 1 else table
-    if not picks and (has_requested_columns or sum(n == n.upper() for n in instruments) < 2):
+    if not tickers and (has_requested_columns or sum(n == n.upper() for n in instruments) < 2):
         return table
-    if not priced and picks and not any(column_names.find_name(p, available) for p in picks):
+    if not priced and tickers and not any(column_names.find_name(p, available) for p in tickers):
         return table  # such as a FRED series that is joined to a file of tickers
-    selected = _match_tickers(table.source, available, picks)
+    selected = _match_tickers(table.source, available, tickers)
     dropped = set(available).difference(selected)
     columns = {n: v for n, v in table.columns.items() if parsed[n].instrument not in dropped}
     return _record_selection(replace(table, columns=columns), available, selected)
@@ -79,17 +80,20 @@ def _convert_to_long(table: Table, instruments: list[str]) -> Table:
     return stack_entities(parts) if parts else table
 
 
-def _match_tickers(source: str, available: list[str], picks: Sequence[str]) -> list[str]:
-    """A pick that this file lacks may be in another file; `check_tickers` verifies that."""
-    if len(available) == 1 or picks == ALL:
+def _match_tickers(source: str, available: list[str], tickers: Sequence[str]) -> list[str]:
+    """A ticker that this file lacks may be in another file; `check_tickers` verifies that."""
+    if len(available) == 1 or tickers == ALL:
         return available
-    if selected := [match for pick in picks if (match := column_names.find_name(pick, available))]:
+    if selected := [
+        match for ticker in tickers if (match := column_names.find_name(ticker, available))
+    ]:
         return list(dict.fromkeys(selected))
     raise InputError(
         f"{source} holds the tickers {format_list(available, 20)}"
-        + (f", but not {format_list(picks)}" if picks else "")
-        + ". Select some with data.tickers, fit a model for each with data.tickers=each, or take "
-        "them together with data.tickers=all. For independent rows, set data.kind=table."
+        + (f", but not {format_list(tickers)}" if tickers else "")
+        + ". Select some with data.tickers, fit a model for each with data.tickers=each, score "
+        "each against the others with data.tickers=market, or take them together with "
+        "data.tickers=all. For independent rows, set data.kind=table."
     )
 
 
@@ -103,11 +107,11 @@ def _record_selection(table: Table, available: list[str], selected: list[str]) -
 def check_tickers(table: Table, config: DataConfig, *, is_scoring: bool) -> None:
     """Raise if `data.tickers` names an absent ticker. A file to score need not name any."""
     found = table.inferred_options.tickers
-    if config.tickers in (ALL, EACH) or (
+    if config.tickers in (ALL, EACH, MARKET_OPTION) or (
         is_scoring and (not found or table.inferred_options.names)
     ):
         return
-    missing = [pick for pick in config.tickers if not column_names.find_name(pick, found)]
+    missing = [ticker for ticker in config.tickers if not column_names.find_name(ticker, found)]
     if missing and not (is_scoring and len(missing) < len(config.tickers)):
         actual = f"it has {format_list(found)}" if found else "it names no such ticker"
         raise InputError(

@@ -170,7 +170,7 @@ class ProbesRecord(Record):
 class ModelRecord(Record):
     imputer: ImputerRecord
     boundaries: tuple[SvmRecord, ...] = Field(min_length=1)
-    calibration: CalibrationRecord
+    calibration: CalibrationRecord | None
     missing_value_probes: ProbesRecord | None
 
     def build_model(self, feature_count: int) -> Model:
@@ -178,6 +178,6 @@ class ModelRecord(Record):
         return Model(
             self.imputer.build_imputer(feature_count),
             tuple(boundary.build_svm(feature_count) for boundary in self.boundaries),
-            self.calibration.build_calibration(),
+            self.calibration.build_calibration() if self.calibration else None,
             probes.build_probes(feature_count) if probes else None,
         )

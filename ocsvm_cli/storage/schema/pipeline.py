@@ -10,6 +10,7 @@ from ocsvm_cli.pipeline.members import Member, Pipeline, SeriesModel, TableModel
 from ocsvm_cli.storage.schema.alerts import AlertStateRecord
 from ocsvm_cli.storage.schema.history import HistoryRecord
 from ocsvm_cli.storage.schema.model import ModelRecord
+from ocsvm_cli.storage.schema.panel import PanelRecord
 from ocsvm_cli.storage.schema.record import Record
 from ocsvm_cli.tables.schema import Schema
 
@@ -42,6 +43,7 @@ class PipelineRecord(Record):
     kind: str
     members: tuple[MemberRecord, ...] = Field(min_length=1)
     """One for each entity; without entities, one that has no name."""
+    panel: PanelRecord | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -56,7 +58,13 @@ class PipelineRecord(Record):
     def build_pipeline(self) -> Pipeline:
         members = {each.name: each.build_member(len(self.feature_specs)) for each in self.members}
         pipeline = Pipeline(
-            self.settings, self.data, self.input_schema, self.feature_specs, self.kind, members
+            self.settings,
+            self.data,
+            self.input_schema,
+            self.feature_specs,
+            self.kind,
+            members,
+            self.panel.build_panel() if self.panel else None,
         )
         for name, member in members.items():
             if isinstance(member, SeriesModel) and member.alerts is None:  # formats 1 and 2

@@ -1,0 +1,1 @@
+"""Panels of prices: the market from the cross-section, and each ticker against it."""

@@ -1,0 +1,110 @@
+"""Fitting and scoring a panel: the market as a series, and its tickers with one pooled model."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from ocsvm_cli.config.schema import Config
+from ocsvm_cli.features.computation import create_feature_table
+from ocsvm_cli.markets.alerts import list_ticker_alerts, record_peaks
+from ocsvm_cli.markets.panel import Panel
+from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.scores import apply_threshold
+from ocsvm_cli.pipeline import dated
+from ocsvm_cli.pipeline.entities import apply_pooled_fdr
+from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
+from ocsvm_cli.pipeline.planning import FeaturePlan
+from ocsvm_cli.pipeline.results import (
+    LastFit,
+    RecordedFit,
+    ScoringOptions,
+    ScoringResult,
+    TrainingResult,
+)
+from ocsvm_cli.progress import Progress
+from ocsvm_cli.tables.panels import MARKET, PRICE
+from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.update.lookback import MergeMode
+
+POOLED_ENTITY = "(tickers)"
+"""Names the pooled model in the table of fits."""
+
+
+def fit_panel(
+    table: Table, plan: FeaturePlan, config: Config, progress: Progress
+) -> TrainingResult:
+    """Walk forward through the market and the tickers of `table`."""
+    panel = Panel[Model].from_table(table)
+    market, days = panel.build_market_table(table, None)
+    training = dated.fit_dated_table(market, replace(plan, panel=panel), config, progress)
+    assert training.scored is not None
+    options = ScoringOptions(config.threshold)
+    scored, fits = _add_tickers(training.scored.select_rows(days), panel, table, options)
+    fits += [fit._replace(entity=MARKET) for fit in training.fits]
+    last_fits: dict[str | None, LastFit] = {MARKET: training.reported_fit}
+    training = replace(training, pipeline=scored.pipeline, features=scored.features)
+    return replace(training, last_fits=last_fits, fits=fits, scored=scored)
+
+
+def score_panel(
+    pipeline: Pipeline,
+    panel: Panel[Model],
+    table: Table,
+    options: ScoringOptions,
+    progress: Progress,
+) -> ScoringResult:
+    """Score `table`. A known date is never a new row, since a day's tickers may come in parts."""
+    member = cast(SeriesModel, pipeline.get_member(MARKET))
+    panel, notes = panel.drop_old_days().merge_table(table)
+    market, days = panel.build_market_table(table, member.history.lookback)
+    pipeline = replace(pipeline.replace_member(member), panel=panel)
+    options = replace(options, mode=options.mode & MergeMode.UPDATE)
+    scored = dated.score_dated_table(pipeline, member, market, options, progress)
+    return _add_tickers(scored.select_rows(days), panel, table.add_notes(*notes), options)[0]
+
+
+def _add_tickers(
+    market: ScoringResult, panel: Panel[Model], table: Table, options: ScoringOptions
+) -> tuple[ScoringResult, list[RecordedFit]]:
+    """Return the results of all rows of `table`, given those of its `market` rows."""
+    member = cast(SeriesModel, market.pipeline.member)
+    assert market.alert_codes is not None
+    assert member.alerts is not None
+    fitter, schedule = dated._SvmFitter(market.pipeline.settings), member.history.walk.schedule
+    indices, days = cells = panel.locate_rows(table)
+    panel, scores = panel.score_cells(fitter, schedule, cells, options.threshold.rule)
+    is_market = indices < 0
+    is_rare = scores.p_value <= np.maximum(
+        1 / member.alerts.anomalies.tracker.interval_rows, scores.min_p_value
+    )
+    peaks = np.where(is_rare, scores.score, np.nan)[~is_market]
+    panel = record_peaks(panel, (indices[~is_market], days[~is_market]), peaks)
+    alerts, code_matrix = list_ticker_alerts(panel, int(days.min()))
+    rows = np.full((len(table), market.rows.shape[1]), np.nan)
+    rows[:, 0], codes = panel.moves.residuals[cells], code_matrix[cells]
+    prices, predictions = table.columns[PRICE].copy(), apply_threshold(scores, options.threshold)
+    rows[is_market], codes[is_market] = market.rows, market.alert_codes
+    prices[is_market] = market.source.columns[PRICE]
+    predictions.assign_rows(is_market, market.predictions)
+    previous_prices = {name: np.full(len(table), np.nan) for name in market.previous_prices}
+    for name, values in previous_prices.items():
+        values[is_market] = market.previous_prices[name]
+    member = replace(member, converged=member.converged and fitter.converged)
+    pipeline = replace(market.pipeline, members={MARKET: member}, panel=panel)
+    notes = tuple(dict.fromkeys([*table.notes, *market.features.notes]))
+    table = replace(table, columns=table.columns | {PRICE: prices}, notes=notes)
+    alerts += [(MARKET, alert) for _, alert in market.finished_alerts]
+    scored = ScoringResult(
+        create_feature_table(table, pipeline.feature_specs, rows),
+        rows,
+        predictions,
+        pipeline,
+        table,
+        market.new_row_count,
+        previous_prices,
+        alert_codes=codes,
+        finished_alerts=[each for each in alerts if each[1].status != "open"],
+    )
+    fits = [fit._replace(entity=POOLED_ENTITY) for fit in fitter.fits]
+    return apply_pooled_fdr(scored, options.threshold), fits
