@@ -14,9 +14,12 @@ from ocsvm_cli.config.loading import find_source, load_config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.parallel.fork import check_polars_after_fork
 from ocsvm_cli.pipeline import MergeMode, Pipeline
+from ocsvm_cli.pipeline.acceptance import accept_alerts
+from ocsvm_cli.pipeline.alerts import list_open_alerts
 from ocsvm_cli.progress import skip_progress
-from ocsvm_cli.serving.batches import BatchScorer, resolve_scoring_settings
+from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage import model_file
+from ocsvm_cli.storage.scores_frame import build_alerts_frame
 from ocsvm_cli.tables.loading import read_frame
 lazy from ocsvm_cli.experiment.benchmarking.run import run_benchmark
 lazy from ocsvm_cli.experiment.dataset import load_dataset
@@ -52,12 +55,22 @@ class Model:
         """The tickers or machines that have their own model."""
         return self._pipeline.entities
 
+    @property
+    def alerts(self) -> pl.DataFrame:
+        """The open alerts of a time series, with the columns of alerts.csv."""
+        return build_alerts_frame(list_open_alerts(self._pipeline), self._pipeline)
+
+    def accept(self, entity: str | None = None) -> pl.DataFrame:
+        """Take the present state of `entity`, or of all, as normal. Return the accepted alerts."""
+        self._pipeline, accepted = accept_alerts(self._pipeline, entity)
+        return build_alerts_frame(accepted, self._pipeline)
+
     def score(self, data: Any, overrides: Overrides | None = None) -> pl.DataFrame:
         """Return the rows of scores.csv for `data`, and leave the model unchanged.
 
         `data` has the training file's raw columns. It is a Polars, pandas or pyarrow table, a
         dict for one row, a list of such dicts, a 2-D array, or one or more paths. `overrides` takes
-        `threshold.*` and `data.*` keys. Bad input raises a `ValueError`.
+        `threshold.*`, `alerts.*` and `data.*` keys. Bad input raises a `ValueError`.
         """
         return self._score_data(data, overrides, MergeMode.FILE)[0]
 
@@ -76,8 +89,8 @@ class Model:
         self, data: Any, overrides: Overrides | None, mode: MergeMode
     ) -> tuple[pl.DataFrame, Pipeline]:
         check_polars_after_fork()
-        settings = resolve_scoring_settings(self._pipeline, overrides or {}, "overrides")
-        scorer = BatchScorer(self._pipeline, settings, mode)
+        scorer = BatchScorer(self._pipeline, overrides or {}, mode, "overrides")
+        settings = scorer.settings
         if paths := _list_paths(data):
             scores = pl.concat(scorer.score_files(paths), how="diagonal")
         else:

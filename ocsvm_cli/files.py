@@ -3,15 +3,19 @@
 import json
 import os
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 lazy import hashlib
 
+lazy from filelock import lock_descriptor, unlock_descriptor
+
 from ocsvm_cli.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
+LOCK_POLL_SECONDS = 0.05
 
 
 @contextmanager
@@ -48,6 +52,27 @@ def derive_lock_path(path: Path) -> Path:
     """Return the hidden lock file beside `path`, which outlives a replacement of `path`."""
     target = path.resolve()
     return target.parent / f".{target.name}.lock"
+
+
+@contextmanager
+def hold_lock(lock_path: Path, timeout_seconds: float, timeout_message: str) -> Iterator[None]:
+    """Hold an exclusive lock on `lock_path`, which may be another user's read-only file."""
+    try:
+        descriptor = os.open(lock_path, os.O_RDWR | os.O_CREAT, 0o666)
+    except PermissionError:
+        if not lock_path.exists():
+            raise
+        descriptor = os.open(lock_path, os.O_RDONLY)
+    with os.fdopen(descriptor, "rb"):
+        deadline = time.monotonic() + timeout_seconds
+        while not lock_descriptor(descriptor, blocking=False):
+            if time.monotonic() >= deadline:
+                raise InputError(timeout_message)
+            time.sleep(LOCK_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            unlock_descriptor(descriptor)
 
 
 def check_output_not_input(output: Path, inputs: Iterable[str | Path]) -> None:

@@ -22,6 +22,7 @@ from ocsvm_cli.cli import (
     run_commands,
     score,
     terminal,
+    watch,
 )
 from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.version import __version__
@@ -43,6 +44,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "benchmark": benchmark.compare_detectors,
     "fit": fit.fit,
     "score": score.score_data,
+    "watch": watch.watch_source,
+    "accept": watch.accept_state,
     "report": run_commands.redraw_report,
     "explain": explain.explain_row,
     "check": run_commands.check_directory,

@@ -9,9 +9,12 @@ import typer
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, ModelPath
 from ocsvm_cli.files import check_output_not_input, write_atomically
+lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.pipeline.members import Member, SeriesModel
+lazy from ocsvm_cli.report.display_tables import build_display_table
 lazy from ocsvm_cli.storage.libsvm_export import format_libsvm_model, format_libsvm_rows
 lazy from ocsvm_cli.storage.model_file import load_model
+lazy from ocsvm_cli.storage.scores_frame import build_alerts_frame
 lazy from ocsvm_cli.tables.loading import read_table
 
 
@@ -45,13 +48,16 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
     ]
     boundaries = _describe_boundaries(first)
     schema = pipeline.input_schema.model_dump(exclude={"expected_columns"})
+    alerts = build_alerts_frame(list_open_alerts(pipeline), pipeline)
     if json:
         details = {"schema": schema, "boundaries": boundaries, "entities": entities}
-        terminal.print_json(overview | details)
+        terminal.print_json(overview | details | {"alerts": alerts.to_dicts()})
         return
     columns = [[value or "" for value in column.values()] for column in schema.pop("columns")]
     _print_fields(str(model), overview | {"features": ", ".join(pipeline.names)} | schema)
     terminal.print_table("Columns", ["column", "role", "type", "unit", "reason"], columns)
+    if alerts.height:
+        terminal.print_display_table(build_display_table("alerts", alerts))
     if entities:
         rows = [[str(each["entity"]), str(each["last_day"] or "")] for each in entities]
         terminal.print_table(

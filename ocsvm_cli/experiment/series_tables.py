@@ -19,7 +19,7 @@ def build_series_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[st
         tables["episodes"] = _build_episodes_table(scores)
         tables["alarms_by_year"] = _build_alarms_table(evaluation, scores)
         if scored.pipeline.entities:
-            tables["latest"] = select_latest_rows(scores).drop("margin", "level")
+            tables["latest"] = select_latest_rows(scores, scored.pipeline).drop("margin", "level")
     if scored.pipeline.entities:
         tables["entities"] = _build_entities_table(evaluation, scores)
     if evaluation.config.data.events is not None:

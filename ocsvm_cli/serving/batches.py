@@ -6,13 +6,15 @@ from typing import Any
 
 import polars as pl
 
+from ocsvm_cli.config.alerts import AlertsConfig
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.overrides import override_config
 from ocsvm_cli.config.section import Section
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.diagnostics.checks import collect_model_warnings, detect_drift
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringOptions, score_table
+from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringOptions, ScoringResult, score_table
+from ocsvm_cli.pipeline.alerts import set_alert_interval
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.readers.sources import Source
 from ocsvm_cli.storage.scores_frame import build_scores_frame, select_latest_rows, select_top_rows
@@ -29,6 +31,7 @@ class ScoringSettings(Section):
 
     data: DataConfig
     threshold: ThresholdConfig
+    alerts: AlertsConfig
 
     @property
     def needs_all_rows(self) -> bool:
@@ -37,35 +40,47 @@ class ScoringSettings(Section):
 
 
 def resolve_scoring_settings(
-    pipeline: Pipeline, overrides: Mapping[str, Any], location: str = "the command line"
+    pipeline: Pipeline, overrides: Mapping[str, Any], location: str
 ) -> ScoringSettings:
     """Return the pipeline's settings with `overrides`, which were given at `location`."""
     for key in overrides:
         if key.split(".")[0] not in ScoringSettings.model_fields:
             raise InputError(
-                f"{key} cannot change once a model is fitted. `score` takes threshold.* and data.* "
-                "keys; for others, run `ocsvm fit` again."
+                f"{key} cannot change once a model is fitted. `score` takes threshold.*, alerts.* "
+                "and data.* keys; for others, run `ocsvm fit` again."
             )
     # The training file's split does not apply to other files.
     data = (
         pipeline.data.model_copy(update={"split": None}) if pipeline.data.split else pipeline.data
     )
-    stored = ScoringSettings(data=data, threshold=pipeline.settings.threshold)
+    stored = ScoringSettings(
+        data=data, threshold=pipeline.settings.threshold, alerts=AlertsConfig()
+    )
     return override_config(stored, overrides, location) if overrides else stored
 
 
-@dataclass
 class BatchScorer:
     """Scores consecutive batches of rows, and carries a time series' state from one to the next."""
 
-    pipeline: Pipeline
-    settings: ScoringSettings
-    mode: MergeMode = MergeMode.FILE
-    notes: tuple[str, ...] = ()
-    warnings: dict[str, str] = field(default_factory=dict)
-    last_date_dropped: bool = False
-    skipped_entities: dict[str, str] = field(default_factory=dict)
-    """The cause, for each entity whose rows in the last batch are unscored."""
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        overrides: Mapping[str, Any],
+        mode: MergeMode = MergeMode.FILE,
+        location: str = "the command line",
+    ) -> None:
+        """`overrides` are config keys that were given at `location`."""
+        self.mode, self._overrides, self._location = mode, overrides, location
+        self.last_result: ScoringResult | None = None
+        self.warnings: dict[str, str] = {}
+        self.replace_pipeline(pipeline)
+
+    def replace_pipeline(self, pipeline: Pipeline) -> None:
+        """Score later rows with `pipeline`, under the same overrides."""
+        self.settings = resolve_scoring_settings(pipeline, self._overrides, self._location)
+        if self.settings.alerts.false_alert_interval is not None:
+            pipeline = set_alert_interval(pipeline, self.settings.alerts)
+        self.pipeline = pipeline
 
     def score_batch(
         self,
@@ -78,9 +93,7 @@ class BatchScorer:
         options = ScoringOptions(self.settings.threshold, mode=self.mode | mode)
         result = score_table(self.pipeline, table, options, progress)
         result = result.select_period(self.settings.data)
-        self.skipped_entities = result.skipped_entities
-        self.pipeline, self.notes = result.pipeline, result.features.notes
-        self.last_date_dropped = result.features.last_date_dropped
+        self.pipeline, self.last_result = result.pipeline, result
         self.warnings |= dict(detect_drift(result))
         return build_scores_frame(result, first_row=first_row)
 
@@ -132,17 +145,21 @@ class ScoreAccumulator:
         self._latest_candidates.append(frame)
         if frame.height > MAX_PENDING_FRAMES or len(self._top_candidates) > MAX_PENDING_FRAMES:
             self._top_candidates = [_copy_rows(self.select_top_rows())]
-            self._latest_candidates = [_copy_rows(self.select_latest_rows())]
+            self._latest_candidates = [_copy_rows(self._select_last_rows())]
 
     def select_top_rows(self) -> pl.DataFrame:
         if not self._top_candidates:
             return pl.DataFrame()
         return select_top_rows(pl.concat(self._top_candidates, how="diagonal"))
 
-    def select_latest_rows(self) -> pl.DataFrame:
-        if not self._latest_candidates:
-            return pl.DataFrame()
-        return select_latest_rows(pl.concat(self._latest_candidates, how="diagonal"))
+    def select_latest_rows(self, pipeline: Pipeline) -> pl.DataFrame:
+        return select_latest_rows(self._select_last_rows(), pipeline)
+
+    def _select_last_rows(self) -> pl.DataFrame:
+        rows = pl.concat(self._latest_candidates or [pl.DataFrame()], how="diagonal")
+        return (
+            rows.filter(pl.col("entity").is_last_distinct()) if "entity" in rows else rows.tail(1)
+        )
 
 
 def _copy_rows(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,9 +1,7 @@
-"""Scoring CSV or JSON Lines rows as they arrive on a pipe."""
+"""Scoring CSV or JSON Lines rows as they arrive."""
 
-import io
-import shutil
-import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import repeat
 
 import numpy as np
@@ -17,84 +15,112 @@ from ocsvm_cli.model.fitting import fit_model
 from ocsvm_cli.model.scores import Predictions, Scores
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
+from ocsvm_cli.pipeline.alerts import get_alert_states
 from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.line_reader import SOURCE, LineReader, is_line_oriented
 from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.alerts.alert import convert_to_times
 
-READ_BYTES = 2**22
-MAX_LINE_BYTES = 2**23
 INITIAL_FIT_ROWS = 1500
 ERROR_PREFIX = "error: "
 
 
 class StreamScorer:
-    """Scores whichever whole lines have arrived: one on a live stream, thousands from a file.
+    """Scores whichever whole lines have arrived: one on a live stream, thousands from a file."""
 
-    A row that cannot be read or scored gets a line with its error under `reason`.
-    """
-
-    def __init__(self, scorer: BatchScorer, stream: io.BufferedIOBase) -> None:
-        self.error_count = 0
+    def __init__(self, scorer: BatchScorer, name: str = SOURCE) -> None:
+        _initialize_libraries(scorer.pipeline)
+        self.scorer, self.name = scorer, name
+        self.reader = LineReader(scorer.settings.data, scorer.pipeline.input_schema, name)
+        self.template = self._create_template()
+        """The columns of every result, which the first one fixes."""
+        self.unsaved_tables: list[Table] = []
+        """In an update, the rows that the model file lacks."""
+        self.error_count = self.ignored_count = 0
         self.first_error: InputError | None = None
-        self._scorer, self._stream = scorer, stream
         self._row_count = self._next_input_row = 0
         self._last_dates: dict[str, np.datetime64] = {}
-        self._template: pl.DataFrame | None = None
+        self._known_times: dict[str | None, int] = {}
 
-    def iter_frames(self) -> Iterator[pl.DataFrame]:
-        """Yield the rows of scores.csv in arrival order, all with the same columns.
+    def can_stream(self, start: bytes) -> bool:
+        """Whether input that begins with the lines `start` can be answered row by row.
 
-        Input that cannot be answered row by row is read as a file is: a binary format, a title
-        above the header, the newest date first, or settings that apply to the whole input.
+        A binary format cannot, nor a title above the header, the newest date first, or settings
+        that apply to the whole input.
         """
-        settings = self._scorer.settings
-        _initialize_libraries(self._scorer.pipeline)
-        start = _read_first_line(self._stream)
-        end = start.rfind(b"\n") + 1
-        reader = LineReader(settings.data, self._scorer.pipeline.input_schema)
-        is_stream = end and not settings.needs_all_rows and is_line_oriented(start, settings.data)
-        batch = reader.read_lines(start[:end].splitlines()) if is_stream else []
-        if not is_stream or any(map(_is_newest_first, batch)):
-            with tempfile.TemporaryFile() as copy:
-                copy.write(start)
-                shutil.copyfileobj(self._stream, copy)
-                copy.seek(0)
-                yield from self._scorer.score_files([copy])
-            return
-        yield from self._score_results(batch)
-        for chunk in _iter_line_chunks(self._stream, start[end:]):
-            yield from self._score_results(reader.read_lines(chunk.splitlines()))
-        if self._template is None:
-            yield self._create_template()
+        settings, schema = self.scorer.settings, self.scorer.pipeline.input_schema
+        if (
+            settings.needs_all_rows
+            or b"\n" not in start
+            or not is_line_oriented(start, settings.data)
+        ):
+            return False
+        results = LineReader(settings.data, schema, self.name).read_lines(start.splitlines())
+        return not any(map(_is_newest_first, results))
 
-    def _score_results(self, results: list[Table | InputError]) -> Iterator[pl.DataFrame]:
-        for result in results:
-            frames = (
-                self._score_rows(result)
-                if isinstance(result, Table)
-                else [self._create_error_row(result)]
-            )
-            for frame in frames:
-                if self._template is None:
-                    self._template = frame.clear()
-                elif frame.columns != self._template.columns:
-                    aligned = pl.concat([self._template, frame], how="diagonal_relaxed")
-                    frame = aligned.select(self._template.columns)
-                if frame.height:
-                    self._row_count += frame.height
-                    self._next_input_row = frame["input_row"][-1] + 1
-                yield frame
+    def resume_reading(self, header_lines: list[bytes], line_count: int, row_count: int) -> None:
+        """Continue an input that starts with `header_lines`, after so many lines and rows."""
+        scorer = self.scorer
+        self.reader = LineReader(scorer.settings.data, scorer.pipeline.input_schema, self.name)
+        self.reader.read_lines(header_lines)
+        self.reader.line_count, self.reader.row_count = line_count, row_count
 
-    def _score_rows(self, table: Table) -> Iterator[pl.DataFrame]:
+    def ignore_known_rows(self) -> None:
+        """From now on, give no result for dated rows up to the model's present last one."""
+        self._known_times = _get_last_times(self.scorer.pipeline)
+
+    def replace_pipeline(self, pipeline: Pipeline) -> None:
+        """Continue with `pipeline`, after giving it those of `unsaved_tables` that it lacks."""
+        self.scorer.replace_pipeline(pipeline)
+        self.resume_reading(self.reader.header_lines, self.reader.line_count, self.reader.row_count)
+        tables, self.unsaved_tables, self._last_dates = self.unsaved_tables, [], {}
+        last_times = _get_last_times(pipeline)
+        for table in tables:
+            with suppress(InputError):  # a refit may need other columns
+                if len(later := _select_later_rows(table, last_times)):
+                    self._score_batch(later)
+
+    def score_lines(self, lines: bytes) -> Iterator[pl.DataFrame | InputError]:
+        """Yield the rows of scores.csv for `lines` in their order, and an error for a bad row."""
+        for table in self.reader.read_lines(lines.splitlines()) if lines else []:
+            if isinstance(table, Table) and self._known_times:
+                row_count, table = len(table), _select_later_rows(table, self._known_times)
+                self.ignored_count += row_count - len(table)
+            for result in self._score_rows(table) if isinstance(table, Table) else [table]:
+                if isinstance(result, InputError):
+                    self.error_count += 1
+                    self.first_error = self.first_error or result
+                    yield result
+                else:
+                    yield self._align_rows(result)
+
+    def create_error_row(self, error: InputError) -> pl.DataFrame:
+        """Return the next row of scores.csv, with `error` under `reason`."""
+        values = {"row": self._row_count, "input_row": self._next_input_row}
+        row = pl.DataFrame([values | {"reason": f"{ERROR_PREFIX}{error}"}])
+        return self._align_rows(pl.concat([self.template, row], how="diagonal_relaxed"))
+
+    def _align_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if not self._row_count:
+            self.template = frame.clear()
+        elif frame.columns != self.template.columns:
+            frame = pl.concat([self.template, frame], how="diagonal_relaxed")[self.template.columns]
+        if frame.height:
+            self._row_count += frame.height
+            self._next_input_row = frame["input_row"][-1] + 1
+        return frame
+
+    def _score_rows(self, table: Table) -> Iterator[pl.DataFrame | InputError]:
         """Score `table` as its rows would be scored one at a time, halving it where needed."""
+        result: pl.DataFrame | InputError | None
         try:
-            frame = self._score_batch(table)
+            result = self._score_batch(table) if len(table) else None
         except InputError as error:
-            frame = self._create_error_row(error) if len(table) == 1 else None
-        if frame is not None:
-            yield frame
+            result = error if len(table) == 1 else None
+        if result is not None:
+            yield result
         elif len(table) > 1:
             yield from self._score_rows(table.select_rows(slice(len(table) // 2)))
             yield from self._score_rows(table.select_rows(slice(len(table) // 2, None)))
@@ -108,32 +134,28 @@ class StreamScorer:
         repeats = {self._last_dates.get(name) == date for name, date in dict(dates[::-1]).items()}
         if len(repeats) > 1 or (_compute_date_steps(grouped) < 0).any():
             return None
-        scorer, previous = self._scorer, self._scorer.pipeline
+        scorer, previous = self.scorer, self.scorer.pipeline
         mode = MergeMode.APPEND if any(repeats) else MergeMode.FILE
         frame = scorer.score_batch(grouped, self._row_count, mode=mode)
-        for name, cause in scorer.skipped_entities.items():
+        assert scorer.last_result is not None
+        for name, cause in scorer.last_result.skipped_entities.items():
             scorer.pipeline = previous
             raise InputError(f"{name}: {cause}")
         self._last_dates.update(dates)
+        if MergeMode.UPDATE in scorer.mode:
+            self.unsaved_tables.append(table)
         if table.entities is None:
             return frame
         return frame.sort("input_row", maintain_order=True).with_columns(frame["row"])
 
-    def _create_error_row(self, error: InputError) -> pl.DataFrame:
-        self.error_count += 1
-        self.first_error = self.first_error or error
-        values = {"row": self._row_count, "input_row": self._next_input_row}
-        row = pl.DataFrame([values | {"reason": f"{ERROR_PREFIX}{error}"}])
-        return pl.concat([self._create_template(), row], how="diagonal_relaxed")
-
     def _create_template(self) -> pl.DataFrame:
         """Return a frame with no rows and the columns that the model's training file leads to."""
-        pipeline, schema = self._scorer.pipeline, self._scorer.pipeline.input_schema
+        pipeline, schema = self.scorer.pipeline, self.scorer.pipeline.input_schema
         texts = np.empty(0, np.str_)
         features = Table(
             SOURCE,
             dict.fromkeys(pipeline.names, np.empty(0)),
-            ids=dict.fromkeys(self._scorer.settings.data.id or schema.list_names("id"), texts),
+            ids=dict.fromkeys(self.scorer.settings.data.id or schema.list_names("id"), texts),
             date_texts=texts if schema.list_names("date") or pipeline.is_time_series else None,
             entities=texts if pipeline.entities else None,
         )
@@ -155,25 +177,18 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
         fit_model(TrainingData(sample, dated=True), FitConfig(), calibrate=False)
 
 
-def _iter_line_chunks(stream: io.BufferedIOBase, pending: bytes) -> Iterator[bytes]:
-    """Yield `pending` and then each read, cut after the last whole line."""
-    while True:
-        end = pending.rfind(b"\n") + 1
-        if end:
-            yield pending[:end]
-        if len(pending := pending[end:]) > MAX_LINE_BYTES:
-            raise InputError(f"{SOURCE}: a line exceeds the limit of {MAX_LINE_BYTES:,} bytes.")
-        if not (data := stream.read1(READ_BYTES)):
-            break
-        pending += data
-    if pending:
-        yield pending
+def _get_last_times(pipeline: Pipeline) -> dict[str | None, int]:
+    return {name: state.last_time for name, state in get_alert_states(pipeline).items()}
 
 
-def _read_first_line(stream: io.BufferedIOBase) -> bytes:
-    """Return at least one line, and whatever has arrived with it."""
-    start = stream.read1(READ_BYTES)
-    return start if b"\n" in start else start + stream.readline(MAX_LINE_BYTES)
+def _select_later_rows(table: Table, last_times: dict[str | None, int]) -> Table:
+    """Return the rows after their entity's time in `last_times`; without dates, all rows."""
+    if table.dates is None:
+        return table
+    names = [None] if table.entities is None or None in last_times else table.entities.tolist()
+    limits = [last_times.get(name, -(2**63)) for name in names]
+    is_later = convert_to_times(table.dates) > limits
+    return table if is_later.all() else table.select_rows(is_later)
 
 
 def _group_by_entity(table: Table) -> Table:

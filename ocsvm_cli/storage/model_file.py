@@ -3,16 +3,15 @@
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-lazy from filelock import FileLock, Timeout
 
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.files import derive_lock_path, open_atomically
+from ocsvm_cli.files import derive_lock_path, hold_lock, open_atomically
 from ocsvm_cli.pipeline import Pipeline
 from ocsvm_cli.storage.migrations import FORMAT_VERSION, migrate_pipeline
 from ocsvm_cli.storage.schema.pipeline import PipelineRecord
@@ -37,7 +36,17 @@ class ModelFile:
 
 
 def save_model(pipeline: Pipeline, path: Path) -> None:
-    """Write `pipeline` to `path` atomically, in the current format."""
+    """Write `pipeline` to `path` atomically, after any update of the model that is there."""
+    with (
+        lock_model_file(path)
+        if derive_lock_path(path).exists() and path.exists()
+        else nullcontext()
+    ):
+        write_model(pipeline, path)
+
+
+def write_model(pipeline: Pipeline, path: Path) -> None:
+    """Write `pipeline` to `path` atomically, in the current format, without taking the lock."""
     record = PipelineRecord.model_validate(pipeline).model_dump()
     header = {"format": FORMAT_VERSION, "written_by": __version__, "pipeline": record}
     with open_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -78,14 +87,12 @@ def load_model(path: Path) -> ModelFile:
 def lock_model_file(path: Path) -> Iterator[None]:
     """Hold the lock for reading, updating and saving `path`, so that no update is lost."""
     path.stat()  # a missing model must not leave a lock file
-    try:
-        with FileLock(derive_lock_path(path), timeout=LOCK_TIMEOUT_SECONDS):
-            yield
-    except Timeout:
-        raise InputError(
-            f"Another process has been updating {path} for over {LOCK_TIMEOUT_SECONDS} s. "
-            "Try again when it has ended."
-        ) from None
+    message = (
+        f"Another process has been updating {path} for over {LOCK_TIMEOUT_SECONDS} s. "
+        "Try again when it has ended."
+    )
+    with hold_lock(derive_lock_path(path), LOCK_TIMEOUT_SECONDS, message):
+        yield
 
 
 def _check_size(archive: zipfile.ZipFile, path: Path, packed_size: int) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli.pipeline import Pipeline, ScoringResult
+from ocsvm_cli.pipeline.activity import list_stopped_entities
 from ocsvm_cli.reasons.text import format_reasons
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import KINDS, PUBLIC_FIELDS, EntityAlert
@@ -72,15 +73,15 @@ def select_top_rows(scores: pl.DataFrame) -> pl.DataFrame:
     return ranked.select(pl.exclude("margin", "level", "reason", "alert"), "reason")
 
 
-def select_latest_rows(scores: pl.DataFrame) -> pl.DataFrame:
-    """Return the last row or, with dated entities, each one's last row on the latest day.
+def select_latest_rows(scores: pl.DataFrame, pipeline: Pipeline) -> pl.DataFrame:
+    """Return the last row or, with entities in time, that of each one that has not stopped.
 
     They are ranked by p-value, which unlike a score is comparable across models.
     """
-    if not {"entity", "date"} <= set(scores.columns) or not scores["date"].count():
+    if not pipeline.is_time_series or "entity" not in scores or not scores["entity"].count():
         return scores.tail(1)
-    day = pl.col("date").str.head(10)
-    rows = scores.drop_nulls("date").filter(pl.col("entity").is_last_distinct(), day == day.max())
+    is_stopped = pl.col("entity").is_in(list_stopped_entities(pipeline))
+    rows = scores.filter(pl.col("entity").is_last_distinct(), ~is_stopped)
     return rows.sort("p_value", -pl.col("score").round(9), "entity", nulls_last=True)
 
 

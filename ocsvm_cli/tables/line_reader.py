@@ -58,15 +58,23 @@ def _join_quoted_lines(lines: list[str]) -> list[str]:
 class LineReader:
     """Gives the values that `read_table` gives with the same `config` and `expect`."""
 
-    def __init__(self, config: DataConfig, schema: Schema) -> None:
+    def __init__(self, config: DataConfig, schema: Schema, source: str = SOURCE) -> None:
+        self._source = source
         self._config, self._expect = config, schema.expected_columns
         self._cache = RowCache(config)
         self._head: list[str] = []
         self._names: list[str] = []
         self._csv: DelimitedReader | None = None
         self._encoding = config.encoding
-        self._line_count = self._row_count = 0
+        self.line_count = self.row_count = 0
         self._has_calendar_dates = False
+
+    @property
+    def header_lines(self) -> list[bytes]:
+        """The lines with which another reader can continue this one's input."""
+        count = len(self._csv.row_filter.layout.preamble) if self._csv else 0
+        lines = [line for line in self._head[:HEAD_ROWS] if line][:count]
+        return [line.encode(self._encoding or "ascii") for line in lines]
 
     def read_lines(self, lines: list[bytes]) -> list[Table | InputError]:
         """Return the next lines' rows in order: a table for each run, an error for a bad line.
@@ -83,8 +91,10 @@ class LineReader:
         except (UnicodeError, LookupError) as error:
             if len(lines) > 1:
                 return [result for line in lines for result in self.read_lines([line])]
-            self._line_count += 1
-            return [InputError(f"{SOURCE}, line {self._line_count}: {error}. Set data.encoding.")]
+            self.line_count += 1
+            return [
+                InputError(f"{self._source}, line {self.line_count}: {error}. Set data.encoding.")
+            ]
         if not self._names:
             self._head += texts
             texts = self._head if self._detect_layout() else []
@@ -101,12 +111,12 @@ class LineReader:
         if not (head := "\n".join(self._head[:HEAD_ROWS])).strip():
             return False
         if detect_text_format(head) == "json_lines":
-            keys = list(parse_record(SOURCE, head.lstrip().partition("\n")[0], 1))
+            keys = list(parse_record(self._source, head.lstrip().partition("\n")[0], 1))
             absent = [name for name in self._expect if not find_qualified_name(name, keys)]
             self._names = keys if len(absent) == len(self._expect) else [*keys, *absent]
             return True
         config = self._config.model_copy(update={"columns": tuple(self._expect)})
-        self._csv = DelimitedReader(SOURCE, head, config)
+        self._csv = DelimitedReader(self._source, head, config)
         if len((layout := self._csv.row_filter.layout).preamble) < sum(map(bool, self._head)):
             self._names = layout.names
         return bool(self._names)
@@ -116,18 +126,18 @@ class LineReader:
         if len(lines) != 1 and len(lines) < MIN_BATCH_LINES:
             return [result for line in lines for result in self._convert_lines([line])]
         text = "\n".join([*lines, ""])
-        numbers = range(self._line_count + 1, self._line_count + 1 + text.count("\n"))
+        numbers = range(self.line_count + 1, self.line_count + 1 + text.count("\n"))
         results: list[Table | InputError]
         try:
             table, row_count = self._convert_chunk(TextChunk(text, numbers, "stream"))
-            results = [table.shift_input_rows(self._row_count)] if table else []
+            results = [table.shift_input_rows(self.row_count)] if table else []
         except MissingColumnError:
             raise
         except InputError as error:
             if middle := len(lines) // 2:
                 return self._convert_lines(lines[:middle]) + self._convert_lines(lines[middle:])
             results, row_count = [error], 1
-        self._line_count, self._row_count = numbers[-1], self._row_count + row_count
+        self.line_count, self.row_count = numbers[-1], self.row_count + row_count
         return results
 
     def _convert_chunk(self, chunk: TextChunk) -> tuple[Table | None, int]:
@@ -136,7 +146,7 @@ class LineReader:
         if cells and (table := self._cache.convert_row(cells)):
             return table, 1
         if self._csv is None:
-            (raw,) = read_json_lines(SOURCE, [chunk], self._names)
+            (raw,) = read_json_lines(self._source, [chunk], self._names)
         else:
             raw = self._csv.create_table(self._csv.split_chunk(chunk), chunk.end)
         with suppress(NoValuesError):
@@ -160,7 +170,9 @@ class LineReader:
     def _split_line(self, chunk: TextChunk) -> dict[str, str] | None:
         """Return the cells of a single line by column name, or None if it needs the batch path."""
         if self._csv is None:
-            return dict.fromkeys(self._names, "") | parse_record(SOURCE, chunk.text, chunk.lines[0])
+            return dict.fromkeys(self._names, "") | parse_record(
+                self._source, chunk.text, chunk.lines[0]
+            )
         separator = self._csv.separator
         line = " ".join(chunk.text.split()) if separator == " " else chunk.text
         with suppress(csv.Error, ValueError):

@@ -1,0 +1,94 @@
+"""`watch` and `accept`: monitoring a live series."""
+
+import io
+import json
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from ocsvm_cli.cli import terminal
+from ocsvm_cli.cli.arguments import ModelPath, split_arguments
+from ocsvm_cli.cli.signals import defer_stop_signals
+from ocsvm_cli.errors import InputError
+from ocsvm_cli.files import check_output_not_input, hold_lock
+lazy from ocsvm_cli.pipeline import MergeMode
+lazy from ocsvm_cli.pipeline.acceptance import accept_alerts
+lazy from ocsvm_cli.report.display_tables import build_display_table
+lazy from ocsvm_cli.serving.batches import BatchScorer
+lazy from ocsvm_cli.serving.line_sources import PipeSource
+lazy from ocsvm_cli.serving.shared_model import SharedModel
+lazy from ocsvm_cli.serving.streams import StreamScorer
+lazy from ocsvm_cli.serving.watcher import Watcher, WatchOutput
+lazy from ocsvm_cli.storage.model_file import load_model, lock_model_file, write_model
+lazy from ocsvm_cli.storage.scores_frame import build_alerts_frame
+
+
+def watch_source(
+    model: ModelPath,
+    source: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE [KEY=VALUE]...",
+            help="A growing file of CSV or JSON Lines rows, or - for standard input; "
+            "then threshold.*, alerts.* and data.* keys.",
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append the scores here, as CSV.")
+    ] = None,
+    metrics: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep metrics for Prometheus here.")
+    ] = None,
+) -> None:
+    """Follow a live series, and print a line of JSON when an alert opens, changes or closes."""
+    paths, overrides = split_arguments(source)
+    if len(paths) != 1:
+        raise InputError(f"`watch` follows one file, or - for standard input, not {len(paths)}.")
+    for path, others in ((out, []), (metrics, [out or model])):
+        if path is not None:
+            check_output_not_input(path, [model, *paths, *others])
+    with ExitStack() as stack:
+        signals, shared = stack.enter_context(defer_stop_signals()), SharedModel(model)
+        model.stat()  # a missing model must not leave a lock file
+        message = f"Another process is watching with {model}. Give each source its own model."
+        stack.enter_context(
+            hold_lock(shared.checkpoint_path.with_suffix(".watch-lock"), 0, message)
+        )
+        scorer = BatchScorer(shared.load_pipeline(), overrides, MergeMode.UPDATE)
+        if paths == ["-"]:
+            stream, pipe = (
+                StreamScorer(scorer),
+                PipeSource(cast(io.BufferedIOBase, sys.stdin.buffer)),
+            )
+        elif Path(paths[0]).is_fifo():
+            stream = StreamScorer(scorer, paths[0])
+            pipe = PipeSource(stack.enter_context(Path(paths[0]).open("rb")))
+        else:
+            stream, pipe = StreamScorer(scorer, paths[0]), None
+        output = WatchOutput(_print_event, terminal.print_warnings, out, metrics)
+        Watcher(shared, stream, pipe, output).run(lambda: bool(signals))
+
+
+def _print_event(event: dict[str, Any]) -> None:
+    typer.echo(json.dumps(event))
+
+
+def accept_state(
+    model: ModelPath,
+    entity: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this ticker or machine.")
+    ] = None,
+) -> None:
+    """Take the open anomaly or shift as the new normal, and stop waiting for silent columns."""
+    with lock_model_file(model):
+        pipeline, accepted = accept_alerts(load_model(model).pipeline, entity)
+        if not accepted:
+            terminal.print_message("No alert is open, so the model is unchanged.")
+            return
+        write_model(pipeline, model)
+    terminal.print_display_table(
+        build_display_table("alerts", build_alerts_frame(accepted, pipeline))
+    )

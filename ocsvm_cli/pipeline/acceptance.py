@@ -1,0 +1,27 @@
+"""Taking the present state of a time series as its new normal."""
+
+from dataclasses import replace
+
+from ocsvm_cli.errors import InputError
+from ocsvm_cli.formatting import format_list, quote_text
+from ocsvm_cli.pipeline.alerts import get_latest_time
+from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
+from ocsvm_cli.timeseries.alerts.alert import EntityAlert
+
+
+def accept_alerts(pipeline: Pipeline, entity: str | None) -> tuple[Pipeline, list[EntityAlert]]:
+    """Return `pipeline` without the open alerts of `entity`, or of all, and those alerts."""
+    if not pipeline.is_time_series:
+        raise InputError("This is a model of a table. Only a time series has alerts to accept.")
+    if entity is not None and entity not in pipeline.entities:
+        known = format_list(pipeline.entities) or "none"
+        raise InputError(f"The model has no entity {quote_text(entity)}. Its entities: {known}.")
+    members, accepted, now = dict(pipeline.members), list[EntityAlert](), get_latest_time(pipeline)
+    for name, member in pipeline.members.items():
+        assert isinstance(member, SeriesModel)
+        assert member.alerts is not None
+        if entity in (None, name) and (alerts := member.alerts.list_open_alerts(now)):
+            state = member.alerts.accept_alerts(now)
+            members[name] = replace(member, alerts=state)
+            accepted += [(name, alert) for alert in state.alerts[-len(alerts) :]]
+    return replace(pipeline, members=members), accepted

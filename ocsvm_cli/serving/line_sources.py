@@ -1,0 +1,161 @@
+"""Reading whole lines from a pipe or from a growing file, without ever blocking for long."""
+
+import glob
+import io
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from ocsvm_cli.errors import InputError
+from ocsvm_cli.tables.line_reader import SOURCE
+
+READ_BYTES, MAX_LINE_BYTES = 2**20, 2**23
+POLL_SECONDS = 0.1
+TAIL_BYTES = 512
+
+
+class PipeSource:
+    """A pipe that a thread reads, so that signals and timers work while it is idle."""
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self._reads: queue.Queue[bytes | OSError] = queue.Queue(1)
+        self._pending, self._has_ended = b"", False
+        # A thread that blocks in a buffered stream would hold its lock at the interpreter's exit.
+        raw = getattr(stream, "raw", stream)
+        threading.Thread(target=self._read_stream, args=[raw], daemon=True).start()
+
+    def read_lines(self) -> bytes | None:
+        """Return the lines that arrive within `POLL_SECONDS`, if any; None after the last."""
+        if self._has_ended:
+            return None
+        self._pending += self._wait_for_data()
+        end = len(self._pending) if self._has_ended else self._pending.rfind(b"\n") + 1
+        lines, self._pending = self._pending[:end], self._pending[end:]
+        if len(self._pending) > MAX_LINE_BYTES:
+            raise InputError(f"{SOURCE}: a line exceeds the limit of {MAX_LINE_BYTES:,} bytes.")
+        return lines
+
+    def iter_remaining_bytes(self, should_stop: Callable[[], bool]) -> Iterator[bytes]:
+        """Yield all that `read_lines` has not returned, until the input ends or `should_stop`."""
+        yield self._pending
+        while not self._has_ended and not should_stop():
+            yield self._wait_for_data()
+
+    def _wait_for_data(self) -> bytes:
+        with suppress(queue.Empty):
+            if isinstance(data := self._reads.get(timeout=POLL_SECONDS), OSError):
+                raise data
+            self._has_ended = not data
+            return data
+        return b""
+
+    def _read_stream(self, stream: BinaryIO) -> None:
+        try:
+            while data := stream.read(READ_BYTES):
+                self._reads.put(data)
+            self._reads.put(b"")
+        except OSError as error:
+            self._reads.put(error)
+
+
+class FilePosition(NamedTuple):
+    """An offset with the bytes before it, which identify the file under any name."""
+
+    offset: int = 0
+    tail_hex: str = ""
+    inode: int = 0
+
+    @classmethod
+    def from_file(cls, file: BinaryIO, offset: int) -> FilePosition:
+        """Return the position at `offset`, and leave `file` there."""
+        start = file.seek(max(offset - TAIL_BYTES, 0))
+        return cls(offset, file.read(offset - start).hex(), os.fstat(file.fileno()).st_ino)
+
+    def is_in_file(self, path: Path) -> bool:
+        with suppress(OSError), path.open("rb") as file:
+            return self.from_file(file, self.offset).tail_hex == self.tail_hex
+        return False
+
+
+class FileSource:
+    """A file that grows, and that may be renamed, truncated or replaced."""
+
+    def __init__(self, path: Path, position: FilePosition) -> None:
+        self.path, self.position = path, position
+        self.restart_count = 0
+        """How often reading has gone on from the start of a file."""
+        self.may_repeat_rows = not position.offset
+        """Whether that file may have rows that were read before."""
+        self._file: BinaryIO | None = None
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def read_lines(self) -> bytes:
+        """Return the next whole lines. Without any, return nothing after `POLL_SECONDS`."""
+        with suppress(FileNotFoundError):  # between a rename and the new file's creation
+            (offset, tail_hex, _), file = self.position, self._file
+            if file is None or FilePosition.from_file(file, offset).tail_hex != tail_hex:
+                file = self._find_position()
+            is_rotated = self._is_rotated(file)  # before the read, so that no last line is missed
+            offset = file.seek(self.position.offset)
+            data = file.read(READ_BYTES)
+            data += b"" if b"\n" in data else file.read(MAX_LINE_BYTES)
+            end = data.rfind(b"\n") + 1 or len(data) * (is_rotated or len(data) > MAX_LINE_BYTES)
+            position = FilePosition.from_file(file, offset + end)
+            if is_rotated and b"\n" not in data and position.is_in_file(self.path):
+                self._open_file(self.path)  # a longer copy has replaced the file
+            elif end:
+                self.position = position
+                return data[:end]
+            elif is_rotated:
+                self._restart(self._find_successor(file), may_repeat_rows=False)
+            if is_rotated:
+                return self.read_lines()
+        time.sleep(POLL_SECONDS)
+        return b""
+
+    def _is_rotated(self, file: BinaryIO) -> bool:
+        """Whether the writer has gone on to another file under `path`."""
+        with suppress(FileNotFoundError):
+            status = self.path.stat()
+            return bool(status.st_size) and not os.path.samestat(status, os.fstat(file.fileno()))
+        return False
+
+    def _find_position(self) -> BinaryIO:
+        """Open the file that has `position`: `path`, or a rotated or copied one beside it."""
+        siblings = self._list_siblings(f"{glob.escape(self.path.stem)}*")
+        renamed = [path for path in siblings if path.stat().st_ino == self.position.inode]
+        for path in [*renamed, self.path, *siblings] if self.position.offset else [self.path]:
+            if self.position.is_in_file(path):
+                return self._open_file(path)
+        return self._restart(self.path, may_repeat_rows=True)
+
+    def _find_successor(self, file: BinaryIO) -> Path:
+        """Return `path`, unless there were several rotations since `file` was written."""
+        modified = os.fstat(file.fileno()).st_mtime_ns
+        rotated = self._list_siblings(f"{glob.escape(self.path.name)}[.-]*")
+        later = [p for p in rotated if p.name[-1].isdigit() and p.stat().st_mtime_ns > modified]
+        return [*later, self.path][0]
+
+    def _list_siblings(self, pattern: str) -> list[Path]:
+        paths = filter(Path.is_file, self.path.parent.glob(pattern))
+        return sorted(paths, key=lambda path: path.stat().st_mtime_ns)
+
+    def _restart(self, path: Path, *, may_repeat_rows: bool) -> BinaryIO:
+        file = self._open_file(path)
+        self.position, self.may_repeat_rows = FilePosition(), may_repeat_rows
+        self.restart_count += 1
+        return file
+
+    def _open_file(self, path: Path) -> BinaryIO:
+        file = path.open("rb", buffering=0)  # a buffer would hide a truncation
+        self.close()
+        self._file = file
+        return file
