@@ -66,7 +66,7 @@ def _write_figure(
         saved = save_figures(figures, directory, skip_progress)
     except InputError as error:  # a read-only run directory
         return None, [str(error)]
-    path = directory / FIGURES / f"{saved[0].name}.png" if saved else None
+    path = directory / FIGURES / f"{saved[0].source.name}.png" if saved else None
     return path, describe_missing_fonts(saved)
 
 

@@ -6,9 +6,9 @@ import typer
 
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, RunDirectory
+from ocsvm_cli.formatting import format_count
 lazy from ocsvm_cli.experiment.verification.check import CheckResult, reproduce_run
 lazy from ocsvm_cli.experiment.verification.compare import compare_runs
-lazy from ocsvm_cli.experiment.verification.differences import TOLERANCES
 lazy from ocsvm_cli.report.page import render_report
 lazy from ocsvm_cli.storage.run_directory import REPORT, read_finished_manifest
 lazy from ocsvm_cli.storage.table_output import format_cell
@@ -44,10 +44,12 @@ def _describe_check(directory: Path, result: CheckResult) -> list[str]:
         lines += texts[:MAX_DIFFERENCES_PER_FILE]
         if (omitted_count := len(texts) - MAX_DIFFERENCES_PER_FILE) > 0:
             lines.append(f"{file}: {omitted_count:,} more; --json lists them all.")
-    outcome = "is reproduced"
-    if not result.matches:
-        outcome = f"is not reproduced ({len(result.differences):,} differ)"
-    lines.append(f"{directory} {outcome}. Compared: {TOLERANCES}.")
+    if result.matches:
+        return [
+            f"{directory} is reproduced: counts and flags exactly, other numbers up to rounding."
+        ]
+    count = format_count(len(result.differences), "value")
+    lines.append(f"{directory} is not reproduced: it differs in {count}.")
     return [*lines, result.hint] if result.hint else lines
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.baselines.detector import BaselineDetector
+from ocsvm_cli.column_names import parse_price_name
 from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.experiment.evaluation import Evaluation
 from ocsvm_cli.features.kinds import find_price_column
@@ -36,7 +37,18 @@ def build_plot_data(evaluation: Evaluation) -> dict[str, NDArray[Any]]:
     names = dict.fromkeys([*filter(None, [price_name]), *counts])
     numeric_names = [name for name in names if name not in table.levels][:MAX_SIGNALS]
     signals = {name: table.get_column(name) for name in numeric_names}
-    return replace(plots, signals=signals, price_name=price_name).build_arrays()
+    flags = {name: _select_flags(evaluation.scored, name, name == price_name) for name in signals}
+    return replace(plots, signals=signals, signal_flags=flags, price_name=price_name).build_arrays()
+
+
+def _select_flags(scored: ScoringResult, name: str, is_price: bool) -> Bools:
+    """Return the flags whose reason names the column or, for a price, any of its instrument."""
+    specs, predictions = scored.pipeline.feature_specs, scored.predictions
+    get_owner = (lambda column: parse_price_name(column)[0]) if is_price else str
+    indices = [i for i, spec in enumerate(specs) if get_owner(name) in map(get_owner, spec.column)]
+    if len(indices) == len(specs):
+        return predictions.flag
+    return predictions.flag & np.isin(predictions.scores.top_features, indices).any(axis=1)
 
 
 def _count_first_reasons(scored: ScoringResult) -> dict[str, int]:

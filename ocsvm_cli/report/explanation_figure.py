@@ -58,16 +58,14 @@ def create_explanation_figure(
 
 def _draw_context(axes: Axes, run: RunView, explanation: Explanation, row_index: int) -> None:
     """Draw the signal behind the top feature, or else the first one, around the row."""
-    signals = run.plots.signals or {"score": run.scores}
+    signals = run.plots.signals
     columns = [column for feature in explanation.features for column in feature.columns]
-    name = next(name for name in [*columns, *signals] if name in signals)
+    name = next((name for name in [*columns, *signals] if name in signals), None)
     entity_rows = run.entity_slices[str(explanation.record.get("entity") or "")]
     start = max(row_index - CONTEXT_ROWS, entity_rows.start)
-    draw_series(
-        axes, run, signals[name], slice(start, min(row_index + CONTEXT_ROWS, entity_rows.stop))
-    )
+    draw_series(axes, run, name, slice(start, min(row_index + CONTEXT_ROWS, entity_rows.stop)))
     axes.axvline(run.times[row_index], color=BLACK, linewidth=0.8, linestyle="--", zorder=1)
-    style.set_labels(axes, f"{name}, with flags", "", "")
+    style.set_labels(axes, f"{name or 'score'}, with flags", "", "")
 
 
 def _draw_values(axes: Axes, features: list[FeatureExplanation]) -> None:

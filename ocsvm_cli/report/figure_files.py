@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from ocsvm_cli.files import write_atomically
 from ocsvm_cli.formatting import quote_text
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.report.fonts import find_fallback_fonts
-from ocsvm_cli.report.style import SINGLE_SIZE, CaptionedFigure, build_rc_params, create_figure
+from ocsvm_cli.report.style import CaptionedFigure, build_rc_params, create_figure
 from ocsvm_cli.storage.run_directory import FIGURES
 
 OMITTED_METADATA = {
@@ -34,14 +34,8 @@ PNG_OPTIONS = {"compress_level": 3}
 class SavedFigure:
     """A figure after it was written to `figures/`."""
 
-    name: str
-    title: str
-    caption: str
+    source: CaptionedFigure
     png: bytes
-    is_wide: bool
-    entities: Sequence[str]
-    axes_span: tuple[float, float]
-    """The bottom and the top of the first axes, as fractions of the height."""
     missing_characters: str
     """The characters that no installed font has; PNG and PDF show a placeholder for each."""
 
@@ -115,16 +109,7 @@ def _save_figure(captioned: CaptionedFigure, directory: Path, extensions: list[s
     contents = _render_formats(figure, extensions)
     for extension, content in contents.items():
         write_atomically(directory / f"{captioned.name}.{extension}", content)
-    return SavedFigure(
-        name=captioned.name,
-        title=figure.axes[0].get_title("left") or figure.get_suptitle(),
-        caption=captioned.caption,
-        png=contents["png"],
-        entities=captioned.entities,
-        axes_span=tuple(figure.axes[0].get_position().intervaly),
-        is_wide=figure.get_figwidth() > SINGLE_SIZE[0],
-        missing_characters=missing_characters,
-    )
+    return SavedFigure(captioned, contents["png"], missing_characters)
 
 
 def _apply_fallback_fonts(figure: Figure) -> str:

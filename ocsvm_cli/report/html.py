@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ocsvm_cli.report.glossary import Glossary
+from ocsvm_cli.report.summary_text import format_date
 from ocsvm_cli.storage.table_output import format_cell
 
 PLOTLY_SCRIPT = "plotly/package_data/plotly.min.js"
@@ -48,10 +49,8 @@ def create_environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["base64"] = _encode_base64
-    environment.filters["reason"] = _mark_up_reason
-    environment.filters["dates"] = _mark_up_dates
-    environment.filters["cell"] = format_cell
+    environment.filters |= {"base64": _encode_base64, "cell": format_cell, "date": format_date}
+    environment.filters |= {"reason": _mark_up_reason, "dates": _mark_up_dates}
     return environment
 
 

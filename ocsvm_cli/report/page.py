@@ -9,7 +9,7 @@ from ocsvm_cli.progress import Progress
 from ocsvm_cli.report import findings, summary_text
 from ocsvm_cli.report.backend import import_matplotlib
 from ocsvm_cli.report.html import create_environment, render_template
-from ocsvm_cli.report.page_tables import build_page_tables, select_highlights
+from ocsvm_cli.report.page_tables import build_page_tables
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.timeline import MAX_ENTITIES, encode_timeline
 from ocsvm_cli.storage import run_directory as files
@@ -92,9 +92,10 @@ def _render_run_page(run: RunView, manifest: files.Manifest, figures: list[Saved
     has_timeline = run.is_time_series and run.data["n_scored"] > 0
     figures_by_section: defaultdict[str, list[SavedFigure]] = defaultdict(list)
     for figure in figures:
-        default = "sweeps" if figure.name.startswith("sweep_") else "overview"
-        if figure.name != "score_maps" or len(run.data["features"]) == 2:
-            figures_by_section[FIGURE_SECTIONS.get(figure.name, default)].append(figure)
+        name = figure.source.name
+        default = "sweeps" if name.startswith("sweep_") else "overview"
+        if name != "score_maps" or len(run.data["features"]) == 2:
+            figures_by_section[FIGURE_SECTIONS.get(name, default)].append(figure)
     return render_template(
         "report.html",
         with_timeline=has_timeline,
@@ -102,7 +103,6 @@ def _render_run_page(run: RunView, manifest: files.Manifest, figures: list[Saved
         summary=run.summary,
         findings=findings,
         summary_text=summary_text,
-        highlights=select_highlights(run),
         timeline=encode_timeline(run) if has_timeline else None,
         entities=list(run.entity_slices)[:MAX_ENTITIES] if run.has_entities else [],
         figures=figures_by_section,

@@ -1,11 +1,9 @@
 """Which rows of which tables the page shows, and in which section."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 
 import polars as pl
 
-from ocsvm_cli.formatting import format_count
 from ocsvm_cli.report.display_tables import (
     DisplayTable,
     build_display_table,
@@ -13,8 +11,7 @@ from ocsvm_cli.report.display_tables import (
     select_row_columns,
 )
 from ocsvm_cli.report.findings import sort_episodes
-from ocsvm_cli.report.run_view import DATE_LENGTH, RunView
-from ocsvm_cli.report.summary_text import format_date
+from ocsvm_cli.report.run_view import RunView
 
 SECTIONS = {
     "alerts": "alerts",
@@ -32,40 +29,6 @@ SECTIONS = {
 """Tables of sweeps go to the section "sweeps", and all others to "diagnostics"."""
 MAX_TABLE_ROWS, MAX_ENTITY_TABLE_ROWS, MAX_TRACE_ROWS = 200, 1000, 20
 MAX_ROWS_PER_ENTITY = 10
-HIGHLIGHT_COUNT = 3
-
-
-@dataclass(frozen=True)
-class Highlight:
-    """An episode or a flagged row in the page's first screen. Dates are in ISO 8601."""
-
-    entity: str | None
-    start: str
-    end: str
-    peak: str
-    extent: str
-    reason: str
-
-
-def select_highlights(run: RunView) -> tuple[str, list[Highlight]]:
-    """Return a title and its items: the entities flagged now, or else the worst episodes."""
-    if "latest" in run.tables and (flagged := run.tables["latest"].filter(flag=1)).height:
-        return "Flagged on the latest date", [
-            Highlight(entity, date, date, format_date(date), "", reason or "")
-            for entity, date, reason in flagged["entity", "date", "reason"].rows()[:HIGHLIGHT_COUNT]
-        ]
-    if "episodes" not in run.tables:
-        return "", []
-    highlights = []
-    for episode in sort_episodes(run).head(HIGHLIGHT_COUNT).iter_rows(named=True):
-        start, end, peak = (format_date(str(episode[name])) for name in ("start", "end", "peak"))
-        rows = format_count(episode["flagged_days"], f"flagged {run.row_noun}")
-        day = f"{peak[:DATE_LENGTH]} "
-        period = f"{start.removeprefix(day)} to {end.removeprefix(day)}"
-        extent = f"peak of {rows}, {period}" if episode["flagged_days"] > 1 else ""
-        entity, reason = episode.get("entity"), episode["reason"] or ""
-        highlights.append(Highlight(entity, start, end, peak, extent, reason))
-    return f"The most abnormal {'episodes' if highlights[1:] else 'episode'}", highlights
 
 
 def build_page_tables(run: RunView) -> dict[str, list[DisplayTable]]:

@@ -97,9 +97,9 @@ class RunView:
         """Whether the rows cover over a year, so that a breakdown by year says anything."""
         return self.is_time_series and bool(np.ptp(self.times) > np.timedelta64(365, "D"))
 
-    def get_signal_flags(self, name: str) -> Bools:
-        """Return the flags to mark on the signal `name`."""
-        return self.flags
+    def get_signal_flags(self, name: str | None) -> Bools:
+        """Return the flags to mark on the signal `name`; for None, all."""
+        return self.plots.signal_flags.get(name or "", self.flags)
 
     def select_entity_rows(self, table_name: str, entity: str) -> pl.DataFrame:
         """Return the rows of a table that apply to `entity`; no rows if the table is absent."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -40,13 +40,9 @@ class CaptionedFigure:
     entities: Sequence[str] = ()
     """The entities of the equal rows that fill the first axes, from the top."""
 
-
-class SeriesStyle(TypedDict):
-    """The keywords of `Axes.plot` that distinguish one series from the others."""
-
-    color: str
-    linestyle: LineStyleType
-    marker: str
+    @property
+    def is_wide(self) -> bool:
+        return self.figure.get_figwidth() > SINGLE_SIZE[0]
 
 
 def build_rc_params() -> dict[RcKeyType, object]:
@@ -99,7 +95,7 @@ def format_label(value: object, max_length: int = MAX_LABEL_LENGTH) -> str:
     return text if len(text) <= max_length else text[: max_length - 1] + "…"
 
 
-def get_series_style(index: int, *, marked: bool = False) -> SeriesStyle:
+def get_series_style(index: int, *, marked: bool = False) -> dict[str, Any]:
     """Return the `Axes.plot` keywords of the series `index`, with a marker if `marked`."""
     index %= len(COLORS)
     marker = MARKERS[index] if marked else ""

@@ -9,7 +9,6 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from ocsvm_cli.arrays import Floats
 from ocsvm_cli.report import style
 from ocsvm_cli.report.run_view import RunView, Times
 from ocsvm_cli.report.score_figures import set_score_scale
@@ -41,13 +40,13 @@ def create_time_figures(run: RunView) -> Iterator[CaptionedFigure]:
         yield _plot_alarms_by_year(run)
 
 
-def draw_series(axes: Axes, run: RunView, values: Floats, rows: slice) -> None:
-    """Draw `values[rows]` against time, with a marker on each flagged row."""
-    times, values = run.times[rows], values[rows]
+def draw_series(axes: Axes, run: RunView, name: str | None, rows: slice) -> None:
+    """Draw `rows` of the signal `name`, or for None of the score, with a marker on each flag."""
+    times, values = run.times[rows], (run.plots.signals[name] if name else run.plot_scores)[rows]
     values = np.where(np.isfinite(values), values, np.nan)
     line = select_extreme_rows([values], MAX_LINE_POINTS)
     axes.plot(times[line], values[line], color=BLUE, linewidth=0.7)
-    flagged = np.flatnonzero(run.flags[rows])
+    flagged = np.flatnonzero(run.get_signal_flags(name)[rows])
     flagged = flagged[select_extreme_rows([run.scores[rows][flagged]], MAX_MARKERS)]
     size = 4.5 if len(flagged) <= MAX_LARGE_MARKERS else 2.8
     axes.plot(times[flagged], values[flagged], "o", c=VERMILION, ms=size, mew=0, label="flagged")
@@ -81,8 +80,8 @@ def _draw_spans(
     axes.set_xlim(limits)
 
 
-def _draw_annotated_series(axes: Axes, run: RunView, values: Floats, entity: str) -> None:
-    draw_series(axes, run, values, run.entity_slices[entity])
+def _draw_annotated_series(axes: Axes, run: RunView, name: str | None, entity: str) -> None:
+    draw_series(axes, run, name, run.entity_slices[entity])
     episodes, events = (
         run.parse_spans(run.select_entity_rows(name, entity)) for name in ("episodes", "events")
     )
@@ -91,30 +90,29 @@ def _draw_annotated_series(axes: Axes, run: RunView, values: Floats, entity: str
 
 
 def _plot_signals(run: RunView, entity: str) -> CaptionedFigure:
-    price_name = run.plots.price_name
+    price_name, rows = run.plots.price_name, run.entity_slices[entity]
     names = [price_name] if price_name else list(run.plots.signals)[:MAX_SIGNAL_PANELS]
     size = WIDE_SIZE[0], max(WIDE_SIZE[1], 1 + PANEL_HEIGHT * len(names))
     figure = Figure(size, layout="constrained")
     panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(panels, names, strict=True):
-        values = run.plots.signals[name]
-        _draw_annotated_series(axes, run, values, entity)
+        _draw_annotated_series(axes, run, name, entity)
         title = f"{entity}: {name}" if entity else name
         style.set_labels(axes, title, "", "")
-        if price_name and is_log_scaled(prices := values[run.entity_slices[entity]]):
+        if price_name and is_log_scaled(prices := run.plots.signals[name][rows]):
             axes.set_yscale("log")
             is_narrow = np.nanmax(prices) < 1e3 * np.nanmin(prices)
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
             style.set_plain_ticks(axes.yaxis)
     style.add_legend(figure)
     name = "price" if price_name else "signals"
-    return CaptionedFigure(name, figure, f"The {name}, with each flagged {run.row_noun}.")
+    return CaptionedFigure(name, figure, "A panel marks the flags whose reason names it.")
 
 
 def _plot_score(run: RunView, entity: str) -> CaptionedFigure:
     title = f"{entity}: the score over time" if entity else "The score over time"
     figure, axes = style.create_figure(title, "", "score", WIDE_SIZE)
-    _draw_annotated_series(axes, run, run.plot_scores, entity)
+    _draw_annotated_series(axes, run, None, entity)
     set_score_scale(axes, "y", run.plot_scores[run.entity_slices[entity]])
     style.add_legend(figure)
     return CaptionedFigure("score_over_time", figure, "A higher score is more abnormal.")

@@ -3,7 +3,6 @@
 import gzip
 import json
 from base64 import b64encode
-from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -25,41 +24,6 @@ DETAIL_FRACTION, MAX_WINDOWS, MIN_WINDOW_ROWS = 0.4, 20, 40
 MAX_TOP_ROWS = 200
 """The highest scores are always plotted, since the page's tables link to them."""
 LOG_SCALE_RATIO = 8
-
-
-class Span(TypedDict):
-    """A shaded interval, in milliseconds on the file's own clock."""
-
-    start: int
-    end: int
-    name: str
-
-
-class EntityTimeline(TypedDict):
-    """The plotted rows of one entity. The lists from `timeSteps` to `signals` are aligned."""
-
-    name: str
-    rowCount: int
-    step: float
-    """The typical time between two rows before thinning, in milliseconds."""
-    timeSteps: list[int]
-    """Differences between consecutive times in milliseconds; the first is the time itself."""
-    scores: list[float | None]
-    smoothedScores: list[float | None]
-    """Empty for a run that has none."""
-    pValues: list[float | None]
-    signals: list[list[float | None]]
-    reasons: dict[int, str]
-    """By position, for each flagged row."""
-    signalFlags: list[list[int]]
-    """For each signal, the positions of the flagged rows that it marks."""
-    episodes: list[tuple[int, int]]
-    alerts: list[Span]
-    events: list[Span]
-    labels: list[tuple[int, int]]
-    """The intervals of consecutive plotted rows that are labelled as anomalies."""
-    scoreWidth: float
-    isLogarithmic: list[bool]
 
 
 def encode_timeline(run: RunView) -> str:
@@ -92,7 +56,11 @@ def is_log_scaled(prices: Floats) -> bool:
     return bool(len(finite) and 0 < LOG_SCALE_RATIO * finite.min() < finite.max())
 
 
-def _build_entity(run: RunView, entity: str, row_limit: int) -> EntityTimeline:
+def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object]:
+    """Return the plotted rows of `entity`. Times are in milliseconds on the file's own clock.
+
+    The lists from `timeSteps` to `signals` are aligned, and `reasons` and `signalFlags` index them.
+    """
     rows = run.entity_slices[entity]
     signals = {name: values[rows] for name, values in run.plots.signals.items()}
     scores = run.plot_scores[rows]
@@ -107,26 +75,28 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> EntityTimeline:
     times = run.times[rows][selected].astype(np.int64)
     is_anomaly = [] if run.plots.labels is None else run.plots.labels[rows][selected] == 1
     label_edges = np.flatnonzero(np.diff(np.r_[0, is_anomaly, 0])).reshape(-1, 2)
-    return EntityTimeline(
-        name=entity,
-        rowCount=len(scores),
-        step=1000 * estimate_step(run.times[rows]),
-        timeSteps=np.diff(times, prepend=0).tolist(),
-        scores=_round_values(scores[selected], 4),
-        smoothedScores=_round_values(smoothed.to_numpy(), 4),
-        pValues=_round_values(frame["p_value"].cast(pl.Float64).to_numpy(), 2),
-        signals=[_round_values(values[selected], 7) for values in signals.values()],
-        reasons=dict(zip(flagged.tolist(), reasons, strict=True)),
-        signalFlags=[
+    return {
+        "name": entity,
+        "rowCount": len(scores),
+        "step": 1000 * estimate_step(run.times[rows]),
+        "timeSteps": np.diff(times, prepend=0).tolist(),
+        "scores": _round_values(scores[selected], 4),
+        "smoothedScores": _round_values(smoothed.to_numpy(), 4),
+        "pValues": _round_values(frame["p_value"].cast(pl.Float64).to_numpy(), 2),
+        "signals": [_round_values(values[selected], 7) for values in signals.values()],
+        "reasons": dict(zip(flagged.tolist(), reasons, strict=True)),
+        "signalFlags": [
             np.flatnonzero(run.get_signal_flags(name)[rows][selected]).tolist() for name in signals
         ],
-        episodes=_list_intervals(run, episodes),
-        alerts=_list_spans(run, run.select_entity_rows("alerts", entity), "kind"),
-        events=_list_spans(run, run.select_entity_rows("events", entity), "name"),
-        labels=[(int(times[start]), int(times[stop - 1])) for start, stop in label_edges],
-        scoreWidth=compute_linear_width(scores),
-        isLogarithmic=[n == run.plots.price_name and is_log_scaled(v) for n, v in signals.items()],
-    )
+        "episodes": _list_intervals(run, episodes),
+        "alerts": _list_spans(run, run.select_entity_rows("alerts", entity), "kind"),
+        "events": _list_spans(run, run.select_entity_rows("events", entity), "name"),
+        "labels": [(int(times[start]), int(times[stop - 1])) for start, stop in label_edges],
+        "scoreWidth": compute_linear_width(scores),
+        "isLogarithmic": [
+            n == run.plots.price_name and is_log_scaled(v) for n, v in signals.items()
+        ],
+    }
 
 
 def _select_rows(scores: Floats, signals: list[Floats], row_limit: int) -> Ints:
@@ -153,10 +123,10 @@ def _round_values(values: Floats, digits: int) -> list[float | None]:
     return finite.round_sig_figs(digits).to_list()
 
 
-def _list_spans(run: RunView, table: pl.DataFrame, name_column: str) -> list[Span]:
+def _list_spans(run: RunView, table: pl.DataFrame, name_column: str) -> list[dict[str, object]]:
     table = table.tail(MAX_SPANS)
     return [
-        Span(start=start, end=end, name=row[name_column] or "")
+        {"start": start, "end": end, "name": row[name_column] or ""}
         for (start, end), row in zip(_list_intervals(run, table), table.to_dicts(), strict=True)
     ]
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Bools, Floats, Ints
 
 type Arrays = Mapping[str, NDArray[Any]]
 
@@ -50,6 +50,8 @@ class PlotData:
     labels: Floats | None = None
     signals: dict[str, Floats] = field(default_factory=dict)
     """A time series' raw columns, aligned with scores.csv, in order of relevance."""
+    signal_flags: dict[str, Bools] = field(default_factory=dict)
+    """By signal: the flags to mark on it. Empty before format 3."""
     price_name: str | None = None
     """The signal that is a price, if any."""
     reason_counts: dict[str, int] = field(default_factory=dict)
@@ -64,6 +66,7 @@ class PlotData:
             arrays["labels"] = self.labels.astype(np.float32)
         if self.signals:
             arrays |= {"signal_names": [*self.signals], "signals": [*self.signals.values()]}
+            arrays["signal_flags"] = [*self.signal_flags.values()]
         arrays["reason_columns"] = np.array([*self.reason_counts], str)
         arrays["reason_counts"] = [*self.reason_counts.values()]
         if self.price_name is not None:
@@ -85,13 +88,14 @@ class PlotData:
     @classmethod
     def read_arrays(cls, arrays: Arrays) -> Self:
         """Return the plot data in the arrays of a plots.npz."""
-        signals = zip(arrays.get("signal_names", ()), arrays.get("signals", ()), strict=True)
+        names = [*map(str, arrays.get("signal_names", ()))]
         counts = zip(arrays["reason_columns"], arrays["reason_counts"], strict=True)
         return cls(
             projection=_read_projection(arrays) if "points" in arrays else None,
             curves=_select_by_prefix(arrays, "curve_"),
             labels=arrays.get("labels"),
-            signals={str(name): values for name, values in signals},
+            signals=dict(zip(names, arrays.get("signals", ()), strict=True)),
+            signal_flags=dict(zip(names, arrays.get("signal_flags", ()), strict=False)),
             price_name=str(arrays["price_name"]) if "price_name" in arrays else None,
             reason_counts={str(name): int(count) for name, count in counts},
         )

@@ -19,6 +19,7 @@ from ocsvm_cli.report import fonts
 from ocsvm_cli.report.plane_figures import create_plane_figures
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.thinning import select_extreme_rows
+from ocsvm_cli.report.time_figures import create_time_figures
 from ocsvm_cli.report.timeline import MAX_ENCODED_BYTES, encode_timeline
 from ocsvm_cli.report.worker import ReportRenderer
 from ocsvm_cli.storage.plot_data import PlotData
@@ -146,3 +147,17 @@ def test_timeline_of_incompressible_rows_is_bounded_and_keeps_peak():
     peak = entity["scores"].index(max(entity["scores"]))
     assert entity["timeSteps"][peak - 5 : peak + 5] == [60_000] * 10
     assert reasons[scores.argmax()] in entity["reasons"].values()
+
+
+def test_price_of_one_ticker_has_no_flag_of_another(ocsvm, write_rows):
+    returns = np.random.default_rng(0).normal(0, 0.01, (500, 2))
+    returns[400, 0] = returns[450, 1] = -0.2
+    dates = np.busday_offset("2020-01-01", np.arange(500)).astype(str)
+    write_rows("wide.csv", 100 * np.exp(returns.cumsum(axis=0)), ["A Close", "B Close"], Date=dates)
+    ocsvm("run wide.csv data.tickers=all --out r --no-report")
+    run = RunView(read_results(Path("r"), plots=True))
+    assert run.flags[[400, 450]].all()
+    assert run.get_signal_flags("A Close")[[400, 450]].tolist() == [True, False]
+    assert run.get_signal_flags("B Close")[[400, 450]].tolist() == [False, True]
+    markers = next(create_time_figures(run)).figure.axes[0].lines[1].get_xdata()
+    assert np.isin(run.times[[400, 450]], markers).tolist() == [True, False]

@@ -30,11 +30,6 @@ UNPOLISHED_TOLERANCES = {
     **dict.fromkeys(("n_support", "n_bound", "n_outside"), Tolerance(0.02, 0.0)),
 }
 """The amounts by which two such fits may differ between processors."""
-TOLERANCES = (
-    f"counts and flags exactly; other numbers to a relative {DEFAULT_TOLERANCE.relative:g}, or "
-    f"within {', '.join(f'{limit:g} for {name}' for name, limit in ABSOLUTE_TOLERANCES.items())}, "
-    f"and {DEFAULT_TOLERANCE.absolute:g} for the rest; more for a fit that stopped at its tolerance"
-)
 UNCOMPARED_KEYS = frozenset(
     ("title", "description", "notes", "choices", "warnings", "reason", "kind_reason", "error")
 )

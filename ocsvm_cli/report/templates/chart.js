@@ -1,4 +1,4 @@
-// Drawing the timeline. Its data is described by EntityTimeline in timeline.py.
+// Drawing the timeline. Its data comes from timeline.py.
 // Times are milliseconds on the file's own clock, formatted as UTC; without dates, row numbers.
 "use strict";
 
