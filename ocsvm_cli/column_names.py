@@ -32,6 +32,7 @@ TICKERS = create_name_set(
     "ticker tickers symbol symbols tic permno isin ric instrument asset stock security code tscode "
     "股票代码 证券代码 代码"
 )
+UNAMBIGUOUS_TICKER_NAMES = TICKERS - {"stock", "asset", "code"}
 LABELS = create_name_set(
     "label labels anomaly isanomaly anomalous isanomalous outlier isoutlier fraud isfraud "
     "groundtruth anomalylabel truelabel ytrue class changepoint"

@@ -174,7 +174,7 @@ def test_frames_text_columns_are_categories_and_nulls_are_missing(library):
     }
     assert detector.predict(create_frame(queries)).tolist() == [1, -1, 1, -1]
     assert "'id'" in detector.notes_[0]
-    with pytest.raises(ValueError, match="'size' held numbers"):
+    with pytest.raises(ValueError, match="column 'size': 'x' is not a number"):
         detector.predict(create_frame(queries | {"size": ["x"] * 4}))
 
 

@@ -29,7 +29,7 @@ def read_numpy(source: str, stream: IO[bytes], config: DataConfig) -> RawTable:
 
 
 def read_matlab(source: str, stream: IO[bytes], config: DataConfig) -> RawTable:
-    """Read a .mat file of version 5 to 7, as the ODDS collection has them."""
+    """Read a .mat file of version 4 to 7, as the ODDS collection has them."""
     try:
         arrays = {name: array for name, array in loadmat(stream).items() if name[0] != "_"}
     except NotImplementedError:
@@ -61,15 +61,16 @@ def _convert_arrays(source: str, arrays: Arrays, format_name: str, config: DataC
             "expected real numbers in one or two dimensions."
         )
     role_names = {"y", *column_names.LABELS, *column_names.DATES}
-    configured = (config.label, config.weight, config.group, config.date, config.entity, *config.id)
+    keys = {"label", "confirmed", "weight", "group", "date", "entity"}
+    configured = (*config.model_dump(include=keys).values(), *config.id)
     for name, values in arrays.items():
         if name in configured or column_names.normalize_name(name) in role_names:
             if values.size != len(matrix):
                 counts = f"{values.size:,} values for {len(matrix):,} rows"
                 raise InputError(f"{source}: {name!r} has {counts}.")
-            columns["label" if name in ("y", "Y") and name != config.label else name] = (
-                values.ravel()
-            )
+            key = "label" if name in ("y", "Y") and name != config.label else name
+            is_cell_array = values.dtype == object
+            columns[key] = np.concat(values.ravel(), axis=None) if is_cell_array else values.ravel()
     series = {
         name: pl.Series(values.astype(np.float64 if values.dtype.kind in "biuf" else np.str_))
         for name, values in columns.items()

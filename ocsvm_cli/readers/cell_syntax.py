@@ -18,8 +18,8 @@ MISSING_MARKERS = frozenset(["", "#n/a n/a", *_MARKERS.split()])
 """The cells that mean a missing value, in lower case."""
 
 UNIT_PATTERN = (
-    r"[0-9]( ?(?:°[CF]?|[mµu]s|min|[kMG]?Hz|[km][VAWg]|[kM]Wh|[hkM]?Pa|m?bar|psi|rpm|dBm?|pp[mb]|"
-    r"lux|[kKMGT]i?B|[mck]m|m/s|km/h|mph)| [VAWNsmghlL])$"
+    r"[0-9]( ?(?:°[CF]?|[mµun]s|mins?|[kMG]?Hz|[km][VAWg]|[kM]Wh?|[hkM]?Pa|m?bar|psi|rpm|dBm?|lux|"
+    r"pp[mb]|[kKMGT]i?(?:B|[Bb]/s|bps)|[mck]m|m/s|km/h|mph)| [VAWNsmghlL])$"
 )
 """A physical unit after a number."""
 
@@ -33,7 +33,7 @@ def _build_number_pattern(mark: str, other: str) -> str:
     digits = rf"(?:[0-9]+|{thousands}|{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
     return (
         rf"""^(?:="|')?(?P<prefix>{_CURRENCY}(?:[-+−–(]{_CURRENCY})?)(?P<digits>{digits})"""
-        rf"""(?:(?P<exponent>[eE][-+]?[0-9]+)|[{_SPACES}]?(?P<scale>[%kKMB]))?"""
+        rf"""(?:(?P<exponent>[eE][-+]?[0-9]+)|[{_SPACES}]?(?P<scale>[MB]il|[%kKMB]))?"""
         rf"""{_CURRENCY}(?P<suffix>(?:(?:[-)]|[CD][Rr]){_CURRENCY})?)["']?$"""
     )
 

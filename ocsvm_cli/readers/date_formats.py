@@ -73,6 +73,7 @@ def _parse_zone(text: str) -> tzinfo | None:
     return timezone(timedelta(hours=int(name))) if text in _ZONES else None
 
 
+@lru_cache(maxsize=64)
 def _match_timestamp(cell: str) -> re.Match[str] | None:
     for match in filter(None, (re.fullmatch(pattern, cell) for pattern in _TIMESTAMPS)):
         groups = match.groupdict()
@@ -82,6 +83,7 @@ def _match_timestamp(cell: str) -> re.Match[str] | None:
     return None
 
 
+@lru_cache(maxsize=64)
 def _locate_fields(cell: str, order: DateOrder) -> dict[str, slice]:
     """Return the span of each field in `cell`, by strptime directive; empty if it is no date."""
     if not (match := _match_timestamp(cell)):

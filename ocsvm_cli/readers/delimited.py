@@ -15,6 +15,7 @@ import polars as pl
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.readers.cell_syntax import is_number
+from ocsvm_cli.readers.dialect import Dialect
 from ocsvm_cli.readers.layout import HEAD_ROWS
 from ocsvm_cli.readers.raw_table import ChunkEnd, RawTable, TextChunk, check_size
 from ocsvm_cli.readers.row_filter import CellBlock, RowFilter
@@ -30,11 +31,11 @@ _ROW_END = "\x1f"
 class DelimitedReader:
     """Reads the chunks of one file, with the separator and layout of the chunk `first`."""
 
-    def __init__(self, source: str, first: str, config: DataConfig) -> None:
+    def __init__(self, source: str, first: str, config: DataConfig, dialect: Dialect) -> None:
         self._source, self._float_columns = source, set[str]()
         lines = first.split("\n", HEAD_ROWS)[:HEAD_ROWS]
-        self._separator_name = config.separator or _detect_separator(lines)
-        self.separator = SEPARATORS[self._separator_name]
+        self.separator_name = config.separator or _detect_separator(lines, dialect)
+        self.separator = SEPARATORS[self.separator_name]
         head = _normalize_quotes(source, first[: 2 * sum(map(len, lines)) + 999], self.separator)
         rows = head.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]
         width = max(row.count(self.separator.encode()) for row in rows) + 1
@@ -59,15 +60,15 @@ class DelimitedReader:
 
     def create_table(self, block: CellBlock, end: ChunkEnd) -> RawTable:
         """Return the data rows of the next block."""
-        table = self.row_filter.create_table(block, f"{self._separator_name}-separated text", end)
-        return replace(table, separator=self.separator, float_columns=self._float_columns)
+        table = self.row_filter.create_table(block, f"{self.separator_name}-separated text", end)
+        return replace(table, separator=self.separator_name, float_columns=self._float_columns)
 
 
 def read_delimited(
-    source: str, chunks: Iterator[TextChunk], config: DataConfig
+    source: str, chunks: Iterator[TextChunk], config: DataConfig, dialect: Dialect
 ) -> Iterator[RawTable]:
     """Yield a raw table for each chunk, while the next chunks are split."""
-    reader = DelimitedReader(source, (first := next(chunks)).text, config)
+    reader = DelimitedReader(source, (first := next(chunks)).text, config, dialect)
     yield reader.create_table(reader.split_chunk(first), first.end)
     with ThreadPoolExecutor(2) as executor:
         blocks = executor.map(lambda c: (reader.split_chunk(c), c.end), chunks, buffersize=2)
@@ -142,8 +143,11 @@ def split_cells(
     return block.select_rows(np.flatnonzero((widths > 1) | has_text))
 
 
-def _detect_separator(lines: list[str]) -> str:
-    """Return the key in SEPARATORS that `csv.Sniffer` finds in the first `lines`."""
+def _detect_separator(lines: list[str], dialect: Dialect) -> str:
+    """Return the stored separator if it gives the header, else what `csv.Sniffer` finds."""
+    cells = lines[0].split(SEPARATORS.get(dialect.separator or "", "\n"))
+    if dialect.separator and len(cells) > 1 and set(cells) >= set(dialect.expected_columns):
+        return dialect.separator
     lines = [re.sub(r'"[^"]*"|["\']', "x", line) for line in lines if line.strip()]
     if "," in "".join(lines) and "," not in lines[0] and all(map(is_number, lines[1:])):
         return "semicolon"  # one column with decimal commas

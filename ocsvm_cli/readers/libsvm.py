@@ -12,14 +12,16 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.readers.raw_table import RawTable, check_size, translate_errors
 
 
-def read_libsvm(source: str, text: str, config: DataConfig, expect: Sequence[str]) -> RawTable:
-    """Return the rows, padded with zero columns to the width of the model's columns `expect`."""
+def read_libsvm(
+    source: str, text: str, config: DataConfig, expected_columns: Sequence[str]
+) -> RawTable:
+    """Return the rows, padded with zero columns to the width of `expected_columns`."""
     with translate_errors(source, "LIBSVM text"):
         sparse, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
     row_count, span = sparse.shape
-    model_width = len(expect)
-    if expect and all(map(column_names.is_generated, expect)):
-        model_width = max(int(name.rpartition("_")[2]) for name in expect)
+    model_width = len(expected_columns)
+    if expected_columns and all(map(column_names.is_generated, expected_columns)):
+        model_width = max(int(name.rpartition("_")[2]) for name in expected_columns)
     # Without an index 0, a file counts from 1, unless the model's file did not and the span fits.
     fits_zero_base = config.index_base == 0 and span <= (model_width or span)
     base = 0 if fits_zero_base or (sparse.indices == 0).any() else 1

@@ -1,7 +1,8 @@
 """A file's cells before typing: the common output of every format's reader."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from ocsvm_cli import column_names
 from ocsvm_cli.arrays import Ints, Texts
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
-from ocsvm_cli.readers.cell_syntax import MISSING_MARKERS
+from ocsvm_cli.readers.cell_syntax import MISSING_MARKERS, DecimalMark
 
 SAMPLE_SIZE = 20
 MAX_COLUMNS = 20_000
@@ -22,8 +23,6 @@ MAX_CELLS = 1_000_000_000
 """The maximum count of numbers held in memory from one file."""
 MAX_TEXT_LENGTH = 256
 """The limit for an identifier, an entity or a group, which are stored at a fixed width."""
-KEY_DECORATION = r"^(-?[0-9]+)\.0$|^'"
-"""What pandas or a spreadsheet adds to an identifier; group 1 is kept."""
 
 type ChunkEnd = Literal["file", "batch", "stream"]
 
@@ -49,11 +48,17 @@ class RawTable:
     line_unit: str = "row"
     has_header: bool = True
     separator: str | None = None
+    """Its name in `data.separator`, for delimited text."""
+    decimal: DecimalMark | None = None
+    """The mark that the format prescribes."""
+    encoding: str | None = None
     ticker: str | None = None
     index_base: int | None = None
     notes: tuple[str, ...] = ()
     markers: frozenset[str] = MISSING_MARKERS
     """The cells that mean a missing value, in lower case."""
+    categories: set[str] = field(default_factory=set)
+    """The columns that the format declares as categorical."""
     float_columns: set[str] = field(default_factory=set)
     """Shared by a file's batches. A column that is added here may be Float64 in later ones."""
 
@@ -67,8 +72,7 @@ class RawTable:
     @cached_property
     def floats(self) -> dict[str, pl.Series]:
         """Each column cast to Float64: null for a cell that is no floating-point literal."""
-        frame = self.select_frame(list(self.columns)).cast(pl.Float64, strict=False)
-        return dict(zip(self.columns, frame, strict=True))
+        return {name: cells.cast(pl.Float64, strict=False) for name, cells in self.columns.items()}
 
     def is_plain(self, name: str) -> bool:
         """Return whether every cell of a column is empty or a floating-point literal."""
@@ -76,25 +80,44 @@ class RawTable:
 
     def get_text(self, name: str) -> pl.Series:
         """Return a column as stripped text, with "" for an empty cell."""
+        if len(self) == 1:  # a Polars expression takes longer than one cell
+            return map_cells(self.columns[name], str)
         return self.columns[name].cast(pl.String).str.strip_chars().fill_null("")
 
     def sample_cells(self, name: str) -> list[str]:
         """Return the first cells of a column that are not missing."""
-        cells = self.columns[name].drop_nulls().head(SAMPLE_SIZE).to_list()
+        column = self.columns[name]
+        cells = (column.drop_nulls() if column.has_nulls() else column).slice(0, SAMPLE_SIZE)
         return [text for cell in cells if (text := str(cell).strip()).lower() not in self.markers]
 
     def convert_to_texts(self, name: str) -> Texts:
         """Return a column as an array, with the same text for 7, 7.0 and a spreadsheet's '7."""
-        text = self.get_text(name).str.normalize().str.replace(KEY_DECORATION, "$1")
-        for index in (text.str.len_chars() > MAX_TEXT_LENGTH).arg_true().head(1):
+        texts = map_cells(self.columns[name], _normalize_key).to_list()
+        if max(map(len, texts)) > MAX_TEXT_LENGTH:
             problem = f"the cell exceeds the limit of {MAX_TEXT_LENGTH} characters."
-            raise self.create_cell_error(index, name, problem)
-        return text.to_numpy().astype(np.str_)
+            raise self.create_cell_error(texts.index(max(texts, key=len)), name, problem)
+        return np.array(texts)
 
     def create_cell_error(self, row_index: int, name: str, problem: str) -> InputError:
         """Return an error that names the file, the line and the column."""
         location = f"{self.source}, {self.line_unit} {self.line_numbers[row_index]}"
         return InputError(f"{location}, column {quote_text(name)}: {problem}")
+
+
+def _normalize_key(cell: str) -> str:
+    is_integer = cell.endswith(".0") and cell[:-2].removeprefix("-").isdecimal()
+    return unicodedata.normalize("NFC", cell[:-2] if is_integer else cell.removeprefix("'"))
+
+
+def map_cells(
+    cells: pl.Series, convert: Callable[[str], object], dtype: type[pl.DataType] = pl.String
+) -> pl.Series:
+    """Return `convert` of each cell's stripped text. Texts that recur are converted once."""
+    cells, sample_size = cells.cast(pl.String), min(len(cells), 100_000)
+    is_distinct = len(cells) == 1 or 2 * cells[:sample_size].n_unique() > sample_size
+    distinct = cells if is_distinct else cells.unique(maintain_order=True)
+    values = pl.Series([convert((cell or "").strip()) for cell in distinct.to_list()], dtype=dtype)
+    return values if is_distinct else cells.replace_strict(distinct, values, return_dtype=dtype)
 
 
 def check_size(source: str, row_count: int, column_count: int) -> None:

@@ -49,13 +49,13 @@ class RowFilter:
         self.layout = layout = detect_layout(source, head.list_rows(slice(HEAD_ROWS)), config)
         self._source, self._line_unit = source, line_unit
         self._markers = collect_missing_markers(config)
-        self._header = [] if layout.header_index is None else layout.preamble[layout.header_index]
+        self.header = [] if layout.header_index is None else layout.preamble[layout.header_index]
         preamble_lines = head.line_numbers[: len(layout.preamble)].tolist()
         self._last_preamble_line = max(preamble_lines, default=0)
         self._skipped_lines = [
             line
             for line, row in zip(preamble_lines, layout.preamble, strict=True)
-            if any(row) and row is not self._header
+            if any(row) and row is not self.header
         ]
         # Loggers omit a last cell for comments where it is empty.
         self._min_width = len(layout.names) - (normalize_name(layout.names[-1]) in FREE_TEXT)
@@ -80,7 +80,7 @@ class RowFilter:
             block.line_numbers,
             format_name,
             self._line_unit,
-            has_header=bool(self._header),
+            has_header=bool(self.header),
             ticker=self.layout.ticker,
             notes=self._create_notes(),
         )
@@ -95,6 +95,8 @@ class RowFilter:
         elif (is_irregular := ~first.is_between(pl.lit("0"), pl.lit(":"))).any():
             is_irregular = ~first.str.contains(_VALUE_START) & ~first.is_in(["NA", "NaN", "nan"])
         mask = is_irregular.fill_null(block.frame[:, -1].is_null()).to_numpy(writable=True)
+        if self.header[:1] == [""]:  # the repeated header of an index or of InfluxDB's blocks
+            mask |= first.is_null().to_numpy() & np.append(False, mask[:-1])
         mask[-FOOTER_ROWS:] = True
         mask |= block.widths < self._min_width
         mask[1:] |= np.diff(block.line_numbers) > np.diff(block.line_numbers).min(initial=9)
@@ -114,7 +116,7 @@ class RowFilter:
                 return np.flatnonzero(is_kept[: text_rows[0]])
             is_detached = bool(text_rows) or (index > 0 and lines[index] > lines[index - 1] + 1)
             previous_index = index
-            if self._is_annotation(row) or (end != "stream" and self._is_total(row, block, index)):
+            if self.is_annotation(row) or (end != "stream" and self._is_total(row, block, index)):
                 is_kept[index] = False
                 self._skipped_lines.append(lines[index])
             elif end != "stream" and self._is_text(row, block, is_detached=is_detached):
@@ -129,13 +131,13 @@ class RowFilter:
 
     def _is_header(self, row: Row) -> bool:
         is_words = len(row) > 1 and all(is_word(cell, self._markers) for cell in row)
-        return row == self._header or (is_words and bool(self.layout.value_indices))
+        return row == self.header or (is_words and bool(self.layout.value_indices))
 
     def _count_values(self, row: Row) -> int:
         return sum(is_value(row[index]) for index in self.layout.value_indices if index < len(row))
 
-    def _is_annotation(self, row: Row) -> bool:
-        """A comment, or a repeated title or header."""
+    def is_annotation(self, row: Row) -> bool:
+        """Return whether `row` is a comment, or a repeated title or header."""
         if row in self.layout.preamble:
             return any(row)
         if self._starts_with_value:
@@ -177,7 +179,7 @@ class RowFilter:
         for column in block.frame.get_columns()[width:]:
             is_filled = (column.str.strip_chars().fill_null("") != "").to_numpy()
             # In a sheet, all rows extend to a remark that stands beside the table.
-            if is_filled.any() and len(is_filled) > 1 and (block.widths == len(self._header)).all():
+            if is_filled.any() and len(is_filled) > 1 and (block.widths == len(self.header)).all():
                 self._has_side_cells = True
             else:
                 is_invalid |= is_filled

@@ -1,12 +1,13 @@
 """From a path to raw tables. The first bytes determine the format, whatever the file's name."""
 
+import codecs
 import io
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib import import_module
 from itertools import chain
@@ -20,13 +21,14 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.readers.delimited import read_delimited
+from ocsvm_cli.readers.dialect import Dialect
 from ocsvm_cli.readers.layout import HEAD_ROWS
 from ocsvm_cli.readers.raw_table import RawTable, TextChunk, translate_errors
 lazy from ocsvm_cli.readers.arff import read_arff
 lazy from ocsvm_cli.readers.arrays import read_matlab, read_numpy
-lazy from ocsvm_cli.readers.json_lines import read_json_lines
+lazy from ocsvm_cli.readers.columnar import read_columnar
+lazy from ocsvm_cli.readers.json_records import read_json_array, read_json_lines
 lazy from ocsvm_cli.readers.libsvm import read_libsvm
-lazy from ocsvm_cli.readers.parquet import read_parquet
 lazy from ocsvm_cli.readers.workbook import read_workbook
 
 type Source = str | Path | IO[bytes]
@@ -43,18 +45,23 @@ _SIGNATURES = {
     "bz2": rb"BZh[1-9]",
     "lzma": rb"\xfd7zXZ",
     "zip": rb"PK(?:\x03\x04|\x05\x06)",
-    "parquet": rb"PAR1[\x15\x00]",
+    "Parquet": rb"PAR1[\x15\x00]",
+    "Arrow": rb"ARROW1\0",
+    "an Arrow stream": rb"\xff{4}",
     "numpy": rb"\x93NUMPY",
-    "matlab": rb"MATLAB \d\.\d MAT-file",
+    # Version 4 has no text: it begins with a matrix's type, shape, complex flag and name.
+    "matlab": rb"MATLAB \d\.\d MAT-file|(?s:[\0\n\x14\x1e(2]\0{3}.{8}[\0\1]\0{3}[\2-@]\0{3}\w)",
     "workbook": rb"\xd0\xcf\x11\xe0",
 }
 _TEXT_SIGNATURES = {
     "arff": r"(?i)(?:\s|%.*+)*+@relation\s",
-    "json_lines": r'\s*\{ *".*\}[ \t\r]*(?:\n|$)',
-    "markup": r'\s*(?:<[!?]|<html|\{\s*"|\[\s*[\[{])',
+    "json_lines": r'(?:\s|(?:#|//).*+)*+\{ *".*\}[ \t\r]*(?:\n|$)',
+    "json_array": r"\s*\[\s*\{",
+    "markup": r'\s*(?:<[!?]|<html|\{\s*"|\[\s*\[)',
     # A row of zeros is its label alone. The lookahead excludes a date followed by a time.
-    "libsvm": r"(?:\s|#.*+|[-+0-9.]++[ \t]*\n)*+(?![0-9]{4}-|[0-9]+\.[0-9]+\.|[0-9]{8})"
-    r"[-+0-9.eE]+(?:[ \t]+(?:qid|[0-9]+):[^\s:,;]++)++[ \t\r]*(?:#|\n|$)",
+    "libsvm": r"(?:\s|#.*+|[-+0-9.]++[ \t]*\n)*+(?![0-9]{4}-|[0-9]+\.[0-9]+\.)"
+    r"(?!\d{4}[01]\d[0-3]\d\s+\d\d?:\d\d(?![.\d]|\s+\d+:))[-+0-9.eE]+"
+    r"(?:[ \t]+(?:qid|[0-9]+):[^\s:,;]++)++[ \t\r]*(?:#|\n|$)",
 }
 
 
@@ -68,22 +75,26 @@ def detect_text_format(start: str) -> str:
     return next((n for n, form in _TEXT_SIGNATURES.items() if re.match(form, start)), "delimited")
 
 
-def detect_encoding(start: bytes) -> str:
-    """Return the encoding of the text that begins with `start`."""
-    if b"\0" not in start:  # ASCII lines would dilute the statistics
-        lines = [] if start.isascii() else start.splitlines()
-        start = b"\n".join(line for line in lines if not line.isascii())
-    guess = start and chardet.detect(start, include_encodings=_ENCODINGS.split())["encoding"]
+def detect_encoding(start: bytes, dialect: Dialect) -> str:
+    """Return the encoding of the text that begins with `start`: UTF-8, the stored or a guess."""
+    if b"\0" not in start:
+        for encoding in ("utf-8", dialect.encoding or "utf-8"):
+            with suppress(UnicodeError, LookupError):
+                if not encoding.startswith(("utf-16", "utf-32")):
+                    codecs.getincrementaldecoder(encoding)().decode(start, len(start) < CHUNK_SIZE)
+                    return encoding
+        # ASCII cells and repeated levels would distort the statistics.
+        cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", start))
+        start = b" ".join(cell for cell in cells if not cell.isascii())
+    guess = chardet.detect(start, include_encodings=_ENCODINGS.split())["encoding"]
     return (guess or "utf-8").lower()
 
 
-def read_raw_tables(
-    path: Source, config: DataConfig, expect: Sequence[str] | None = None
-) -> Iterator[RawTable]:
+def read_raw_tables(path: Source, config: DataConfig, dialect: Dialect) -> Iterator[RawTable]:
     """Yield the batches of a file or a binary stream: at least one, which may have no rows."""
     is_file = isinstance(path, str | Path) and str(path) != "-"
     source = Path(str(path)).name or str(path) if is_file else "standard input"
-    config = config.model_copy(update={"columns": tuple(expect or config.columns)})
+    config = config.model_copy(update={"columns": dialect.expected_columns or config.columns})
     with ExitStack() as stack, translate_errors(source, "a table"):
         stream = stack.enter_context(_open_file(Path(str(path)))) if is_file else path
         if isinstance(stream, str | Path):
@@ -97,8 +108,8 @@ def read_raw_tables(
             stream = stack.enter_context(open(copy.fileno(), "rb", buffering=0, closefd=False))
         stream, format_name = _unpack_stream(source, stream, stack)
         match format_name:
-            case "parquet":
-                yield from read_parquet(source, stream, config.columns)
+            case "Parquet" | "Arrow" | "an Arrow stream":
+                yield from read_columnar(source, stream, format_name, config.columns)
             case "numpy":
                 yield read_numpy(source, stream, config)
             case "matlab":
@@ -106,7 +117,7 @@ def read_raw_tables(
             case "workbook":
                 yield read_workbook(source, stream, config)
             case _:
-                yield from _read_text(source, stream, config, expect or ())
+                yield from _read_text(source, stream, config, dialect)
 
 
 def _open_file(path: Path) -> IO[bytes]:
@@ -156,25 +167,29 @@ def _unpack_stream(
 
 
 def _read_text(
-    source: str, stream: IO[bytes], config: DataConfig, expect: Sequence[str]
+    source: str, stream: IO[bytes], config: DataConfig, dialect: Dialect
 ) -> Iterator[RawTable]:
-    encoding = config.encoding or detect_encoding(_read_first_bytes(stream, CHUNK_SIZE))
+    encoding = config.encoding or detect_encoding(_read_first_bytes(stream, CHUNK_SIZE), dialect)
     chunks = _decode_chunks(source, stream, encoding)
     chunks = chain([first := next(chunks)], chunks)
     match detect_text_format(first.text):
         case "markup":
-            raise InputError(f"{source} is a web page, XML or JSON. Save it as CSV or JSON Lines.")
+            raise InputError(f"{source} is a web page, XML or JSON without rows. Save it as CSV.")
         case "arff":
             tables = read_arff(source, chunks)
         case "json_lines":
             tables = read_json_lines(source, chunks)
+        case "json_array":
+            tables = iter([read_json_array(source, "".join(chunk.text for chunk in chunks))])
         case "libsvm":
-            tables = iter([read_libsvm(source, "".join(c.text for c in chunks), config, expect)])
+            text = "".join(chunk.text for chunk in chunks)
+            tables = iter([read_libsvm(source, text, config, dialect.expected_columns)])
         case _:
-            tables = read_delimited(source, chunks, config)
+            tables = read_delimited(source, chunks, config, dialect)
     note = f"{source}: the encoding is {encoding}; data.encoding overrides it."
     for table in tables:
-        yield table if encoding.startswith("utf-8") else replace(table, notes=(note, *table.notes))
+        notes = table.notes if encoding.startswith("utf-8") else (note, *table.notes)
+        yield replace(table, encoding=encoding, notes=notes)
 
 
 def _read_lines(source: str, text: IO[str], start: str, size: int) -> str:

@@ -22,6 +22,8 @@ from ocsvm_cli.readers.row_filter import CellBlock, RowFilter
 MAX_SHEET_CELLS = 100_000_000
 _UNCALCULATED = "-9.87654321e-300"
 """Stands in for the result of a formula that was never calculated."""
+_TABLE_TOTAL = rb"<f>SUBTOTAL\(1\d\d,\w*\[[^<]*</f>(?:<v>[^<]*</v>)?"
+_FORMULA = rb'(<c r="([A-Z]+)[^>]*><f[^>]*>[^<]*</f>)'
 
 
 def read_workbook(source: str, stream: IO[bytes], config: DataConfig) -> RawTable:
@@ -50,7 +52,7 @@ def read_workbook(source: str, stream: IO[bytes], config: DataConfig) -> RawTabl
 
 
 def _rewrite_sheets(source: str, content: bytes) -> bytes:
-    """Mark uncalculated formulas, and replace the error values that fastexcel rejects."""
+    """Mark uncalculated formulas, clear tables' totals, and replace unknown error values."""
     if not content.startswith(b"PK"):
         return content
     with (
@@ -65,11 +67,21 @@ def _rewrite_sheets(source: str, content: bytes) -> bytes:
             if re.fullmatch(r"xl/worksheets/\w+\.xml", name):
                 _check_dimension(source, xml[:4096])
                 xml = re.sub(rb"<v>#[A-Z_]+[!?]?</v>", b"<v>#N/A</v>", xml)
-                if is_stale and not re.search(rb"</f><v>(?!0?<)", xml):
-                    result = rb"\1<v>" + _UNCALCULATED.encode() + b"</v>"
-                    xml = re.sub(rb"(</f>)(?:<v>0?</v>|<v ?/>)?(?=</c>)", result, xml)
+                xml = re.sub(_TABLE_TOTAL, b"", xml)
+                if is_stale and b"</f>" in xml:
+                    xml = _mark_uncalculated(xml)
             output.writestr(name, xml)
     return patched.getvalue()
+
+
+def _mark_uncalculated(xml: bytes) -> bytes:
+    """Mark the formulas of each column in which none has a result other than 0."""
+    calculated = {match[2] for match in re.finditer(_FORMULA + rb"<v>(?!0?<)", xml)}
+    return re.sub(
+        _FORMULA + rb"(?:<v>0?</v>|<v ?/>)?(?=</c>)",
+        lambda m: m[0] if m[2] in calculated else m[1] + f"<v>{_UNCALCULATED}</v>".encode(),
+        xml,
+    )
 
 
 def _check_dimension(source: str, xml: bytes) -> None:
@@ -91,6 +103,10 @@ def _load_cells(book: fastexcel.ExcelReader, sheet: str) -> CellBlock:
         # fastexcel rounds the text of a number to nine decimals.
         is_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
         column = number.cast(pl.String).zip_with(is_rounded, text).str.strip_chars()
+        if set(column.str.extract(r"^(\d{4})-\d\d-\d\d ").drop_nulls()) - {"1899"} == {"1900"}:
+            spans = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration")
+            seconds = spans.to_polars()[:, index].dt.total_seconds(fractional=True)
+            column = seconds.cast(pl.String).fill_null(column)  # durations past 24 hours
         columns[str(index)] = column.str.strip_prefix("1899-12-31 ").replace("", None)
         is_used |= columns[str(index)].is_not_null().to_numpy()
     widths = np.full(len(texts), len(columns))

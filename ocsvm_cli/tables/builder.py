@@ -1,140 +1,109 @@
-"""One file's raw tables as a typed table."""
+"""One file's raw tables as a typed table: the parser of files, frames, dicts and streams."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
+from statistics import mode
 
 import numpy as np
 import polars as pl
 
 from ocsvm_cli import column_names
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Floats, Texts
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.formatting import format_list
+from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.readers.cell_syntax import collect_missing_markers
 from ocsvm_cli.readers.raw_table import RawTable, check_size
 from ocsvm_cli.tables import vendors
-from ocsvm_cli.tables.categories import clean_levels, encode_categories
+from ocsvm_cli.tables.categories import encode_categories
 from ocsvm_cli.tables.counters import IDENTIFIER, find_uninformative_columns
-from ocsvm_cli.tables.date_columns import YEAR_NAMES, join_date_text
+from ocsvm_cli.tables.date_columns import join_date_text
 from ocsvm_cli.tables.labels import parse_confirmed
 from ocsvm_cli.tables.numbers import infer_decimal_marks, parse_numbers
-from ocsvm_cli.tables.roles import OTHER_TIME, assign_roles
+from ocsvm_cli.tables.roles import infer_schema
+from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.tables.time_axis import assign_dates, is_serially_dependent
 
 
 class TableBuilder:
-    """Types the batches of one file, with the roles and decimal marks of its first batch."""
+    """Parses the batches of one file, frame or stream, by the schema of its first batch."""
 
-    def __init__(self, first: RawTable, config: DataConfig, expect: Sequence[str] | None) -> None:
+    def __init__(self, first: RawTable, config: DataConfig, stored: Schema) -> None:
         if not len(first):
             raise InputError(f"{first.source} has no rows of data.")
-        self._config, self._expect = config, expect
-        self._bar_names = vendors.infer_bar_names(first, config, expect or ())
-        self.header = self._bar_names or list(first.columns)
-        self.markers = collect_missing_markers(config)
-        first = self.prepare_batch(first)
-        self.has_header, self.format_name = first.has_header, first.format_name
-        self.roles = roles = assign_roles(first, config, expect)
+        self._config, self._is_scoring = config, bool(stored.expected_columns)
+        self._bar_names = vendors.infer_bar_names(first, config, stored.expected_columns)
+        self.header, self.format_name = self._bar_names or list(first.columns), first.format_name
+        self._markers = collect_missing_markers(config)
+        self.schema = schema = infer_schema(first := self.prepare_batch(first), config, stored)
         if self._bar_names:
-            extras = [name for name in roles.features if column_names.is_generated(name)]
-            roles.excluded |= dict.fromkeys(extras, "unnamed, beside open, high, low and close")
-            roles.features = [name for name in roles.features if name not in extras]
-        self._gaps = (*config.gaps, *vendors.list_vendor_markers(first, roles.dates))
-        self.markers = collect_missing_markers(DataConfig(gaps=self._gaps))
-        self.signed_prices = vendors.list_signed_prices(first)
-        self._numeric = [name for name in roles.features if name not in roles.categorical]
-        self._numeric += [name for role, name in roles.special.items() if role == "weight"]
-        self._marks = infer_decimal_marks(first, self._numeric, config)
-        self._text_columns = {*roles.special.values(), *roles.dates, *roles.ids, *roles.categorical}
-        self._text_columns.update(filter(column_names.is_id, roles.features))
-        plain = [
-            name for name, mark in self._marks.items() if mark == "point" and first.is_plain(name)
-        ]
-        first.float_columns.update(set(plain) - self._text_columns)
+            extras = filter(column_names.is_generated, schema.list_names("feature"))
+            self.schema = schema.assign_role(extras, "excluded", "unnamed, beside a price bar")
+        self.dates = schema.list_names("date")
+        gaps = tuple(dict.fromkeys([*config.gaps, *vendors.list_vendor_markers(first, self.dates)]))
+        self._markers = collect_missing_markers(DataConfig(gaps=gaps))
+        self._signed_prices = vendors.list_signed_prices(first)
+        typed = self.schema.select_columns("feature", "context", "weight")
+        self._numeric = [column for column in typed if column.type == "number"]
+        self._categories = [column.name for column in typed if column.type == "category"]
+        self._marks = marks = infer_decimal_marks(first, self._numeric, config)
+        self._text_names = {c.name for c in schema.columns if c.role not in ("excluded", "feature")}
+        self._text_names.update(self._categories, filter(column_names.is_id, first.columns))
+        plain = {name for name in marks if marks[name] == "point" and first.is_plain(name)}
+        first.float_columns.update(plain - self._text_names)
+        self._options = DataConfig(
+            decimal=mode(marks.values()) if marks else None,
+            index_base=first.index_base,
+            gaps=gaps,
+            entity=next(iter(schema.list_names("entity")), None),
+            kind="auto" if self.dates else "table",
+        )
 
     def build_table(
-        self, batches: Iterable[RawTable], keep: Sequence[str] = ()
+        self, batches: Iterable[RawTable], protected_columns: Sequence[str] = ()
     ) -> tuple[Table, pl.Series | None]:
-        """Return the rows of `batches`, and the text of their label column in the file's order."""
-        raw, columns, found_markers = self._parse_batches(batches)
-        roles, special, config = self.roles, self.roles.special, self._config
-        weights = columns.pop(special["weight"]) if "weight" in special else None
-        levels = {}
-        for name in roles.categorical:
-            texts = clean_levels(raw.get_text(name), self.markers)
-            columns[name], levels[name] = encode_categories(texts)
-        for name in columns.keys() & self.signed_prices:
+        """Return the rows of `batches`, and the cells of their label column in the file's order."""
+        raw, columns, marker_counts = self._parse_batches(batches)
+        schema, config, levels = self.schema, self._config, {}
+        keys = {column.role: column.name for column in schema.columns}
+        for name in self._categories:
+            columns[name], levels[name] = encode_categories(raw, name)
+        for name in columns.keys() & self._signed_prices:
             columns[name] = np.where(columns[name] == 0, np.nan, np.abs(columns[name]))
-        key = special.get("entity") or special.get("ticker")
-        marks = Counter(self._marks.values())
         table = Table(
             raw.source,
-            {name: columns[name] for name in roles.features},
-            weights=weights,
-            groups=raw.convert_to_texts(special["group"]) if "group" in special else None,
+            {name: columns[name] for name in schema.list_names("feature", "context")},
+            weights=columns[keys["weight"]] if "weight" in keys else None,
+            groups=raw.convert_to_texts(keys["group"]) if "group" in keys else None,
             notes=raw.notes,
-            inferred_options=DataConfig(
-                decimal=marks.most_common(1)[0][0] if marks else None,
-                index_base=raw.index_base,
-                gaps=tuple(dict.fromkeys(self._gaps)),
-                date=next((n for n in roles.dates[:1] if n.lower() not in YEAR_NAMES), None),
-                entity=special.get("entity"),
-                exclude=tuple(n for n, reason in roles.excluded.items() if reason == OTHER_TIME),
-                categorical=tuple(roles.categorical),
-                kind="auto" if roles.dates else "table",
-            ),
+            inferred_options=self._options,
             ticker=raw.ticker,
             levels=levels,
-            ids={name: raw.convert_to_texts(name) for name in roles.ids},
+            ids={name: raw.convert_to_texts(name) for name in schema.list_names("id")},
             input_rows=np.arange(len(raw)),
-            entities=raw.convert_to_texts(key) if key else None,
-            is_ordered=not roles.dates and config.kind in ("series", "prices"),
-            confirmed=parse_confirmed(raw, name)
-            if (name := special.get("confirmed", ""))
-            else None,
+            entities=_join_keys(raw, schema.list_names("entity", "ticker")),
+            confirmed=parse_confirmed(raw, keys["confirmed"]) if "confirmed" in keys else None,
+            is_ordered=not self.dates and config.kind in ("series", "prices"),
         )
-        if weights is not None:
-            _validate_weights(table, weights, raw, special["weight"])
-        if roles.dates and table.columns:
-            text, is_scoring = join_date_text(raw, roles.dates), self._expect is not None
-            table = assign_dates(table, raw, roles.dates[0], text, config, is_scoring=is_scoring)
-        excluded, keep = dict(roles.excluded), [*keep, *roles.context]
-        if self._expect is None and not config.columns:
-            excluded |= find_uninformative_columns(table, keep, has_header=self.has_header)
-            names = [n for n in table.columns if excluded.get(n) == IDENTIFIER and not config.id]
-            ids = table.ids | {n: raw.convert_to_texts(n)[table.input_rows] for n in names}
-            table = replace(table, ids=ids).add_options(DataConfig(id=tuple(ids)))
-            table = table.select_columns({n: n for n in table.columns if n not in excluded})
+        if table.weights is not None:
+            _validate_weights(table, table.weights, raw, keys["weight"])
+        if self.dates and table.columns:
+            text, name = join_date_text(raw, self.dates), self.dates[0]
+            table = assign_dates(table, raw, name, text, config, is_scoring=self._is_scoring)
+        if not self._is_scoring:
+            table = self._complete_schema(table, raw, protected_columns)
         if not table.columns:
-            reasons = f" Left out: {_format_reasons(excluded)}." if excluded else ""
+            reasons = f" Left out: {why}." if (why := self._format_reasons()) else ""
             raise InputError(f"{table.source} has no numeric column or category to use.{reasons}")
-        if self._expect is None:
-            table = self._infer_series_roles(table)
-        table = table.add_notes(*self._create_notes(raw.source, found_markers, excluded))
-        label = special.get("label")
-        return table, raw.get_text(label).alias(label) if label else None
-
-    def _infer_series_roles(self, table: Table) -> Table:
-        """Return the training table with `is_ordered` and its context columns."""
-        config, context = self._config, self.roles.context
-        may_be_series = config.kind == "auto" and self.format_name.endswith("-separated text")
-        if may_be_series and not self.roles.dates and is_serially_dependent(table):
-            note = "adjacent rows are alike, so they are a series; data.kind=table overrides that"
-            table = replace(table, is_ordered=True).add_notes(f"{table.source}: {note}.")
-            table = table.add_options(DataConfig(kind="series"))
-        if config.context and not table.is_series:
-            raise InputError(f"data.context needs a time series, but {table.source} is a table.")
-        if not context or not table.is_series:
-            return table
-        note = f"{table.source}: read {format_list(context)} as context, which is never flagged."
-        return table.add_options(DataConfig(context=tuple(context))).add_notes(note)
+        table = table.add_notes(*self._create_notes(table, marker_counts))
+        return table, raw.columns[keys["label"]].alias(keys["label"]) if "label" in keys else None
 
     def prepare_batch(self, raw: RawTable) -> RawTable:
         """Return `raw` with this file's missing-value markers, and names for unnamed bars."""
-        raw.markers = self.markers
+        raw.markers = self._markers
         if not self._bar_names:
             return raw
         columns = dict(zip(self.header, raw.columns.values(), strict=True))
@@ -142,51 +111,85 @@ class TableBuilder:
 
     def _parse_batches(
         self, batches: Iterable[RawTable]
-    ) -> tuple[RawTable, dict[str, Floats], set[str]]:
+    ) -> tuple[RawTable, dict[str, Floats], Counter[str]]:
         """Return the non-numeric columns, the numeric ones and the markers found among those."""
-        kept, row_count, found = self._text_columns, 0, set[str]()
+        names, row_count, marker_counts = self._text_names, 0, Counter[str]()
         texts, numbers = [], []
         for batch in map(self.prepare_batch, batches):
-            row_count += len(batch)
-            check_size(batch.source, row_count, len(self._numeric))
-            columns, markers = parse_numbers(batch, self._numeric, self._marks)
-            found |= markers
-            numbers.append(columns)
-            texts.append(replace(batch, columns={name: batch.columns[name] for name in kept}))
+            check_size(batch.source, row_count := row_count + len(batch), len(self._numeric))
+            numbers.append(parse_numbers(batch, self._numeric, self._marks, marker_counts))
+            texts.append(replace(batch, columns={name: batch.columns[name] for name in names}))
         if len(texts) == 1:
-            return texts[0], numbers[0], found
-        columns = {n: np.concatenate([part.pop(n) for part in numbers]) for n in self._numeric}
+            return texts[0], numbers[0], marker_counts
+        columns = {n: np.concatenate([part.pop(n) for part in numbers]) for n in list(numbers[0])}
         raw = replace(
             texts[-1],
-            columns={name: pl.concat([batch.columns[name] for batch in texts]) for name in kept},
+            columns={name: pl.concat([batch.columns[name] for batch in texts]) for name in names},
             line_numbers=np.concatenate([batch.line_numbers for batch in texts]),
         )
-        return raw, columns, found
+        return raw, columns, marker_counts
 
-    def _create_notes(
-        self, source: str, found_markers: set[str], excluded: dict[str, str]
-    ) -> list[str]:
-        roles, entity = self.roles, self.roles.special.get("entity")
-        notes = {
-            "there is no header, so the columns count from column_1": not self.has_header,
-            "named the columns open, high, low and close by their values": self._bar_names,
-            "the decimal mark is a comma": "comma" in self._marks.values(),
-            f"read {format_list(sorted(found_markers))} as missing values": found_markers,
-            f"read {format_list(roles.categorical)} as categories": roles.categorical,
-            f"removed the CRSP sign of {format_list(self.signed_prices)}": self.signed_prices,
-            f"{entity!r} names the entities, each with a model of its own": entity,
-            f"left out {_format_reasons(excluded)}": excluded,
+    def _complete_schema(self, table: Table, raw: RawTable, protected: Sequence[str]) -> Table:
+        """Decide what needs all training rows: counters, an undated series, and its context."""
+        config, context = self._config, self.schema.list_names("context")
+        if not config.columns:
+            protected, has_header = [*protected, *context], self.schema.has_header
+            reasons = find_uninformative_columns(table, protected, has_header=has_header)
+            names = [name for name in reasons if reasons[name] == IDENTIFIER and not config.id]
+            for why in set(reasons.values()):
+                excluded = [name for name in reasons if reasons[name] == why]
+                self.schema = self.schema.assign_role(excluded, "excluded", why)
+            self.schema = self.schema.assign_role(names, "id", IDENTIFIER)
+            ids = table.ids | {n: raw.convert_to_texts(n)[table.input_rows] for n in names}
+            kept = {name: name for name in table.columns if name not in reasons}
+            table = replace(table, ids=ids).select_columns(kept)
+        may_be_series = config.kind == "auto" and raw.separator and not self.dates
+        if may_be_series and is_serially_dependent(table):
+            note = "adjacent rows are alike, so they are a series; data.kind=table overrides that"
+            table = replace(table, is_ordered=True).add_notes(f"{table.source}: {note}.")
+            table = table.add_options(DataConfig(kind="series"))
+        if table.is_series:
+            return table.add_options(DataConfig(context=tuple(context)))
+        if config.context:
+            raise InputError(f"data.context needs a time series, but {table.source} is a table.")
+        self.schema = self.schema.assign_role(context, "feature")
+        return table
+
+    def _format_reasons(self) -> str:
+        names_by_reason: dict[str, list[str]] = {}
+        for column in self.schema.columns:
+            if column.reason:
+                names_by_reason.setdefault(column.reason, []).append(column.name)
+        return "; ".join(f"{format_list(names)} ({why})" for why, names in names_by_reason.items())
+
+    def _create_notes(self, table: Table, marker_counts: Counter[str]) -> list[str]:
+        notes = []
+        if not self.schema.has_header:
+            notes.append("there is no header, so the columns count from column_1")
+        if self._bar_names:
+            notes.append("named the columns open, high, low and close by their values")
+        if "comma" in self._marks.values():
+            notes.append("the decimal mark is a comma")
+        if counts := [f"{quote_text(cell)} ({n:,})" for cell, n in marker_counts.most_common(12)]:
+            notes.append(f"read {', '.join(counts)} as missing values")
+        if units := [f"{quote_text(c.name)} in {c.unit}" for c in self._numeric if c.unit]:
+            notes.append(f"read {', '.join(units[:8])}")
+        lists = {
+            "read {} as categories": self._categories,
+            "read {} as context, which is never flagged": table.context_columns,
+            "removed the CRSP sign of {}": self._signed_prices,
+            "{} names the entities, each with a model of its own": self.schema.list_names("entity"),
         }
-        return [f"{source}: {note}." for note, applies in notes.items() if applies]
+        notes += [text.format(format_list(names)) for text, names in lists.items() if names]
+        if not self._is_scoring and (reasons := self._format_reasons()):
+            notes.append(f"left out {reasons}")
+        return [f"{table.source}: {note}." for note in notes]
 
 
-def _format_reasons(excluded: dict[str, str]) -> str:
-    names_by_reason: dict[str, list[str]] = {}
-    for name, reason in excluded.items():
-        names_by_reason.setdefault(reason, []).append(name)
-    return "; ".join(
-        f"{format_list(names)} ({reason})" for reason, names in names_by_reason.items()
-    )
+def _join_keys(raw: RawTable, names: list[str]) -> Texts | None:
+    """Return each row's entity, as `host1/0.99` where several columns name it."""
+    texts = [raw.convert_to_texts(name) for name in names]
+    return reduce(lambda left, right: left + "/" + right, texts) if texts else None
 
 
 def _validate_weights(table: Table, weights: Floats, raw: RawTable, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Numeric columns that say nothing of their rows: identifiers, row counters and elapsed time."""
+"""Numeric columns that are no measurements: identifiers, row counters and elapsed time."""
 
 from collections.abc import Sequence
 
@@ -69,16 +69,18 @@ def _is_elapsed_time(values: Floats, dates: Dates) -> bool:
 
 
 def find_uninformative_columns(
-    table: Table, keep: Sequence[str], *, has_header: bool
+    table: Table, protected_columns: Sequence[str], *, has_header: bool
 ) -> dict[str, str]:
-    """Return a reason for each empty column, identifier and counter, except those in `keep`."""
+    """Return a reason for each empty column, identifier and counter, unless it is protected."""
     empty = {n: "empty" for n, v in table.columns.items() if np.isnan(v[0]) and np.isnan(v).all()}
-    kept_keys = {key for name in keep for key in column_names.list_match_keys(name)}
+    protected_keys = {
+        key for name in protected_columns for key in column_names.list_match_keys(name)
+    }
     reasons, rows = dict(empty), table.find_largest_entity()
     dates = None if table.dates is None else table.dates[rows]
     for position, (name, values) in enumerate(table.columns.items()):
-        is_kept = keep and kept_keys & column_names.list_match_keys(name)
-        if is_kept or name in empty or name in table.levels:
+        is_protected = protected_keys and protected_keys & column_names.list_match_keys(name)
+        if is_protected or name in empty or name in table.levels:
             continue
         is_unnamed = has_header and position == 0 and name == column_names.generate_name(0)
         if is_identifier(values, "index" if is_unnamed else name):

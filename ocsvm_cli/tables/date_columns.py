@@ -11,7 +11,7 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.readers.cell_syntax import is_number
 from ocsvm_cli.readers.date_formats import is_clock, is_date
-from ocsvm_cli.readers.raw_table import SAMPLE_SIZE, RawTable
+from ocsvm_cli.readers.raw_table import SAMPLE_SIZE, RawTable, map_cells
 from ocsvm_cli.tables.dates import convert_epoch_counts
 from ocsvm_cli.tables.time_axis import MIN_ROWS, is_ordered
 
@@ -21,9 +21,8 @@ UNIX_TIME_RANGE = (1.1e9, 2.2e9)
 """Seconds (2004 to 2039) in which ordered numbers are Unix time, whatever the column's name."""
 _MIDNIGHT = r"[ T]0?0:00(?::00[.0]*)?"
 _ZONE_COLUMNS = ("tz", "tzcd", "timezone", "utcoffset")
-YEAR_NAMES = ("year", "yr", "yy", "yyyy", "jahr", "年")
 _DATE_PARTS = (
-    " ".join(YEAR_NAMES),
+    "year yr yy yyyy jahr 年",
     "month mo mm monat 月",
     "day dy dd tag 日",
     "hour hr hh",
@@ -68,11 +67,11 @@ def find_date_columns(raw: RawTable, date: str | None, names: Sequence[str]) -> 
 
 def _rank_date_column(raw: RawTable, name: str) -> tuple[bool, ...]:
     """Return a sort key: `date`, then `updated_at`, then unnamed text, then unnamed numbers."""
-    is_named, is_sure = is_date_name(name), normalize_name(name) in UNAMBIGUOUS_DATE_NAMES
+    is_named, is_unambiguous = is_date_name(name), normalize_name(name) in UNAMBIGUOUS_DATE_NAMES
     is_number_column = raw.is_plain(name) and not column_names.is_generated(name)
     return (
         has_word(name, column_names.ATTRIBUTE_WORDS),
-        not is_sure,
+        not is_unambiguous,
         not is_named,
         not is_named and is_number_column,
     )
@@ -81,7 +80,9 @@ def _rank_date_column(raw: RawTable, name: str) -> tuple[bool, ...]:
 def _check_named_dates(raw: RawTable, names: Sequence[str]) -> None:
     for name in (name for name in names if normalize_name(name) in UNAMBIGUOUS_DATE_NAMES):
         sample = raw.sample_cells(name)
-        if not all(is_number(cell) or ":" in cell for cell in sample):
+        if name not in raw.categories and not all(
+            is_number(cell) or ":" in cell for cell in sample
+        ):
             raise InputError(
                 f"{raw.source}, column {quote_text(name)}: {format_list(sample, 2)} cannot be "
                 "read as dates. Write them as 2024-01-31, or list the column in data.exclude."
@@ -126,21 +127,29 @@ def join_date_text(raw: RawTable, names: Sequence[str]) -> pl.Series:
     if len(names) > 1 and normalize_name(names[-1]) in _ZONE_COLUMNS:
         text = join_date_text(raw, names[:-1])
         return (text + " " + raw.get_text(names[-1])).zip_with(text.str.contains(":"), text)
-    text, *parts = map(raw.get_text, names)
+    date, *parts = (raw.columns[name] for name in names)
     if len(parts) > 1:
+        text, *parts = (map_cells(part, lambda c: c.removesuffix(".0")) for part in (date, *parts))
         for separator, part in zip("-- :", parts, strict=False):
-            text = text.str.strip_suffix(".0") + separator + part
-        return text.str.strip_suffix(".0")
-    if not parts:
+            text = text + pl.Series([separator]) + part
         return text
-    values = parts[0].cast(pl.Float64, strict=False)
-    if values.null_count() > (parts[0] == "").sum():
-        clock = parts[0].str.replace(_CLOCK_PREFIX, "").replace("", None)
-    elif (values > 0).any() and (values < 1).all():  # a fraction of a day
-        clock = ((values * 86_400).round() * 1e9).cast(pl.Int64).cast(pl.Time).cast(pl.String)
-    else:  # H, HMM, H.MM, HMMSS or HMMSSmmm
-        digits = parts[0].str.replace(r"\.0$|\.([0-9]{2})$", "$1")
-        width = next(w for w in (2, 4, 6, 9, 99) if (digits.str.len_chars() <= w).all() or w == 99)
-        digits = digits.str.zfill(width).str.pad_end(9, "0")
-        clock = digits.str.replace(r"^(..)(..)(..)", "${1}:${2}:${3}.")
-    return (text.str.replace(rf"{_MIDNIGHT}$|\.0$", "") + " " + clock).fill_null(text)
+    if not parts:
+        return raw.get_text(names[0])
+    if not (sample := raw.sample_cells(names[1])) or not all(map(is_number, sample)):
+        clock = map_cells(parts[0], lambda cell: cell and " " + re.sub(_CLOCK_PREFIX, "", cell))
+    else:
+        clock = " " + _format_clock_numbers(raw.get_text(names[1]))
+    return map_cells(date, lambda cell: re.sub(rf"{_MIDNIGHT}$|\.0$", "", cell)) + clock.fill_null(
+        ""
+    )
+
+
+def _format_clock_numbers(text: pl.Series) -> pl.Series:
+    values = text.cast(pl.Float64, strict=False)
+    if (values > 0).any() and (values < 1).all():  # a fraction of a day
+        return ((values * 86_400).round() * 1e9).cast(pl.Int64).cast(pl.Time).cast(pl.String)
+    digits = text.str.replace(r"\.0$|\.([0-9]{2})$", "$1")  # H, HMM, H.MM, HMMSS or HMMSSmmm
+    width = next(w for w in (2, 4, 6, 9, 99) if (digits.str.len_chars() <= w).all() or w == 99)
+    return (
+        digits.str.zfill(width).str.pad_end(9, "0").str.replace("^(..)(..)(..)", "${1}:${2}:${3}.")
+    )

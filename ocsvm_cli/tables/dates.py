@@ -125,16 +125,19 @@ def parse_dates(raw: RawTable, name: str, text: pl.Series, config: DataConfig) -
 
     Where several orders fit, `data.date_order` decides.
     """
-    sample = list(filter(None, text.gather_every(len(text) // _SAMPLE_SIZE + 1)))
+    sample = list(filter(None, map(text.item, range(0, len(text), len(text) // _SAMPLE_SIZE + 1))))
     sample = sample or text.filter(text != "").head(1).to_list()
-    fit_counts = {o: sum(bool(parse_timestamp(cell, o)) for cell in sample) for o in DATE_ORDERS}
+    is_ambiguous = len(text) > 1 or date_formats.has_ambiguous_shape(text[0])
+    orders = list(DATE_ORDERS)[: None if is_ambiguous else 1]
+    fit_counts = {order: sum(bool(parse_timestamp(c, order)) for c in sample) for order in orders}
     best_count = max(fit_counts.values())
     if best_count < len(sample) and all(map(is_number, sample)):
-        counts = text.replace("", "nan").cast(pl.Float64, strict=False)
-        if not counts.has_nulls() and (epoch_times := convert_epoch_counts(counts.to_numpy())):
+        counts = text.cast(pl.Float64, strict=False)
+        is_numeric = counts.null_count() == (text == "").sum()
+        if is_numeric and (epoch_times := convert_epoch_counts(counts.to_numpy())):
             return epoch_times
     valid, failures = {}, []
-    for order in (order for order in DATE_ORDERS if fit_counts[order] == best_count):
+    for order in (order for order in orders if fit_counts[order] == best_count):
         if isinstance(times := _parse_in_order(text, order), int):
             failures.append(times)
         elif times.order in (None, config.date_order):
@@ -144,7 +147,11 @@ def parse_dates(raw: RawTable, name: str, text: pl.Series, config: DataConfig) -
     if valid:
         return _select_order(raw, name, text, valid)
     index = max(failures)
-    cause = "is in another order than the rest" if is_date(text[index]) else "is not a date"
+    cause = (
+        "has day and month in another order than the rest"
+        if is_date(text[index])
+        else "is not a date"
+    )
     raise raw.create_cell_error(index, name, f"{quote_text(text[index])} {cause}. Correct it.")
 
 
@@ -161,6 +168,6 @@ def _select_order(
             if "." in text[index][:3] and "year_first" not in valid:
                 return best  # no locale that separates with dots has the month first
             options = " or ".join(f"data.date_order={order}" for order in valid)
-            problem = f"{quote_text(text[index])} can be read in more than one order."
+            problem = f"{quote_text(text[index])} is ambiguous."
             raise raw.create_cell_error(index, name, f"{problem} Set {options}.")
     return replace(best, order=None) if others else best

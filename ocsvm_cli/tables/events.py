@@ -8,6 +8,7 @@ import polars as pl
 from ocsvm_cli import column_names
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.readers.dialect import Dialect
 from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.readers.sources import read_raw_tables
 from ocsvm_cli.tables.date_columns import is_date_column
@@ -37,13 +38,13 @@ def normalize_date_option(key: str, text: str, config: DataConfig) -> str:
         return _format_column(raw, key, config)[0]
     except InputError:
         raise InputError(
-            f"{key}: {text!r} is no unambiguous date. Write it as 2024-01-31."
+            f"{key}: {text!r} is ambiguous or is not a date. Write it as 2024-01-31."
         ) from None
 
 
 def read_events(path: str, config: DataConfig) -> Events:
     """Read rows of a date, or a start and an end, with an optional name and entity."""
-    raw, *rest = read_raw_tables(path, DataConfig())
+    raw, *rest = read_raw_tables(path, DataConfig(), Dialect())
     dates = [name for name in raw.columns if is_date_column(raw, name)]
     if not dates or rest:
         raise InputError(f"data.events: {raw.source} needs a column of dates, and at most 8 MB.")

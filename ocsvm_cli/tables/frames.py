@@ -1,64 +1,114 @@
-"""Other libraries' tables and plain Python rows as Polars frames."""
+"""Other libraries' tables and plain Python rows as raw tables."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.column_names import generate_name
+from ocsvm_cli.column_names import find_name, generate_name
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
+from ocsvm_cli.readers.columnar import convert_columns
+from ocsvm_cli.readers.json_records import flatten_record
+from ocsvm_cli.readers.raw_table import RawTable
+
+SOURCE = "the data frame"
 
 
-def convert_to_polars(data: Any, array_columns: Sequence[str]) -> pl.DataFrame:
-    """Return a pandas or pyarrow table, a 2-D array, a dict or a list of dicts as a frame.
+def convert_data(data: Any, expected_columns: Sequence[str]) -> RawTable:
+    """Return a Polars, pandas or pyarrow table, a dict, a list of dicts or a 2-D array.
 
-    A dict of scalars is one row, and a dict of sequences is columns. An array's columns are
-    `array_columns`, in that order.
+    An array's columns are `expected_columns`, in that order.
     """
-    if isinstance(data, pl.DataFrame):
-        return data
-    if isinstance(data, pl.LazyFrame):
-        return data.collect()
+    index_names, categories = [], []
+    items: list[tuple[Any, Any]]
     if hasattr(data, "reset_index"):
-        return _convert_pandas(data)
-    if isinstance(data, Mapping):
-        return pl.DataFrame(dict(data), strict=False)
-    if hasattr(data, "__arrow_c_stream__"):
-        return pl.DataFrame(data)
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return pl.DataFrame(data, infer_schema_length=None, strict=False)
-    if (array := np.asarray(data)).shape[1:] != (len(array_columns),):
+        frame, index = data.to_frame() if data.ndim == 1 else data, data.index
+        if any(index.names) or index.dtype.kind == "M" or hasattr(index, "start_time"):
+            index_names = [name or "date" for name in index.names]
+        items = [(name, index.get_level_values(i)) for i, name in enumerate(index_names)]
+        items += frame.items()
+    elif isinstance(data, pl.LazyFrame) or hasattr(data, "__arrow_c_stream__"):
+        frame = data.collect() if isinstance(data, pl.LazyFrame) else data
+        frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
+        items = list(frame.to_dict().items())
+    elif isinstance(data, Mapping):
+        items = _list_dict_columns(flatten_record(data), expected_columns)
+    elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        rows = list(map(flatten_record, data))
+        names = dict.fromkeys(name for row in rows for name in row)
+        items = [(name, _convert_objects([row.get(name) for row in rows])) for name in names]
+    elif (array := np.asarray(data)).shape[1:] == (len(expected_columns),):
+        items = list(zip(expected_columns, array.T, strict=True))
+    else:
         raise InputError(
-            f"Expected a table, a dict, a path or a 2-D array of {format_list(array_columns)}, "
+            f"Expected a table, a dict, a path or a 2-D array of {format_list(expected_columns)}, "
             f"not {type(data).__name__} with shape {array.shape}."
         )
-    return pl.DataFrame(
-        dict(
-            zip(array_columns, array.T.tolist() if array.dtype == object else array.T, strict=True)
-        ),
-        strict=False,
-    )
-
-
-def _convert_pandas(frame: Any) -> pl.DataFrame:
-    """Converts by column, which needs no pyarrow. A named or dated index becomes a column."""
-    if frame.ndim == 1:
-        frame = frame.to_frame()
-    if any(frame.index.names) or frame.index.dtype.kind == "M":
-        frame = frame.reset_index(names=frame.index.names if all(frame.index.names) else "date")
-    columns = {}
-    for name, values in frame.items():
-        if isinstance(name, tuple):
-            name = ".".join(filter(None, map(str, reversed(name))))
-        elif isinstance(name, int):
+    columns = []
+    for name, values in items:
+        if isinstance(name, int) and str(name) not in expected_columns:
             name = generate_name(name)
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufM":
-            columns[name] = pl.Series(values.to_numpy())
-        else:
-            cells = zip(values, values.isna(), strict=True)
-            columns[name] = pl.Series(
-                [None if absent else str(cell) for cell, absent in cells], dtype=pl.String
-            )
-    return pl.DataFrame(columns)
+        columns.append((text := str(name), _convert_values(values)))
+        categories += (
+            [text] if getattr(getattr(values, "dtype", 0), "name", 0) == "category" else []
+        )
+    return convert_columns(SOURCE, columns, expected_columns, index_names, categories)
+
+
+def _list_dict_columns(record: dict[str, Any], expected: Sequence[str]) -> list[tuple[str, Any]]:
+    """A dict holds columns if an expected column is a sequence, and otherwise one row."""
+    lengths = {name: len(value) for name, value in record.items() if _is_sequence(value)}
+    counts = {lengths[name] for name in lengths if name in expected or find_name(name, expected)}
+    if (
+        len(counts := counts or (set(lengths.values()) if len(lengths) == len(record) > 0 else {1}))
+        > 1
+    ):
+        raise InputError(f"The columns of the dict have different lengths: {sorted(counts)}.")
+    return [
+        (name, value if name in lengths else _convert_objects([value] * max(counts)))
+        for name, value in record.items()
+        if lengths.get(name, *counts) in counts
+    ]
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple | range | pl.Series) or getattr(value, "ndim", 0) > 0
+
+
+def _convert_values(values: Any) -> pl.Series:
+    """Return a pandas column, an array or a list as a Polars series, which needs no pyarrow."""
+    if isinstance(values, pl.Series):
+        return values
+    if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype):
+        is_float = values.dtype.kind == "f"
+        values = values.to_numpy(
+            float if is_float else object, na_value=np.nan if is_float else None
+        )
+    if (
+        isinstance(values, list | tuple)
+        or (values := np.asarray(values)).dtype.kind not in "biufmM"
+    ):
+        return _convert_objects(values)
+    kind = values.dtype.kind
+    return pl.Series(values.astype(f"{kind}8[us]") if kind in "mM" else values)
+
+
+def _convert_objects(values: Any) -> pl.Series:
+    """Return floats as they are, and a column with any other object as a file would spell it."""
+    cells = [_convert_cell(value) for value in values]
+    if (types := set(map(type, cells))) <= {float, int, NoneType} and float in types:
+        return pl.Series(cells, dtype=pl.Float64)
+    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+
+def _convert_cell(value: Any) -> object:
+    if isinstance(value, timedelta | np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    if isinstance(value, float | np.floating | Decimal):
+        return float(value)
+    return None if _is_sequence(value) else getattr(value, "start_time", value)

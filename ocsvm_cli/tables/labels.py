@@ -1,19 +1,27 @@
 """Which rows a label column marks as anomalies."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.column_names import create_name_set
+from ocsvm_cli.column_names import (
+    AMBIGUOUS_LABEL_NAMES,
+    LABEL_WORDS,
+    LABELS,
+    create_name_set,
+    has_word,
+    normalize_name,
+)
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.readers.cell_syntax import MISSING_MARKERS
-from ocsvm_cli.readers.raw_table import RawTable
+from ocsvm_cli.readers.raw_table import RawTable, map_cells
 from ocsvm_cli.tables.table import Table
 
 MAX_CLASSES = 100
@@ -29,66 +37,100 @@ _NORMAL = _NORMAL_NAMES | create_name_set(
 )
 
 
-def normalize_classes(text: pl.Series) -> pl.Series:
-    """Return one spelling for each class, so that `+1`, `1.0` and `1` agree; null if unknown."""
-    spellings = {cell: _normalize_class(cell) for cell in text.unique()}
-    return text.replace_strict(spellings, return_dtype=pl.String)
-
-
-def _normalize_class(cell: str) -> str | None:
+def _normalize_class(cell: str) -> str:
+    """Return one spelling for each class, so that `+1`, `1.0` and `1` agree; "" if unknown."""
     plain = unicodedata.normalize("NFKC", cell).strip("'\" ").lower()
     if plain in MISSING_MARKERS and plain != "none":
-        return None
+        return ""
     try:
         return f"{float(plain.replace('−', '-').replace(',', '.')) + 0.0:.15g}"
     except ValueError:
         return plain.removesuffix(".")
 
 
-def is_label_column(text: pl.Series, *, known_classes_only: bool) -> bool:
-    """Return whether `text` has at most two classes, or one called normal among others."""
-    if len(distinct := text.unique()) > MAX_CLASSES:
+def _list_classes(raw: RawTable, name: str) -> set[str]:
+    return set(map_cells(raw.columns[name].unique(), _normalize_class)) - {""}
+
+
+def _mark_classes(cells: pl.Series, classes: Collection[str]) -> Floats:
+    """Return 1 for a cell of one of `classes`, 0 for one of another class, and NaN if unknown."""
+
+    def mark_cell(cell: str) -> float:
+        return float(name in classes) if (name := _normalize_class(cell)) else np.nan
+
+    return map_cells(cells, mark_cell, pl.Float64).to_numpy(writable=True)
+
+
+def _is_label_column(raw: RawTable, name: str, *, known_classes_only: bool = True) -> bool:
+    """Return whether a column has at most two classes, or one called normal among others."""
+    if raw.columns[name].n_unique() > MAX_CLASSES:
         return False
-    classes = set(map(_normalize_class, distinct)) - {None}
+    classes = _list_classes(raw, name)
     if classes <= _ANOMALOUS | _NORMAL | {"-1"} and not {"0", "1", "-1"} <= classes:
         return bool(classes) or not known_classes_only
     return (len(classes) == 2 and not known_classes_only) or bool(classes & _NORMAL_NAMES)
 
 
-def is_refinement_of_label(text: pl.Series, label: pl.Series) -> bool:
-    """Return whether `text` has a class called normal on exactly the rows of one `label` class."""
-    if text.n_unique() > MAX_CLASSES:
+def find_label(raw: RawTable, names: list[str], texts: set[str]) -> list[str]:
+    """Return the label column among `names`, if there is one."""
+    for known_names in (LABELS, AMBIGUOUS_LABEL_NAMES):
+        for name in (name for name in names if normalize_name(name) in known_names):
+            # Any column of a few rows may have just two values.
+            is_strict = known_names is AMBIGUOUS_LABEL_NAMES and len(raw) < 10
+            if _is_label_column(raw, name, known_classes_only=is_strict):
+                return [name]
+    flags = [n for n in names if has_word(n, LABEL_WORDS) and raw.columns[n].n_unique() == 2]
+    flags = [name for name in flags if _is_label_column(raw, name)]
+    # Of several, the label is the one that covers the others.
+    others = {name: [other for other in flags if other != name] for name in flags}
+    flags = [name for name in flags if find_second_labels(raw, others[name], name) == others[name]]
+    if len(flags) == 1 or raw.has_header:
+        return flags if len(flags) == 1 else []
+    # Without a header, it is a last column of class words, or one of `normal` and kinds of anomaly.
+    for name in (name for name in names[::-1] if name in texts and _is_label_column(raw, name)):
+        classes = _list_classes(raw, name)
+        if name == names[-1] or (classes & _NORMAL_NAMES and not classes & {"low", "high"}):
+            return [name]
+    return []
+
+
+def is_refinement_of_label(raw: RawTable, name: str, label: str) -> bool:
+    """Return whether `name` has a class called normal on exactly the rows of one `label` class."""
+    if raw.columns[name].n_unique() > MAX_CLASSES:
         return False
-    is_normal = normalize_classes(text).is_in(_NORMAL_NAMES).fill_null(False)
-    normal_labels = label.filter(is_normal).unique()
-    return len(normal_labels) == 1 and is_normal.equals(label.eq_missing(normal_labels[0]))
+    is_normal, labels = _mark_classes(raw.columns[name], _NORMAL_NAMES) == 1, raw.get_text(label)
+    return bool(
+        is_normal.any() and np.array_equal(is_normal, labels == labels[int(is_normal.argmax())])
+    )
 
 
-def find_second_labels(columns: Mapping[str, pl.Series], label: pl.Series) -> list[str]:
-    """Return the 0/1 `columns` that are on only in the rarest class of `label`, as its causes are.
+def find_second_labels(raw: RawTable, names: list[str], label: str) -> list[str]:
+    """Return the 0/1 columns that are on only in the rarest class of `label`, as its causes are.
 
     Together they must cover most of that class: a rare symptom alone is a feature.
     """
-    is_rare = (label == label.value_counts(sort=True)[-1, 0]).to_numpy()
-    masks = {}
-    for name, column in columns.items():
-        if column.head(100).n_unique() <= 3 and column.drop_nulls().n_unique() == 2:
-            classes = normalize_classes(column.cast(pl.String).fill_null(""))
-            is_on = classes.is_in(_ANOMALOUS).fill_null(False).to_numpy()
-            if is_on.any() and is_rare[is_on].all():
-                masks[name] = is_on
-    covered_count = np.any(list(masks.values()), axis=0).sum()
-    return list(masks) if covered_count >= max(MIN_SECOND_LABEL_ROWS, is_rare.sum() / 2) else []
+    labels = raw.get_text(label)
+    is_rare = (labels == labels.alias("").value_counts(sort=True)[-1, 0]).to_numpy()
+    columns = {name: raw.columns[name] for name in names if raw.columns[name][:100].n_unique() <= 3}
+    flags = {
+        n: _mark_classes(c, _ANOMALOUS) == 1
+        for n, c in columns.items()
+        if c.drop_nulls().n_unique() == 2
+    }
+    flags = {name: is_on for name, is_on in flags.items() if is_on.any() and is_rare[is_on].all()}
+    covered_count = np.any(list(flags.values()), axis=0).sum()
+    return list(flags) if covered_count >= max(MIN_SECOND_LABEL_ROWS, is_rare.sum() / 2) else []
 
 
 def parse_confirmed(raw: RawTable, name: str) -> Floats:
     """Return the column `data.confirmed` as 1, 0 or NaN."""
-    classes = normalize_classes(text := raw.get_text(name))
-    for index in (~classes.is_in(_ANOMALOUS | _NORMAL)).arg_true().head(1):
+    for index in np.flatnonzero(
+        _mark_classes(raw.columns[name], _ANOMALOUS | _NORMAL) == 0
+    ).tolist():
         expected = "1 (a confirmed anomaly), 0 (a confirmed normal row) or an empty cell"
-        problem = f"data.confirmed expects {expected}, not {quote_text(text[index])}."
+        problem = f"data.confirmed expects {expected}, not {quote_text(raw.get_text(name)[index])}."
         raise raw.create_cell_error(index, name, problem)
-    return classes.is_in(_ANOMALOUS).cast(pl.Float64).to_numpy(writable=True)
+    return _mark_classes(raw.columns[name], _ANOMALOUS)
 
 
 def _select_anomaly_classes(counts: dict[str, int], row_count: int) -> tuple[list[str], str] | None:
@@ -119,11 +161,14 @@ def assign_labels(
     Each part is a table and its file's label column (named, indexed by `input_rows`) or None.
     When scoring, `data.anomaly_label` is only a hint, and unclear labels are ignored.
     """
-    columns = [(table, normalize_classes(text)) for table, text in parts if text is not None]
+    columns = [(table, text) for table, text in parts if text is not None]
     if not columns:
         return [table for table, _ in parts]
-    pooled = pl.concat([classes.alias("class") for _, classes in columns])
-    counts = dict(pooled.drop_nulls().value_counts().iter_rows())
+    counts = Counter[str]()
+    for _, text in columns:
+        counts.update(map_cells(text, _normalize_class).to_list())
+    row_count = counts.total()
+    del counts[""]
     subject = f"{columns[0][0].source}: {quote_text(columns[0][1].name)}"
     problem = f"{subject} has the values {format_list(sorted(counts))}"
     given = config.anomaly_label and _normalize_class(config.anomaly_label)
@@ -131,7 +176,7 @@ def assign_labels(
         if not is_scoring:
             raise InputError(f"{problem}, but data.anomaly_label is {quote_text(given)}.")
         given = None
-    selection = ([given], "") if given else _select_anomaly_classes(counts, len(pooled))
+    selection = ([given], "") if given else _select_anomaly_classes(counts, row_count)
     if selection is None:
         message = f"{problem}. Set data.anomaly_label to the one that means anomaly"
         if not is_scoring and (config.label or len(counts) > 2):
@@ -144,17 +189,12 @@ def assign_labels(
         f"{format_list(anomalous)} means anomaly{reason}" if anomalous else "no row is an anomaly"
     )
     labelled = {}
-    for table, classes in columns:
-        assert table.input_rows is not None
-        classes = classes.gather(table.input_rows)
-        groups = table.groups
+    options = DataConfig(anomaly_label=anomalous[0] if len(anomalous) == 1 else None)
+    for table, text in columns:
+        labels, groups = _mark_classes(text, anomalous)[table.input_rows], table.groups
         if groups is None and len(anomalous) > 1:
-            groups = classes.fill_null("").to_numpy().astype(np.str_)
-        labels = classes.is_in(anomalous).cast(pl.Float64).to_numpy(writable=True)
-        options = DataConfig(
-            label=classes.name, anomaly_label=anomalous[0] if len(anomalous) == 1 else None
-        )
-        note = f"{table.source}: {quote_text(classes.name)} is the label, not a feature; {meaning}."
+            groups = np.array(map_cells(text, _normalize_class).to_list())[table.input_rows]
+        note = f"{table.source}: {quote_text(text.name)} is the label, not a feature; {meaning}."
         labelled[table] = (
             replace(table, labels=labels, groups=groups).add_options(options).add_notes(note)
         )

@@ -1,9 +1,11 @@
 """Types the lines of a CSV or JSON Lines stream as they arrive."""
 
 import csv
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
+import polars as pl
 
 from ocsvm_cli.column_names import find_qualified_name
 from ocsvm_cli.config.data import DataConfig
@@ -11,14 +13,14 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.readers.cell_syntax import is_number
 from ocsvm_cli.readers.date_formats import is_date
 from ocsvm_cli.readers.delimited import DelimitedReader
-from ocsvm_cli.readers.json_lines import parse_record, read_json_lines
+from ocsvm_cli.readers.dialect import Dialect
+from ocsvm_cli.readers.json_records import parse_json_lines, read_json_lines
 from ocsvm_cli.readers.layout import HEAD_ROWS, has_values, is_comment
 from ocsvm_cli.readers.raw_table import RawTable, TextChunk
 from ocsvm_cli.readers.sources import detect_binary_format, detect_encoding, detect_text_format
 from ocsvm_cli.tables.date_columns import join_date_text
-from ocsvm_cli.tables.loading import convert_raw_table
+from ocsvm_cli.tables.loading import BatchParser
 from ocsvm_cli.tables.matching import MissingColumnError
-from ocsvm_cli.tables.row_cache import RowCache
 from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import Table, concatenate_tables
 from ocsvm_cli.tables.time_axis import NoValuesError
@@ -36,7 +38,7 @@ def is_line_oriented(start: bytes, config: DataConfig) -> bool:
     if (format_name := detect_text_format(text)) != "delimited" or text.startswith(("%", "@")):
         return format_name == "json_lines"
     try:
-        layout = (reader := DelimitedReader(SOURCE, text, config)).row_filter.layout
+        layout = (reader := DelimitedReader(SOURCE, text, config, Dialect())).row_filter.layout
     except InputError:
         return False
     lines = text.replace('"', "").splitlines()
@@ -56,25 +58,24 @@ def _join_quoted_lines(lines: list[str]) -> list[str]:
 
 
 class LineReader:
-    """Gives the values that `read_table` gives with the same `config` and `expect`."""
+    """Gives the values that `read_table` gives with the same `config` and `schema`.
+
+    To resume a stream, give a new reader its `header_lines`, then assign the two counts.
+    """
 
     def __init__(self, config: DataConfig, schema: Schema, source: str = SOURCE) -> None:
-        self._source = source
-        self._config, self._expect = config, schema.expected_columns
-        self._cache = RowCache(config)
+        self.line_count = self.row_count = 0
+        self.header_lines: list[bytes] = []
+        self._config, self._schema, self._source = config, schema, source
+        self._encoding, self._has_calendar_dates = config.encoding, False
+        self._reset_layout()
+
+    def _reset_layout(self) -> None:
+        self._parser = BatchParser(self._config, self._schema)
         self._head: list[str] = []
         self._names: list[str] = []
+        self._header: list[str] = []
         self._csv: DelimitedReader | None = None
-        self._encoding = config.encoding
-        self.line_count = self.row_count = 0
-        self._has_calendar_dates = False
-
-    @property
-    def header_lines(self) -> list[bytes]:
-        """The lines with which another reader can continue this one's input."""
-        count = len(self._csv.row_filter.layout.preamble) if self._csv else 0
-        lines = [line for line in self._head[:HEAD_ROWS] if line][:count]
-        return [line.encode(self._encoding or "ascii") for line in lines]
 
     def read_lines(self, lines: list[bytes]) -> list[Table | InputError]:
         """Return the next lines' rows in order: a table for each run, an error for a bad line.
@@ -83,42 +84,64 @@ class LineReader:
         """
         content = b"\n".join(line.rstrip(b"\r\n") for line in lines)
         if not self._encoding and not content.isascii():
-            self._encoding = detect_encoding(content)
+            self._encoding = detect_encoding(content, self._schema)
         try:
-            texts = (
-                content.decode(self._encoding or "ascii").lstrip("\ufeff").split("\n")[: len(lines)]
-            )
+            texts = content.decode(self._encoding or "ascii").replace("\ufeff", "").split("\n")
         except (UnicodeError, LookupError) as error:
             if len(lines) > 1:
                 return [result for line in lines for result in self.read_lines([line])]
             self.line_count += 1
-            return [
-                InputError(f"{self._source}, line {self.line_count}: {error}. Set data.encoding.")
-            ]
-        if not self._names:
-            self._head += texts
-            texts = self._head if self._detect_layout() else []
+            location = f"{self._source}, line {self.line_count}"
+            return [InputError(f"{location}: {error}. Set data.encoding.")]
         runs: list[list[Table] | InputError] = []
-        for result in self._convert_lines(_join_quoted_lines(texts) if self._csv else texts):
+        for result in self._read_texts(texts[: len(lines)]):
             if isinstance(result, Table) and runs and isinstance(runs[-1], list):
                 runs[-1].append(result)
             else:
                 runs.append([result] if isinstance(result, Table) else result)
         return [concatenate_tables(run) if isinstance(run, list) else run for run in runs]
 
+    def _read_texts(self, texts: list[str]) -> Iterator[Table | InputError]:
+        """A line with the header's names in any order begins a new file, as after log rotation."""
+        while texts:
+            if not self._names:
+                self.line_count -= len(self._head)  # counted again with the first row
+                texts = self._head = self._head + texts
+                if not self._detect_layout():
+                    self.line_count += len(texts)
+                    return
+            stop = next(
+                (i for i, text in enumerate(texts) if self._is_new_header(text)), len(texts)
+            )
+            lines, texts = texts[:stop], texts[stop:]
+            yield from self._convert_lines(_join_quoted_lines(lines) if self._csv else lines)
+            if texts:
+                self._reset_layout()
+
+    def _is_new_header(self, text: str) -> bool:
+        if not self._header or max(self._header) not in text:
+            return False
+        cells = self._split_line(text)
+        return cells != self._header and sorted(cells) == sorted(self._header)
+
     def _detect_layout(self) -> bool:
         """Return whether the lines so far include a data row, and so fix the columns."""
         if not (head := "\n".join(self._head[:HEAD_ROWS])).strip():
             return False
+        expected = self._schema.expected_columns
         if detect_text_format(head) == "json_lines":
-            keys = list(parse_record(self._source, head.lstrip().partition("\n")[0], 1))
-            absent = [name for name in self._expect if not find_qualified_name(name, keys)]
-            self._names = keys if len(absent) == len(self._expect) else [*keys, *absent]
+            line = next(line for line in self._head if line.lstrip().startswith("{"))
+            keys = list(parse_json_lines(self._source, TextChunk(line, range(1, 2), "stream"))[1])
+            absent = [name for name in expected if not find_qualified_name(name, keys)]
+            self._names = keys if len(absent) == len(expected) else [*keys, *absent]
             return True
-        config = self._config.model_copy(update={"columns": tuple(self._expect)})
-        self._csv = DelimitedReader(self._source, head, config)
-        if len((layout := self._csv.row_filter.layout).preamble) < sum(map(bool, self._head)):
-            self._names = layout.names
+        config = self._config.model_copy(update={"columns": expected})
+        self._csv = DelimitedReader(self._source, head, config, self._schema)
+        layout, lines = self._csv.row_filter.layout, list(filter(str.strip, self._head))
+        self._header = self._csv.row_filter.header
+        preamble = lines[: len(layout.preamble)] if self._header else []
+        self.header_lines = [line.encode(self._encoding or "ascii") for line in preamble]
+        self._names = layout.names if len(layout.preamble) < len(lines) else []
         return bool(self._names)
 
     def _convert_lines(self, lines: list[str]) -> list[Table | InputError]:
@@ -127,10 +150,11 @@ class LineReader:
             return [result for line in lines for result in self._convert_lines([line])]
         text = "\n".join([*lines, ""])
         numbers = range(self.line_count + 1, self.line_count + 1 + text.count("\n"))
-        results: list[Table | InputError]
+        results: list[Table | InputError] = []
         try:
-            table, row_count = self._convert_chunk(TextChunk(text, numbers, "stream"))
-            results = [table.shift_input_rows(self.row_count)] if table else []
+            row_count = len(raw := self._split_chunk(TextChunk(text, numbers, "stream")))
+            with suppress(NoValuesError):
+                results += [self._convert_rows(raw)] if row_count else []
         except MissingColumnError:
             raise
         except InputError as error:
@@ -140,43 +164,44 @@ class LineReader:
         self.line_count, self.row_count = numbers[-1], self.row_count + row_count
         return results
 
-    def _convert_chunk(self, chunk: TextChunk) -> tuple[Table | None, int]:
-        """Return the rows in the stream's order, and the count of data lines."""
-        cells = self._split_line(chunk) if len(chunk.lines) == 1 and chunk.text.strip() else None
-        if cells and (table := self._cache.convert_row(cells)):
-            return table, 1
-        if self._csv is None:
-            (raw,) = read_json_lines(self._source, [chunk], self._names)
-        else:
-            raw = self._csv.create_table(self._csv.split_chunk(chunk), chunk.end)
-        with suppress(NoValuesError):
-            if len(raw):
-                table, builder = convert_raw_table(raw, self._config, self._expect)
-                if table.dates is not None:
-                    self._check_date_notation(builder.prepare_batch(raw), builder.roles.dates)
-                if cells:
-                    self._cache.store_row(cells, table, builder)
-                assert table.input_rows is not None
-                return table.select_rows(np.argsort(table.input_rows, kind="stable")), len(raw)
-        return None, len(raw)
+    def _convert_rows(self, raw: RawTable) -> Table:
+        """Return the rows in the stream's order."""
+        table, builder = self._parser.parse_batch(raw), self._parser.builder
+        assert builder and table.input_rows is not None
+        if table.dates is not None:
+            # As in a file, a number is not a Unix time in a column of calendar dates.
+            cell = join_date_text(builder.prepare_batch(raw), builder.dates)[0]
+            if self._has_calendar_dates and is_number(cell) and not is_date(cell):
+                raise raw.create_cell_error(0, builder.dates[0], f"{cell!r} is not a date.")
+            self._has_calendar_dates = self._has_calendar_dates or is_date(cell)
+        if len(table) > 1:
+            table = table.select_rows(np.argsort(table.input_rows, kind="stable"))
+        return table.shift_input_rows(self.row_count)
 
-    def _check_date_notation(self, raw: RawTable, names: list[str]) -> None:
-        """As in a file, a number is no Unix time or day number in a column of calendar dates."""
-        cell = join_date_text(raw, names)[0]
-        if self._has_calendar_dates and is_number(cell) and not is_date(cell):
-            raise raw.create_cell_error(0, names[0], f"{cell!r} is not a date. Correct it.")
-        self._has_calendar_dates |= is_date(cell)
-
-    def _split_line(self, chunk: TextChunk) -> dict[str, str] | None:
-        """Return the cells of a single line by column name, or None if it needs the batch path."""
+    def _split_chunk(self, chunk: TextChunk) -> RawTable:
+        """A single regular line is split without Polars, whose reader takes milliseconds."""
         if self._csv is None:
-            return dict.fromkeys(self._names, "") | parse_record(
-                self._source, chunk.text, chunk.lines[0]
-            )
-        separator = self._csv.separator
-        line = " ".join(chunk.text.split()) if separator == " " else chunk.text
-        with suppress(csv.Error, ValueError):
+            return next(read_json_lines(self._source, [chunk], self._names))
+        cells = self._split_line(chunk.text) if len(chunk.lines) == 1 else []
+        is_regular = len(cells) == len(self._names) and any(cells)
+        if not is_regular or self._csv.row_filter.is_annotation(cells):
+            return self._csv.create_table(self._csv.split_chunk(chunk), chunk.end)
+        columns = [pl.Series([cell or None], dtype=pl.String) for cell in cells]
+        named, has_header = dict(zip(self._names, columns, strict=True)), bool(self._header)
+        return RawTable(
+            self._source,
+            named,
+            np.array(chunk.lines),
+            "text",
+            "line",
+            has_header,
+            self._csv.separator_name,
+        )
+
+    def _split_line(self, text: str) -> list[str]:
+        assert self._csv
+        line = " ".join(text.split()) if (separator := self._csv.separator) == " " else text
+        with suppress(csv.Error):
             (cells,) = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
-            if cells != self._names and not cells[0].startswith(("#", "//")):
-                return dict(zip(self._names, cells, strict=True))
-        return None
+            return [cell.strip() for cell in cells]
+        return []

@@ -1,83 +1,154 @@
-"""Text to numbers, with each column's decimal mark."""
+"""Cells to numbers. `parse_number` defines the syntax; Polars casts the plain literals."""
 
 import re
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from itertools import compress
 
 import numpy as np
 import polars as pl
+lazy import pint
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.column_names import DURATION_WORDS, has_word
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.formatting import quote_text
 from ocsvm_cli.readers.cell_syntax import NUMBER_PATTERNS, UNIT_PATTERN, DecimalMark, is_number
-from ocsvm_cli.readers.raw_table import RawTable
+from ocsvm_cli.readers.raw_table import RawTable, map_cells
+from ocsvm_cli.tables.schema import Column
 
-KEYWORD_VALUES = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "∞": np.inf, "-∞": -np.inf}
-_FLOAT_LITERAL = r"[-+]?(inf|([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?)"
-_ANY_UNIT_PATTERN = r"[0-9][.,][0-9]+( \pL[\pL/23]{1,7})$"
-"""After a fraction and a space, any word of two letters or more is a unit."""
-_ACCOUNTING_ZERO = r"^[$€£] *-$|^- *[$€£]$"
-_SIGN_WORDS = (" CR", " DR", " Cr", " Dr")
-_DURATION_PATTERN = (
-    r"^(?:(?:1900-01-)?([0-9]+)(?: days?,?)? )?(?:([0-9]+):)?([0-9]+):([0-9]{2}(?:\.[0-9]+)?)$"
-)
-"""Days, hours, minutes and seconds. A spreadsheet gives a day or more as a date in 1900."""
 MAX_MIXED_LEVELS = 12
 """A column of so few integers and words, such as 1, 2, 3 and `4+`, is a category."""
-_EXPONENTS = {"%": "e-2", "k": "e3", "K": "e3", "M": "e6", "B": "e9"}
+MIN_STATUS_COUNT = 3
+"""A word that occurs this often among a series' readings is a status, and no typo."""
+_KEYWORDS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "∞": np.inf, "-∞": -np.inf}
+_KEYWORDS |= {"inf": np.inf, "-inf": -np.inf}
+_EXPONENTS = {"%": -2, "k": 3, "K": 3, "M": 6, "Mil": 6, "B": 9, "Bil": 9}
+_NUMBERS = {mark: re.compile(pattern) for mark, pattern in NUMBER_PATTERNS.items()}
+_QUANTITY = re.compile(r"(.*?[0-9](?: ?[kKM](?= ))?) ?((?:°|[^\W\d_])[\w/]{0,7})")
+_HAS_UNIT = re.compile(rf"{UNIT_PATTERN}|[0-9][.,][0-9]+ [^\W\d_][\w/]{{1,7}}$")
+"""A common unit; or, after a fraction and a space, any word of two letters or more."""
+_ACCOUNTING_ZERO = re.compile(r"[$€£] *-|- *[$€£]")
+_DURATION = re.compile(
+    r"(?:(?:1900-01-)?([0-9]+)(?: days?,?)? )?(?:([0-9]+):)?([0-9]+):([0-9]{2}(?:\.[0-9]+)?)"
+)
+"""Days, hours, minutes and seconds. A spreadsheet gives a day or more as a date in 1900."""
+_STATUS = re.compile(
+    r"(?i)(?![-+.]?[0-9]).*(?<![a-z])(?:not?|bad|err(?:or)?|fail(?:ed|ure)?|fault|time ?out|"
+    r"off ?line|invalid|unknown|unavailable|shut(?:down)?|down|stale|out of|(?:ov|und)er ?range|"
+    r"disconnected|configure|created)(?![a-z])"
+)
+"""What a historian or a logger writes in place of a reading: `Bad Input`, `I/O Timeout`."""
+_create_registry = cache(lambda: pint.UnitRegistry())
 
 
-def is_numeric_column(raw: RawTable, name: str) -> bool:
-    """Return whether numbers outweigh the words in a column, by count or by distinct values."""
-    text = _convert_durations(raw.columns[name].drop_nulls(), name)
-    text = text.gather_every(len(text) // 1000 + 1).str.strip_chars()
-    cells = text.filter(~text.str.to_lowercase().is_in(raw.markers))
-    is_numeric = (
-        _parse_text(cells, "point").is_not_null() | _parse_text(cells, "comma").is_not_null()
+def _normalize_cell(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("μ", "µ")
+
+
+@lru_cache(maxsize=256)
+def _find_conversion(unit: str, target: str) -> tuple[float, float] | None:
+    """Return the factor and the offset from `unit` to `target`, or None if there are none."""
+    unit, target = (re.sub("^K(?=[Bb])", "k", name) for name in (unit, target))
+    try:
+        zero, one = _create_registry().Quantity(np.arange(2.0), unit).m_as(target).tolist()
+    except pint.PintError, ValueError, AssertionError:  # the last two for a malformed unit
+        return None
+    return one - zero, zero
+
+
+def is_convertible(column: Column, target: Column) -> bool:
+    """Return whether `column` has a unit that is another one than that of `target`, but alike."""
+    has_two_units = column.unit and target.unit and column.unit != target.unit
+    return bool(has_two_units and _find_conversion(column.unit, target.unit))
+
+
+def _parse_digits(text: str, mark: DecimalMark) -> float | None:
+    """Return a number with any sign, currency, grouping and scale, or None."""
+    if not (match := _NUMBERS[mark].match(text)):
+        return 0.0 if _ACCOUNTING_ZERO.fullmatch(text) else _KEYWORDS.get(text.lower())
+    digits = re.sub("[^0-9.]" if mark == "point" else "[^0-9,]", "", match["digits"])
+    exponent = match["exponent"] or f"e{_EXPONENTS.get(match['scale'], 0)}"
+    value = float(digits.replace(",", ".") + exponent)
+    return -value if re.search("[-−–(]|D[Rr]", match["prefix"] + match["suffix"]) else value
+
+
+def parse_number(cell: str, column: Column, mark: DecimalMark) -> float | None:
+    """Return `cell` in the unit of `column`, a duration in seconds, or None for a non-number."""
+    text = _normalize_cell(cell)
+    if (
+        ":" in text
+        and has_word(column.name, DURATION_WORDS)
+        and (time := _DURATION.fullmatch(text))
+    ):
+        days, hours, minutes, seconds = map(float, time.groups("0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    quantity = _QUANTITY.fullmatch(text)
+    if quantity and (value := _parse_digits(quantity[1], mark)) is not None:
+        if quantity[2] == (column.unit or infer_unit([text])):
+            return value
+        if column.unit and (conversion := _find_conversion(quantity[2], column.unit)):
+            return float(f"{value * conversion[0] + conversion[1]:.12g}")
+    return _parse_digits(text, mark)
+
+
+def infer_unit(cells: Iterable[str]) -> str | None:
+    """Return the most frequent unit in `cells`. `12 DR` and `2.5 EUR` are numbers without one."""
+    texts = (text for text in map(_normalize_cell, cells) if _HAS_UNIT.search(text))
+    units = Counter(
+        m[2] for text in texts if (m := _QUANTITY.fullmatch(text)) and not is_number(text)
     )
-    numbers, words = cells.filter(is_numeric), cells.filter(~is_numeric)
-    has_few_levels = cells.n_unique() <= min(MAX_MIXED_LEVELS, len(cells) / 5)
-    if has_few_levels and len(words) > max(2, len(cells) / 20):
-        return False
-    return len(numbers) >= len(words) or numbers.n_unique() > words.n_unique()
+    return units.most_common(1)[0][0] if units else None
 
 
-def _convert_durations(text: pl.Series, name: str, mark: DecimalMark = "point") -> pl.Series:
-    """Return `text` with H:MM:SS and M:SS as seconds, if `name` is that of a duration."""
-    if not has_word(name, DURATION_WORDS):
-        return text
-    parts = text.str.extract_groups(_DURATION_PATTERN).struct.unnest().cast(pl.Float64)
-    days, hours, minutes, seconds = parts.get_columns()
-    total = ((days.fill_null(0) * 24 + hours.fill_null(0)) * 60 + minutes) * 60 + seconds
-    digits = total.cast(pl.String).str.replace(".", "." if mark == "point" else ",", literal=True)
-    return digits.fill_null(text)
+def infer_column(raw: RawTable, name: str) -> Column:
+    """Return a column as numbers with their unit; or as text, if words outweigh the numbers."""
+    if name in raw.categories or raw.is_plain(name):
+        return Column(name=name, type="category" if name in raw.categories else "number")
+    sample = (text := raw.columns[name].drop_nulls()).gather_every(len(text) // 1000 + 1)
+    cells = [cell for cell in map(str.strip, sample) if cell.lower() not in raw.markers]
+    column, counts = Column(name=name, unit=infer_unit(cells)), Counter(cells)
+    words = [c for c in counts if all(parse_number(c, column, mark) is None for mark in _NUMBERS)]
+    word_count = sum(counts[word] for word in words)
+    has_few_levels = len(counts) <= min(MAX_MIXED_LEVELS, len(cells) / 5)
+    is_mixed = has_few_levels and word_count > max(2, len(cells) / 20)
+    is_numeric = 2 * word_count <= len(cells) or 2 * len(words) < len(counts)
+    return column if is_numeric and not is_mixed else Column(name=name, type="text")
+
+
+def find_status_words(raw: RawTable, name: str) -> tuple[str, ...]:
+    """Return the cells without a digit that recur in a column of readings."""
+    cells = raw.columns[name].filter(raw.floats[name].is_null()).cast(pl.String).str.strip_chars()
+    counts = Counter(cells.filter(cells.str.contains(r"^\D*\pL\D*$")).str.to_lowercase())
+    known = raw.markers | _KEYWORDS.keys()
+    return tuple(word for word in counts if counts[word] >= MIN_STATUS_COUNT and word not in known)
 
 
 def infer_decimal_marks(
-    raw: RawTable, names: Sequence[str], config: DataConfig
+    raw: RawTable, columns: Sequence[Column], config: DataConfig
 ) -> dict[str, DecimalMark]:
     """Return each text column's mark: from its cells, else the other columns', else `config`."""
-    names = [name for name in names if raw.columns[name].dtype == pl.String]
+    names = [column.name for column in columns if raw.columns[column.name].dtype == pl.String]
     has_commas = any(raw.columns[n].str.contains(",").any() for n in names if not raw.is_plain(n))
-    if not has_commas and config.decimal != "comma" and raw.separator != ";":
+    if not has_commas and config.decimal != "comma" and raw.separator != "semicolon":
         return dict.fromkeys(names, "point")
-    evident = {name: mark for name in names if (mark := _find_evident_mark(raw.get_text(name)))}
+    texts = {name: raw.get_text(name).str.replace(r" \pL.*$|[^0-9.,]+$", "") for name in names}
+    evident = {name: mark for name in names if (mark := _find_evident_mark(texts[name]))}
     distinct = set(evident.values())
-    default = next(iter(distinct)) if len(distinct) == 1 else config.decimal
-    if default is None and not distinct and raw.separator == ",":
+    default = next(iter(distinct)) if len(distinct) == 1 else raw.decimal or config.decimal
+    is_local = raw.separator not in (None, "comma") or raw.format_name.startswith("a workbook")
+    if default is None and not distinct and not is_local:
         default = "point"
     for name in (name for name in names if default is None and name not in evident):
-        text = raw.get_text(name)
-        point, comma = _parse_text(text, "point"), _parse_text(text, "comma")
-        for index in ((point != comma) & point.is_finite()).arg_true().head(1):
-            problem = f"{quote_text(text[index])} may mean {point[index]:g} or {comma[index]:g}"
-            raise raw.create_cell_error(index, name, f"{problem}. Set data.decimal=point or comma.")
-    return {name: mark for name in names if (mark := evident.get(name, default))}
+        for index in texts[name].str.contains(r"^[^:]*[0-9][.,][0-9]{3}$").arg_true().head(1):
+            problem = f"{quote_text(texts[name][index])} is ambiguous: set data.decimal to point or"
+            raise raw.create_cell_error(index, name, f"{problem} comma.")
+    return {name: evident.get(name, default) or "point" for name in names}
 
 
 def _find_evident_mark(text: pl.Series) -> DecimalMark | None:
-    text = text.str.replace(r" \pL.*$|[^0-9.,]+$", "")
     is_point, is_comma = (text.str.contains(pattern) for pattern in NUMBER_PATTERNS.values())
     point_count, comma_count = (is_point & ~is_comma).sum(), (is_comma & ~is_point).sum()
     if point_count == comma_count == 0:
@@ -86,55 +157,55 @@ def _find_evident_mark(text: pl.Series) -> DecimalMark | None:
 
 
 def parse_numbers(
-    raw: RawTable, names: Sequence[str], marks: dict[str, DecimalMark]
-) -> tuple[dict[str, Floats], set[str]]:
-    """Return the columns as float64 with NaN for missing values, and the markers that occur."""
-    columns, found = {}, set[str]()
-    codes = list_numeric_markers(raw.markers)
-    for name in names:
-        mark, values = marks.get(name, "point"), raw.floats[name]
-        if mark == "comma" or not raw.is_plain(name):
-            values = _parse_text(_convert_durations(text := raw.get_text(name), name, mark), mark)
-            unparsed = values.is_null().arg_true()
-            cells = text.gather(unparsed)
-            for index in unparsed.filter(~cells.str.to_lowercase().is_in(raw.markers)).head(1):
-                problem = (
-                    f"has another decimal mark than the {mark} of the other cells. Correct it."
-                    if is_number(text[index])
-                    else "is not a number. Correct it, list it in data.gaps if it means a missing "
-                    "value, or list the column in data.exclude or data.categorical."
-                )
-                raise raw.create_cell_error(index, name, f"{quote_text(text[index])} {problem}")
-            found.update(cells.unique())
-        columns[name] = array = values.to_numpy(writable=True)
-        if codes and (is_code := np.isin(array, codes)).any():
-            found.update(f"{code:g}" for code in np.unique(array[is_code]))
-            array[is_code] = np.nan
-    return columns, found - {""}
+    raw: RawTable, columns: list[Column], marks: dict[str, DecimalMark], marker_counts: Counter[str]
+) -> dict[str, Floats]:
+    """Return `columns` with NaN for missing values, whose cells are added to `marker_counts`."""
+    arrays, codes = {}, _list_numeric_markers(raw.markers)
+    for column in columns:
+        if (mark := marks.get(name := column.name, "point")) == "point" and raw.is_plain(name):
+            arrays[name] = values = raw.floats[name].to_numpy(writable=True)
+        else:
+            arrays[name] = values = _parse_column(raw, column, mark, marker_counts)
+        if codes and (is_code := np.isin(values, codes)).any():
+            marker_counts.update(f"{code:g}" for code in values[is_code])
+            values[is_code] = np.nan
+    return arrays
 
 
-def list_numeric_markers(markers: Collection[str]) -> list[float]:
+def _parse_column(
+    raw: RawTable, column: Column, mark: DecimalMark, marker_counts: Counter[str]
+) -> Floats:
+    def parse_cell(cell: str) -> float:
+        if (lower := cell.lower()) in raw.markers or lower in column.status_words:
+            return np.nan
+        if (value := parse_number(cell, column, mark)) is not None or _STATUS.match(cell):
+            return np.nan if value is None else value
+        problem = (
+            f"has another decimal mark than the {mark} of the other cells. Correct it."
+            if is_number(cell)
+            else f"is not a number{f' in {column.unit}' if column.unit else ''}. Correct it, list "
+            "it in data.gaps if it means a missing value, or list the column in data.exclude or "
+            "data.categorical."
+        )
+        index = (text == cell).arg_true()[0]
+        raise raw.create_cell_error(index, column.name, f"{quote_text(cell)} {problem}")
+
+    literals = text = raw.get_text(column.name)
+    if mark == "comma":  # a Polars expression takes longer than one cell
+        literals = (
+            text.str.replace_many([".", ","], ["?", "."]) if len(text) > 1 else pl.Series([""])
+        )
+    values = literals.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    if len(pending := np.flatnonzero(np.isnan(values))):
+        cells = text if len(pending) == len(text) else text.gather(pending)
+        values[pending] = map_cells(cells, parse_cell, pl.Float64).to_numpy()
+        if (is_missing := np.isnan(values[pending])).any():
+            marker_counts.update(filter(None, compress(cells.to_list(), is_missing)))
+    return values
+
+
+@lru_cache(maxsize=16)
+def _list_numeric_markers(markers: frozenset[str]) -> list[float]:
     """Return the missing-value markers that are numbers, also as float32 stores them."""
-    codes = [float(marker) for marker in markers if re.fullmatch(_FLOAT_LITERAL, marker)]
+    codes = pl.Series([*markers]).cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_list()
     return [*codes, *(float(np.float32(code)) for code in codes if abs(code) < 1e38)]
-
-
-def _parse_text(text: pl.Series, mark: DecimalMark) -> pl.Series:
-    """Return null for a non-number. The pattern sees only the cells that a cast cannot parse."""
-    plain = text if mark == "point" else text.str.replace_many([".", ","], ["?", "."])
-    values = plain.cast(pl.Float64, strict=False)
-    if not len(indices := (values.is_null() & (text != "")).arg_true()):
-        return values
-    cells = text.gather(indices).str.normalize("NFKC").str.replace("μ", "µ")
-    units = pl.concat([cells.head(100).str.extract(p) for p in (UNIT_PATTERN, _ANY_UNIT_PATTERN)])
-    if len(units := units.filter(~units.is_in(_SIGN_WORDS))):
-        cells = cells.str.strip_suffix(units[0])  # another unit in the column is an error
-    parts = cells.str.extract_groups(NUMBER_PATTERNS[mark]).struct.unnest()
-    digits = pl.col("digits").str.replace_all("[^0-9.]" if mark == "point" else "[^0-9,]", "")
-    exponent = pl.coalesce("exponent", pl.col("scale").replace(_EXPONENTS), pl.lit(""))
-    magnitude = (digits.str.replace(",", ".") + exponent).cast(pl.Float64, strict=False)
-    is_negative = (pl.col("prefix") + pl.col("suffix")).str.contains("[-−–(]|D[Rr]")
-    numbers = parts.select(pl.when(is_negative).then(-magnitude).otherwise(magnitude)).to_series()
-    keywords = cells.str.to_lowercase().replace_strict(KEYWORD_VALUES, default=None)
-    keywords = keywords.cast(pl.Float64).set(cells.str.contains(_ACCOUNTING_ZERO), 0.0)
-    return values.scatter(indices, numbers.fill_null(keywords))

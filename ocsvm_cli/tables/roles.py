@@ -1,21 +1,20 @@
-"""The role of each column of a file, decided from its first batch."""
+"""A file's schema: the stored one where it has the column, and else inferred from a first batch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-import polars as pl
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from ocsvm_cli import column_names
-from ocsvm_cli.column_names import LABEL_WORDS, find_name, has_word, is_entity_name, normalize_name
+from ocsvm_cli.column_names import LABEL_WORDS, find_name, has_word, normalize_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.readers.cell_syntax import is_value
 from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.tables.counters import IDENTIFIER
 from ocsvm_cli.tables.date_columns import find_date_columns, is_date_column
-from ocsvm_cli.tables.labels import find_second_labels, is_label_column, is_refinement_of_label
-from ocsvm_cli.tables.numbers import is_numeric_column
+from ocsvm_cli.tables.labels import find_label, find_second_labels, is_refinement_of_label
+from ocsvm_cli.tables.numbers import find_status_words, infer_column, is_convertible
+from ocsvm_cli.tables.schema import Column, Role, Schema
+from ocsvm_cli.tables.series_keys import find_series_keys, find_series_labels, has_prices
 
-OTHER_TIME = "a time that is not the row's own"
 MAX_LEVEL_FRACTION = 0.5
 """A category has at most this many distinct values for each row."""
 MAX_LEVEL_LENGTH = 40
@@ -23,98 +22,138 @@ MAX_LEVEL_LENGTH = 40
 MAX_LONG_LEVEL_FRACTION = 0.1
 """Long text, or a `description`, is a category if it has so few values and fills most rows."""
 MIN_EMPTY_FRACTION = 0.8
-MIN_ENTITY_DATES = 100
-"""A long file with fewer dates is a table: its series would be too short to fit."""
+MAX_CALENDAR_LEVELS = 5
 _ALPHANUMERIC_CODE = r"^[A-Z]+[-/. ]*[0-9]+$|^[0-9]+[A-Z]+$"
+_KEY_ROLES: tuple[Role, ...] = ("label", "confirmed", "weight", "group", "entity", "ticker")
+
+type Roles = dict[Role, list[str]]
 
 
-@dataclass
-class Roles:
-    """Column names by role."""
-
-    special: dict[str, str]
-    """The column for each of label, weight, group, entity and ticker that the file has."""
-    ids: list[str]
-    excluded: dict[str, str]
-    """The reason for each column that is left out."""
-    dates: list[str] = field(default_factory=list)
-    features: list[str] = field(default_factory=list)
-    categorical: list[str] = field(default_factory=list)
-    """The features that are categories."""
-    context: list[str] = field(default_factory=list)
-    """The features that are context if the rows are a time series."""
-
-
-def assign_roles(raw: RawTable, config: DataConfig, expect: Sequence[str] | None) -> Roles:
-    """Return the roles. If `expect` or `data.columns` names columns, no others are features."""
-    names = list(raw.columns)
-
-    def find_columns(requested: Sequence[str | None]) -> list[str]:
-        return [match for name in requested if name and (match := find_name(name, names))]
-
-    keys = ("label", "confirmed", "weight", "group", "entity")
-    special = {key: name for key in keys for name in find_columns([getattr(config, key)])}
-    excluded = dict.fromkeys(find_columns(config.exclude), "data.exclude names it")
-    roles, date = Roles(special, find_columns(config.id), excluded), find_columns([config.date])
-    free = [
-        name for name in names if name not in excluded and name not in (*special.values(), *date)
-    ]
-    requested = _match_requested(raw, free, config.columns if expect is None else expect)
-    categorical, roles.context = find_columns(config.categorical), find_columns(config.context)
-    requested += roles.context if requested and expect is None else []
-    if expect and not raw.has_header and len(free) == len(expect):
-        categorical += [n for n, e in zip(free, expect, strict=True) if e in config.categorical]
-    free = _remove_names(free, [*requested, *categorical, *roles.ids])
-    irregular = [n for n in [*free, *(requested if expect is None else ())] if not raw.is_plain(n)]
-    texts = {name for name in irregular if not is_numeric_column(raw, name)}
-    roles.dates = find_date_columns(raw, next(iter(date), None), free)
-    free = _remove_names(free, roles.dates)
-    if "label" not in special and (label := _find_label(raw, free, texts)):
-        special["label"] = label
-    if roles.dates and "entity" not in special and (config.kind != "table" or config.tickers):
-        special |= _find_series_key(
-            raw, roles.dates, _remove_names(free, [*special.values()]), texts, config
-        )
-    free = _remove_names(free, list(special.values()))
-    has_prices = bool(roles.dates) and _has_prices(raw)
+def infer_schema(raw: RawTable, config: DataConfig, stored: Schema) -> Schema:
+    """Return the columns of `raw`. If a model or `data.columns` names features, no others are."""
+    roles = _find_known_roles(raw, config, stored)
+    reasons = dict.fromkeys(_find_columns(raw, config.exclude), "data.exclude names it")
+    keys = [name for role in (*_KEY_ROLES, "date") for name in roles[role]]
+    free = _remove_names(raw.columns, [*keys, *reasons])
+    requested = _match_requested(raw, free, stored.expected_columns or config.columns)
+    requested += roles["context"] if requested and not stored.expected_columns else []
+    types = _infer_types(raw, free, requested, config, stored)
+    texts = {name for name in free if types[name].type != "number"}
+    categorical = _find_columns(raw, config.categorical)
+    free = _remove_names(free, [*requested, *categorical, *roles["id"]])
+    if len(roles["date"]) < 2:
+        candidates = _remove_names(free, roles["excluded"])
+        roles["date"] = find_date_columns(raw, next(iter(roles["date"]), None), candidates)
+    free = _remove_names(free, roles["date"])
+    roles["label"] = roles["label"] or find_label(raw, free, texts)
+    free = _remove_names(free, roles["label"])
+    has_key = roles["entity"] or roles["ticker"]
+    if roles["date"] and not has_key and (config.kind != "table" or config.tickers):
+        candidates = _remove_names(free, roles["excluded"])
+        roles |= find_series_keys(raw, roles["date"], candidates, texts, config)
+        free = _remove_names(free, roles["entity"] + roles["ticker"])
+    if requested and config.tickers in (("each",), ("market",)) and not roles["ticker"]:
+        requested += [name for name in free if name not in texts]  # each may be a ticker
     for name in free:
-        if requested and not column_names.is_id(name, certain=True):
-            continue
-        if reason := _explain_exclusion(raw, name, roles, is_text=name in texts):
-            excluded[name] = reason
-        elif name in texts and has_prices and raw.columns[name].n_unique() == 1:
-            excluded[name] = "constant text"
-    if raw.has_header and "label" in special and not requested:
-        candidates = {n: raw.columns[n] for n in free if n not in (*excluded, *roles.context)}
-        for name in find_second_labels(candidates, raw.get_text(special["label"])):
-            excluded[name] = "a second label: it is on only where the label is"
+        is_examined = not requested or column_names.is_id(name, certain=True)
+        if is_examined and (reason := _explain_exclusion(raw, name, roles, types[name])):
+            reasons[name] = reason
+    if not requested:
+        free = _remove_names(free, reasons)
+        reasons |= find_series_labels(raw, roles["entity"], free, texts)
+        for label in roles["label"] if raw.has_header else ():
+            repeats = find_second_labels(raw, _remove_names(free, roles["context"]), label)
+            reasons |= dict.fromkeys(repeats, "a second label: it is on only where the label is")
     if not config.id:
-        roles.ids = [name for name in free if excluded.get(name) == IDENTIFIER]
-    kept = set(requested or [*free, *categorical]).difference(excluded)
-    roles.features = [name for name in names if name in kept]
-    roles.categorical = [name for name in roles.features if name in texts or name in categorical]
+        roles["id"] += [name for name in reasons if reasons[name] == IDENTIFIER]
+    roles["feature"] = _remove_names(requested or [*free, *categorical], reasons)
     if not config.context and not requested:
-        roles.context = [name for name in roles.features if _is_context(raw, name)]
-    return roles
+        roles["context"] = [name for name in roles["feature"] if _is_context(raw, types[name])]
+    return _create_schema(raw, roles, types, reasons, stored)
 
 
-def _is_context(raw: RawTable, name: str) -> bool:
-    """Return whether a column is a set point, or a calendar flag unlike `holiday_sales`."""
-    is_calendar = has_word(name, column_names.CALENDAR_WORDS)
-    return "setpoint" in normalize_name(name) or (
-        is_calendar and (raw.columns[name].n_unique() <= 5 or not raw.is_plain(name))
-    )
+def _find_columns(raw: RawTable, names: Iterable[str]) -> list[str]:
+    matches = (name if name in raw.columns else find_name(name, raw.columns) for name in names)
+    return list(filter(None, matches))
 
 
-def _remove_names(names: list[str], removed: list[str]) -> list[str]:
+def _remove_names(names: Iterable[str], removed: Iterable[str]) -> list[str]:
     removed_set = set(removed)
     return [name for name in names if name not in removed_set]
 
 
-def _has_prices(raw: RawTable) -> bool:
-    return any(
-        column_names.parse_price_name(name).role in column_names.PRICES for name in raw.columns
+def _find_known_roles(raw: RawTable, config: DataConfig, stored: Schema) -> Roles:
+    """Return the columns to which the config, or else the stored schema, gives each role."""
+    roles: Roles = {}
+    for role in (*_KEY_ROLES, "date", "id", "context", "excluded"):
+        names = [c.name for c in stored.select_columns(role) if c.reason or role != "excluded"]
+        if raw.has_header != stored.has_header:
+            names = [name for name in names if not column_names.is_generated(name)]
+        configured = getattr(config, role, None)
+        if configured and configured not in names:  # `data.date` names one of several parts
+            names = [configured] if isinstance(configured, str) else configured
+        found = _find_columns(raw, names)
+        roles[role] = found if len(found) == len(names) or role != "date" else []
+    return roles
+
+
+def _infer_types(
+    raw: RawTable, names: list[str], requested: list[str], config: DataConfig, stored: Schema
+) -> dict[str, Column]:
+    """Return each column's type and unit: as configured, else as stored, declared or guessed."""
+    features = {column.name: column for column in stored.select_columns("feature", "context")[::-1]}
+    if raw.has_header != stored.has_header and len(names) == len(stored.expected_columns):
+        pairs = zip(names, stored.expected_columns, strict=True)
+        features |= {name: features[other] for name, other in pairs if other in features}
+    categorical, required, types = _find_columns(raw, config.categorical), set(requested), {}
+    for name in names:
+        match = name if name in features or name not in required else find_name(name, features)
+        column = features.get(match or "")
+        if name in categorical:
+            column = Column(name=name, type="category")
+        elif not stored.expected_columns or not (column or name in required):
+            # Training files that are read together share their units.
+            inferred = infer_column(raw, name)
+            column = column if column and is_convertible(inferred, column) else inferred
+        elif not column or (column.type == "number" and not column.unit):
+            unit = infer_column(raw, name).unit
+            column = (column or Column(name=name)).model_copy(update={"unit": unit})
+        types[name] = column.model_copy(update={"name": name})
+    return types
+
+
+def _create_schema(
+    raw: RawTable, roles: Roles, types: dict[str, Column], reasons: dict[str, str], stored: Schema
+) -> Schema:
+    """Return a column for each name in each of its roles, in the file's order."""
+    roles["feature"], roles["excluded"] = _remove_names(roles["feature"], roles["context"]), []
+    roles["excluded"] = _remove_names(raw.columns, chain(*roles.values()))
+    columns = []
+    for role, name in ((key, name) for key in roles for name in dict.fromkeys(roles[key])):
+        fields: dict[str, object] = {"role": role, "reason": reasons.get(name)}
+        column = types.get(name) or infer_column(raw, name) if role != "date" else Column(name=name)
+        if role not in ("feature", "context"):
+            fields["type"] = {"date": "date", "weight": "number"}.get(role, column.type)
+        elif column.type != "number":
+            fields["type"] = "category"
+        elif roles["date"] and not stored.expected_columns and not raw.is_plain(name):
+            fields["status_words"] = find_status_words(raw, name)
+        columns.append(column.model_copy(update=fields))
+    positions = dict.fromkeys(roles["date"], -1)
+    positions = {name: index for index, name in enumerate(raw.columns)} | positions
+    return Schema(
+        columns=tuple(sorted(columns, key=lambda column: positions[column.name])),
+        encoding=raw.encoding,
+        separator=raw.separator,
+        has_header=raw.has_header,
     )
+
+
+def _is_context(raw: RawTable, column: Column) -> bool:
+    """Return whether a column is a set point, or a calendar flag unlike `holiday_sales`."""
+    if not has_word(column.name, column_names.CALENDAR_WORDS):
+        return "setpoint" in normalize_name(column.name)
+    return column.type != "number" or raw.columns[column.name].n_unique() <= MAX_CALENDAR_LEVELS
 
 
 def _match_requested(raw: RawTable, free: list[str], requested: Sequence[str]) -> list[str]:
@@ -127,89 +166,30 @@ def _match_requested(raw: RawTable, free: list[str], requested: Sequence[str]) -
     ]
 
 
-def _find_label(raw: RawTable, free: list[str], texts: set[str]) -> str | None:
-    for known_names in (column_names.LABELS, column_names.AMBIGUOUS_LABEL_NAMES):
-        for name in (name for name in free if normalize_name(name) in known_names):
-            # Any column of a few rows may have just two values.
-            needs_known_classes = (
-                known_names is column_names.AMBIGUOUS_LABEL_NAMES and len(raw) < 10
-            )
-            if is_label_column(raw.get_text(name), known_classes_only=needs_known_classes):
-                return name
-    flags = [n for n in free if has_word(n, LABEL_WORDS) and raw.columns[n].n_unique() == 2]
-    flags = [n for n in flags if is_label_column(raw.get_text(n), known_classes_only=True)]
-    # Of several, the label is the one that covers the others.
-    others = {n: {other: raw.columns[other] for other in flags if other != n} for n in flags}
-    flags = [n for n in flags if find_second_labels(others[n], raw.get_text(n)) == list(others[n])]
-    if len(flags) == 1:
-        return flags[0]
-    # Without a header, a last column of words such as "normal" is the label.
-    unnamed = [name for name in free[-1:] if name in texts and not raw.has_header]
-    return next(
-        (n for n in unnamed if is_label_column(raw.get_text(n), known_classes_only=True)), None
-    )
-
-
-def _find_series_key(
-    raw: RawTable, dates: list[str], free: list[str], texts: set[str], config: DataConfig
-) -> dict[str, str]:
-    """Return the ticker or entity column: the one with a row for each of its values and dates."""
-    named = [name for name in free if normalize_name(name) in column_names.TICKERS]
-    others = [
-        name
-        for name in free
-        if name in texts or column_names.is_id(name, certain=True) or is_entity_name(name)
-    ]
-    if not named and not others:
-        return {}
-    date_count, has_prices = raw.select_frame(dates).n_unique(), _has_prices(raw)
-    for name in [*named, *others]:
-        level_count = raw.columns[name].n_unique()
-        is_key = raw.select_frame([*dates, name]).n_unique() > 0.95 * len(raw)
-        is_dense = 2 * len(raw) > date_count * level_count
-        is_panel = (
-            is_key and date_count < 0.75 * len(raw) and (is_dense or len(raw) > 10 * level_count)
-        )
-        if name in named:
-            is_symbol = has_prices and normalize_name(name) in ("ticker", "symbol") and is_key
-            if is_panel or is_symbol or (name in texts and (level_count == 1 or config.tickers)):
-                return {"ticker": name}
-        elif is_panel and is_dense:
-            if has_prices or config.tickers:
-                return {"ticker": name}
-            if date_count >= MIN_ENTITY_DATES:
-                return {"entity": name}
-        elif is_key and level_count > 1 and is_entity_name(name) and _is_polled(raw.columns[name]):
-            return {"entity": name}
-    return {}
-
-
-def _is_polled(keys: pl.Series) -> bool:
-    """Return whether the values of `keys` come in turn or in blocks, with equal row counts."""
-    counts = keys.unique_counts().to_numpy()
-    is_cyclic = (keys == keys.shift(len(counts))).sum() > 0.9 * len(keys)
-    return bool(is_cyclic and counts.min() >= max(MIN_ENTITY_DATES, 0.9 * counts.max()))
-
-
-def _explain_exclusion(raw: RawTable, name: str, roles: Roles, *, is_text: bool) -> str | None:
+def _explain_exclusion(raw: RawTable, name: str, roles: Roles, typed: Column) -> str | None:
     """Return why a column is no feature, by its name and its first batch, or None."""
-    key, column = normalize_name(name), raw.columns[name]
+    key, column, is_text = normalize_name(name), raw.columns[name], typed.type != "number"
+    is_declared = typed.type == "category"
     may_be_label = key in column_names.AMBIGUOUS_LABEL_NAMES or has_word(name, LABEL_WORDS)
     if key in column_names.LABELS or (
-        may_be_label and "label" in roles.special and (is_text or column.n_unique() <= 2)
+        may_be_label and roles["label"] and (is_text or column.n_unique() <= 2)
     ):
         return "named as a label; data.label and data.anomaly_label select the label"
-    label = roles.special.get("label")
-    if is_text and label and is_refinement_of_label(raw.get_text(name), raw.get_text(label)):
+    if is_text and any(is_refinement_of_label(raw, name, label) for label in roles["label"]):
         return "it repeats the label; data.group gives metrics for each of its values"
-    if key in column_names.UNAMBIGUOUS_DATE_NAMES or (roles.dates and is_date_column(raw, name)):
+    is_named_date = key in column_names.UNAMBIGUOUS_DATE_NAMES and not is_declared
+    if is_named_date or (roles["date"] and is_date_column(raw, name)):
         return "a date or time"
     is_unnamed = raw.has_header and column_names.is_generated(name)
     if is_unnamed and MIN_EMPTY_FRACTION * len(raw) < column.null_count() < len(raw):
         return "unnamed and mostly empty, as remarks beside a table are"
-    is_code = key in column_names.TICKERS - {"stock", "asset", "code"} or name == "<PER>"
+    is_code = key in column_names.UNAMBIGUOUS_TICKER_NAMES or name == "<PER>"
     if not is_text:
-        if is_code and roles.dates and not raw.get_text(name).str.contains(r"\.[0-9]*[1-9]").any():
+        if (
+            is_code
+            and roles["date"]
+            and not raw.get_text(name).str.contains(r"\.[0-9]*[1-9]").any()
+        ):
             return "a code"
         if raw.is_plain(name) or not column_names.is_id(name):
             return None
@@ -218,8 +198,12 @@ def _explain_exclusion(raw: RawTable, name: str, roles: Roles, *, is_text: bool)
         return IDENTIFIER if is_mixed else None
     if column_names.is_id(name, certain=True):
         return IDENTIFIER
+    if roles["date"] and column.n_unique() == 1 and has_prices(raw):
+        return "constant text"
+    if is_declared:
+        return None
     if all(is_value(cell) and ":" in cell for cell in raw.sample_cells(name)):
-        return OTHER_TIME
+        return "a time that is not the row's own"
     cells = (text := raw.get_text(name)).filter(
         ~text.str.to_lowercase().is_in(raw.markers - {"none"})
     )

@@ -109,7 +109,7 @@ def assign_dates(
     table: Table, raw: RawTable, name: str, text: pl.Series, config: DataConfig, *, is_scoring: bool
 ) -> Table:
     """Return `table` as a time series by `text`, the column `name`, or else with `date_texts`."""
-    if (lengths := text.str.len_bytes()).min() != lengths.max() or not is_value(text[0]):
+    if (len(text) > 1 and text.str.len_bytes().n_unique() > 1) or not is_value(text[0]):
         text = text.set(text.str.to_lowercase().is_in(raw.markers), "")
     infers_kind = config.kind == "auto" and not is_scoring
     try:
@@ -120,13 +120,14 @@ def assign_dates(
         table = replace(table, date_texts=raw.convert_to_texts(name))
         return table.add_options(DataConfig(kind="table"))
     dates, texts = times.convert_to_instants(config.clock)
-    table, reason = table.add_options(DataConfig(date_order=times.order)), None
+    reason = None
     if times.order:
+        table = table.add_options(DataConfig(date_order=times.order))
         table = table.add_notes(f"{raw.source}: dates have the {times.order.replace('_', ' ')}.")
     if infers_kind and (table.entities is None or table.inferred_options.entity):
         reason = _explain_table_kind(table, dates[table.find_largest_entity()], name)
     if reason:
-        note = f"{quote_text(name)} is no time axis, since {reason}; data.kind overrides that"
+        note = f"{quote_text(name)} is not a time axis, since {reason}; data.kind overrides that"
         table = table.add_notes(f"{raw.source}: {note}.")
     if reason or config.kind == "table":
         texts = format_dates(dates) if texts is None else np.where(np.isnat(dates), "", texts)

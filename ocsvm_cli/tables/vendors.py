@@ -33,19 +33,21 @@ def list_signed_prices(raw: RawTable) -> list[str]:
     return [names[key] for key in ("prc", "bidlo", "askhi", "altprc") if is_crsp and key in names]
 
 
-def infer_bar_names(raw: RawTable, config: DataConfig, expect: Sequence[str]) -> list[str] | None:
+def infer_bar_names(
+    raw: RawTable, config: DataConfig, expected_columns: Sequence[str]
+) -> list[str] | None:
     """Return names for a file without a header whose rows are a time, then OHLC; else None."""
     names = list(raw.columns)
     if raw.has_header or any(
-        map(column_names.is_generated, [*expect, *config.columns, *config.exclude])
+        map(column_names.is_generated, [*expected_columns, *config.columns, *config.exclude])
     ):
         return None
     for start in range(1, min(len(names) - 3, 4)):
         bars = raw.select_frame(names[start : start + 4]).cast(pl.Float64, strict=False).to_numpy()
         is_bounded = (bars[:, 1] == bars.max(axis=1)) & (bars[:, 2] == bars.min(axis=1))
-        if np.mean(is_bounded) > 0.95 and (expect or len(raw) >= 10):
+        if np.mean(is_bounded) > 0.95 and (expected_columns or len(raw) >= 10):
             dates = [name for name in names[:start] if is_date_column(raw, name)]
-            if dates or (expect and start == 1):
+            if dates or (expected_columns and start == 1):
                 names[start : start + 5] = _BAR_NAMES[: len(names) - start]
                 return ["Timestamp" if name == (dates or names)[0] else name for name in names]
     return None

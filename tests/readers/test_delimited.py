@@ -162,7 +162,7 @@ def test_configured_markers_become_missing(read_content):
         ("a,b\n1,oops\n3,4\n5,6\n", "line 2, column 'b': 'oops'"),
         ("a,b\n1,2\n\nx,y\n3,4\n", "line 4, column 'a': 'x'"),
         ("a,b\n1,2\n3,4\noops,6\n", "line 4, column 'a': 'oops'"),
-        ("a,b\n1,2\n3,4\nno reading,6\n", "line 4, column 'a': 'no reading'"),
+        ("a,b\n1,2\n3,4\nsee log,6\n", "line 4, column 'a': 'see log'"),
         ("a\n1\n2\noops\n", "line 4, column 'a': 'oops'"),
         ("a,b\n1,2\n3,soon\n4,soon\n5,soon\n6,7\n", "line 3, column 'b': 'soon'"),
         ("a;b\n1,5;2\n2,5;3\n3.5;4\n", "line 4, column 'a'.*another decimal mark"),
@@ -290,13 +290,13 @@ def test_subtotals_are_left_out_with_a_note(read_content):
     assert "lines 3, 5, 7" in table.notes[1]
 
 
-def test_unit_in_cells_is_removed_unless_mixed(read_content):
+def test_unit_in_cells_is_removed_unless_incompatible(read_content):
     assert get_matrix(read_content("a;b\n1,5 °C;20ms\n2 °C;30ms\n")).tolist() == [
         [1.5, 20],
         [2, 30],
     ]
-    with pytest.raises(InputError, match="line 4, column 'a': '1 GiB' is not a number"):
-        read_content("a,b\n900 MiB,1\n950 MiB,2\n1 GiB,3\n")
+    with pytest.raises(InputError, match="line 4, column 'a': '1 kg' is not a number in MiB"):
+        read_content("a,b\n900 MiB,1\n950 MiB,2\n1 kg,3\n")
 
 
 def test_preamble_with_numeric_rows_is_skipped(read_content):

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.readers import parquet
+from ocsvm_cli.readers import columnar
 from ocsvm_cli.tables.loading import stream_tables
 from ocsvm_cli.tables.schema import Schema
 
@@ -60,7 +60,7 @@ FRAME = pl.DataFrame(X, schema=["a", "b", "c"]).with_columns(label=Y, tags=pl.li
 
 
 def test_parquet_batches_equal_whole_file(read_content, write_file, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_CELLS", 30)
+    monkeypatch.setattr(columnar, "BATCH_CELLS", 30)
     content = serialize_to_bytes(FRAME.write_parquet)
     table = read_content(content)
     assert_array_equal(get_matrix(table), X)
@@ -278,5 +278,5 @@ def test_arff_comments_quotes_and_labels_are_read(read_content):
 def test_json_lines_nested_and_absent_keys_are_read(read_content):
     table = read_content('{"a": NaN, "cpu": {"load": 2}, "tags": [1]}\n\n{"a": 3}\n')
     assert_array_equal(table.stack_columns(["a", "cpu.load"]), [[np.nan, 2], [3, np.nan]])
-    with pytest.raises(InputError, match="line 2 is no JSON object"):
+    with pytest.raises(InputError, match="line 2 is not a JSON object"):
         read_content('{"a": 1}\n{"a": \n')

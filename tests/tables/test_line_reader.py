@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.tables import line_reader, loading
+from ocsvm_cli.tables import loading
 from ocsvm_cli.tables.line_reader import LineReader, is_line_oriented
 from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import concatenate_tables
@@ -54,9 +54,9 @@ def assert_tables_equal(actual, expected):
     }
 
 
-def count_batch_calls(monkeypatch, module):
-    calls, original = [], module.convert_raw_table
-    monkeypatch.setattr(module, "convert_raw_table", lambda *a: calls.append(a) or original(*a))
+def count_schema_matches(monkeypatch):
+    calls, original = [], loading.TableBuilder
+    monkeypatch.setattr(loading, "TableBuilder", lambda *a: calls.append(a) or original(*a))
     return calls
 
 
@@ -68,7 +68,7 @@ def test_line_reader_any_dialect_matches_batch_read(monkeypatch, name, batch_siz
     reader = LineReader(
         expected.inferred_options, expected.schema.require_columns(expected.columns)
     )
-    calls = count_batch_calls(monkeypatch, line_reader)
+    calls = count_schema_matches(monkeypatch)
     lines = content.splitlines(keepends=True)
     batches = [lines[start : start + batch_size] for start in range(0, len(lines), batch_size)]
     actual = concatenate_tables([table for batch in batches for table in reader.read_lines(batch)])
@@ -107,7 +107,7 @@ def test_is_line_oriented_other_layouts_returns_false(start):
 def test_read_frame_single_rows_match_whole_frame(monkeypatch):
     expected = loading.read_frame(FRAME, DataConfig())
     options, columns = expected.inferred_options, list(expected.columns)
-    calls = count_batch_calls(monkeypatch, loading)
+    calls = count_schema_matches(monkeypatch)
     rows = [
         loading.read_frame(row, options, expected.schema.require_columns(columns))
         for row in FRAME.iter_slices(1)
