@@ -9,6 +9,7 @@ import typer
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, ModelPath
 from ocsvm_cli.files import check_output_not_input, write_atomically
+lazy from ocsvm_cli.model.model import Model
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.pipeline.members import Member, SeriesModel
 lazy from ocsvm_cli.report.display_tables import build_display_table
@@ -41,12 +42,17 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
         {
             "entity": name,
             "last_day": _format_last_date(each),
-            "boundaries": _describe_boundaries(each),
+            "boundaries": _describe_boundaries(each.model),
         }
         for name, each in pipeline.members.items()
         if name is not None
     ]
-    boundaries = _describe_boundaries(first)
+    if (panel := pipeline.panel) and panel.fit:
+        pooled = {"boundaries": _describe_boundaries(panel.fit.model)}
+        for name, time in panel.last_times.items():
+            last_day = str(panel.prices.dates[panel.times.searchsorted(time)])
+            entities.append({"entity": name, "last_day": last_day, **pooled})
+    boundaries = _describe_boundaries(first.model)
     schema = pipeline.input_schema.model_dump(exclude={"expected_columns"})
     alerts = build_alerts_frame(list_open_alerts(pipeline), pipeline)
     if json:
@@ -72,10 +78,10 @@ def _format_last_date(member: Member) -> str | None:
     return str(member.history.dates[-1]) if isinstance(member, SeriesModel) else None
 
 
-def _describe_boundaries(member: Member) -> list[dict[str, object]]:
+def _describe_boundaries(model: Model) -> list[dict[str, object]]:
     return [
         {"nu": svm.nu, "gamma": svm.kernel.gamma, "n_rows": svm.n_rows, **asdict(svm.certificate)}
-        for svm in member.model.boundaries
+        for svm in model.boundaries
     ]
 
 

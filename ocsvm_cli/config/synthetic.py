@@ -80,6 +80,8 @@ class Prices(Section):
     """How many of the first days have no shock. A walk forward leaves its first days unscored."""
     shock_size: Positive = 6.0
     """A shock's return, in standard deviations of its regime."""
+    tickers: Annotated[int, Field(ge=5, le=5000)] | None = None
+    """For a panel: this many tickers follow that price, with as many shocks again of their own."""
 
 
 class SyntheticConfig(Section):
@@ -101,6 +103,8 @@ class SyntheticConfig(Section):
     def _check_groups(self) -> Self:
         if bool(self.groups) == (self.prices is not None):
             raise ValueError("give either groups or prices")
+        if self.prices and self.prices.days * (self.prices.tickers or 1) > MAX_ROWS:
+            raise ValueError(f"prices.days × prices.tickers exceeds the limit of {MAX_ROWS:,} rows")
         normal = [name for name, group in self.groups.items() if not group.anomalous]
         for name, group in self.groups.items():
             if unknown := [other for other in group.between + group.around if other not in normal]:

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.diagnostics.drift import find_shifted_features
+from ocsvm_cli.features.prices import PRICE_GAMMA, has_price_moves
 from ocsvm_cli.formatting import format_count, format_list
 from ocsvm_cli.kernels import Kernel, compute_distances
 from ocsvm_cli.metrics.ranking import compute_metrics
@@ -20,6 +20,7 @@ from ocsvm_cli.pipeline.results import LastFit
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import fit_preprocessing
 from ocsvm_cli.tables.counters import is_counter
+from ocsvm_cli.tables.panels import MIN_DEFAULT_TICKERS
 from ocsvm_cli.tables.price_detection import is_random_walk
 
 PROBE_COUNT, SAMPLE_SIZE = 200, 4000
@@ -47,7 +48,7 @@ def collect_training_warnings(training: TrainingResult) -> dict[str, str]:
     def check_member(name: str | None) -> Iterator[Diagnostic]:
         pipeline, fit = training.pipeline.select_entity(name), training.last_fits[name]
         rows = fit.training.rows[fit.training.find_usable_rows()]
-        yield from _check_geometry(pipeline.settings, fit, is_walked)
+        yield from _check_geometry(pipeline, fit, is_walked)
         yield from _check_columns(pipeline, rows)
         if not pipeline.is_time_series:
             yield from _detect_random_walks(pipeline, rows[:SAMPLE_SIZE])
@@ -80,7 +81,11 @@ def _merge_diagnostics(by_entity: Mapping[str | None, Iterable[Diagnostic]]) -> 
     return {key: " ".join(describe_entities(each)) for key, each in messages.items()}
 
 
-def _check_geometry(settings: FitConfig, fit: LastFit, is_walked: bool) -> Iterator[Diagnostic]:
+def _check_geometry(pipeline: Pipeline, fit: LastFit, is_walked: bool) -> Iterator[Diagnostic]:
+    settings = pipeline.settings
+    is_price_kernel = (
+        has_price_moves(pipeline.feature_specs) and settings.model.gamma == PRICE_GAMMA
+    )
     svm, indices = fit.result.model.boundaries[-1], np.flatnonzero(fit.training.find_usable_rows())
     indices = indices[-svm.n_rows :] if is_walked else indices
     if not svm.kernel.radial or settings.model.regimes > 1 or len(indices) < MIN_GEOMETRY_ROWS:
@@ -101,7 +106,7 @@ def _check_geometry(settings: FitConfig, fit: LastFit, is_walked: bool) -> Itera
             "far from every other. Fewer features may separate better: try data.columns or "
             "preprocess.pca.",
         )
-    if resolve_hyperparameters(settings).adaptive:
+    if resolve_hyperparameters(settings).adaptive or is_price_kernel:
         return
     exponents = compute_distances(svm.kernel, points[probes], points) * svm.kernel.gamma
     values = np.exp(-exponents) * others
@@ -214,6 +219,9 @@ def detect_drift(scoring: ScoringResult) -> Iterator[Diagnostic]:
     """Anomalies move the tail of the p-values, and drift moves their median."""
     p_values, labels = scoring.predictions.scores.p_value, scoring.features.labels
     included = ~np.isnan(p_values) & (labels is None or labels != 1)
+    if has_price_moves(scoring.pipeline.feature_specs):  # a price's refits follow its volatility
+        yield from _detect_common_move(scoring)
+        return
     count = int(np.count_nonzero(included))
     fraction = np.mean(p_values[included] < 0.5) if count else 0.0
     if fraction <= MAX_UPPER_HALF_FRACTION or (2 * fraction - 1) * count**0.5 <= MIN_DRIFT_Z_SCORE:
@@ -230,3 +238,16 @@ def detect_drift(scoring: ScoringResult) -> Iterator[Diagnostic]:
         f"{fraction:.0%} of them score above the training rows' median, where 50% should. Expect "
         "more alarms, or refit.",
     )
+
+
+def _detect_common_move(scoring: ScoringResult) -> Iterator[Diagnostic]:
+    table = scoring.source
+    if scoring.pipeline.panel or table.entities is None or table.dates is None or not len(table):
+        return
+    flags = scoring.predictions.flag[table.dates == table.dates.max()]
+    if len(flags) >= MIN_DEFAULT_TICKERS and flags.mean() > 0.5:
+        yield (
+            "market_move",
+            f"{flags.sum():,} of {len(flags):,} tickers are flagged on {table.dates.max()}, so the "
+            "market moved. With data.tickers=market, only those that moved on their own are.",
+        )

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +58,8 @@ def rescore_row(
             raise InputError(f"The run read {name}, which cannot be read again.")
     pipeline, dataset = load_model(directory / files.MODEL).pipeline, load_dataset(config)
     table, training = dataset.scored, dataset.train
+    if panel := pipeline.panel:
+        panel = panel if dataset.test is None else panel.merge_table(table)[0]
     if pipeline.entities:
         table, training = (
             take_entity(each, np.flatnonzero(each.entities == record["entity"]))
@@ -65,7 +67,10 @@ def rescore_row(
         )
     index = _locate_row(table, results.scores, row_index)
     source = table.select_rows(slice(index, index + 1))
-    if record["score"] is None:
+    if panel:
+        cell = panel.locate_rows(replace(source, entities=np.array([record["entity"]])))
+        source = replace(source, columns=source.columns | panel.list_changes(cell))
+    if record["score"] is None or panel:
         return RescoredRow(
             source, changed_inputs=_find_changed_files(directory, config.data.input_paths)
         )

@@ -79,12 +79,26 @@ class Panel[M: Detector]:
     def tickers(self) -> list[str]:
         return list(self.prices.columns)
 
+    @cached_property
+    def last_times(self) -> dict[str | None, int]:
+        """The time of each ticker's last price."""
+        days = np.isfinite(self.matrix)[:, ::-1].argmax(axis=1)
+        return dict(zip(self.tickers, self.times[-1 - days].tolist(), strict=True))
+
     def describe_move(self, index: int, day: int) -> str:
         """Return the reason for flagging the ticker at `index`, or with −1 the market."""
         if index < 0:
             return describe_market_move(self.moves, self.prices.dates, day)
         ticker, prices = self.tickers[index], self.matrix[index]
         return describe_ticker_move(ticker, index, prices, self.moves, self.prices.dates, day)
+
+    def list_changes(self, cell: tuple[Ints, Ints]) -> dict[str, Floats]:
+        """Return the changes behind the score of one (ticker, day) `cell`, in percent."""
+        changes = {"the market's change (%)": self.moves.market[cell[1]]}
+        if cell[0].item() >= 0:
+            changes["change (%)"] = self.moves.returns[cell]
+            changes["explained by the market (%)"] = self.moves.explained[cell]
+        return {name: 100 * np.expm1(change) for name, change in changes.items()}
 
     def locate_rows(self, table: Table) -> tuple[Ints, Ints]:
         """Return the index of each row's ticker, −1 for the market, and the index of its day."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
-from ocsvm_cli.pipeline.alerts import get_latest_time
+from ocsvm_cli.pipeline.alerts import get_latest_time, list_open_alerts
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.timeseries.alerts.alert import EntityAlert
 
@@ -24,4 +24,10 @@ def accept_alerts(pipeline: Pipeline, entity: str | None) -> tuple[Pipeline, lis
             state = member.alerts.accept_alerts(now)
             members[name] = replace(member, alerts=state)
             accepted += [(name, alert) for alert in state.alerts[-len(alerts) :]]
-    return replace(pipeline, members=members), accepted
+    if panel := pipeline.panel:
+        for name, alert in list_open_alerts(pipeline):
+            if name not in members and entity in (None, name):
+                panel = replace(panel, accepted_times=panel.accepted_times | {str(name): now})
+                alert = alert._replace(end=str(panel.prices.dates[-1]), end_time=now)
+                accepted.append((name, alert._replace(status="accepted")))
+    return replace(pipeline, members=members, panel=panel), accepted

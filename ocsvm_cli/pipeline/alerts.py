@@ -67,6 +67,12 @@ def get_alert_states(pipeline: Pipeline) -> dict[str | None, AlertState]:
     return {name: m.alerts for name, m in members if isinstance(m, SeriesModel) and m.alerts}
 
 
+def get_last_times(pipeline: Pipeline) -> dict[str | None, int]:
+    """Return the time of each entity's last row, in microseconds since 1970."""
+    times = {name: state.last_time for name, state in get_alert_states(pipeline).items()}
+    return times | pipeline.panel.last_times if pipeline.panel else times
+
+
 def get_latest_time(pipeline: Pipeline) -> int:
     """Return the time of the latest row of any entity, in microseconds since 1970."""
     return max((state.last_time for state in get_alert_states(pipeline).values()), default=0)

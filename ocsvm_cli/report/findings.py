@@ -15,6 +15,7 @@ from ocsvm_cli.report.summary_text import (
     get_detector_title,
     strip_group_prefix,
 )
+from ocsvm_cli.tables.panels import MARKET
 
 KIND_TITLES = {"table": "a table", "prices": "prices", "series": "a time series"}
 ALERT_TITLES = {"anomaly": "An anomaly", "shift": "A lasting shift", "no_data": "No data"}
@@ -171,6 +172,8 @@ def find_latest_status(run: RunView) -> LatestStatus | None:
     """Return the status of the last date, or None if the rows are no time series."""
     if not (run.is_time_series and run.frame.height):
         return None
+    if MARKET in run.entity_slices:
+        return _find_panel_status(run)
     return _find_entities_status(run) if run.has_entities else find_series_status(run, "")
 
 
@@ -216,6 +219,19 @@ def find_series_status(run: RunView, entity: str) -> LatestStatus:
     if latest["score"] is None:
         return LatestStatus("unscored", date, "not scored", details)
     return LatestStatus("normal", date, "not flagged", details)
+
+
+def _find_panel_status(run: RunView) -> LatestStatus:
+    """The market's status, then the names that moved on their own on its last date."""
+    market = find_series_status(run, MARKET)
+    latest = run.tables["latest"].filter(pl.col("date") == pl.col("date").max()).drop_nulls("score")
+    names = latest.filter(pl.col("entity") != MARKET)
+    reasons = names.filter(flag=1)["reason"]
+    count = f"{len(reasons):,} of {format_count(names.height, 'name')}"
+    outcome = f"the market is {market.outcome}, and {count} moved on their own"
+    details = [*latest.filter(entity=MARKET, flag=1)["reason"], *reasons.head(MAX_LISTED_ENTITIES)]
+    details = [f"{text.replace('the', 'The', text.startswith('the '))}." for text in details]
+    return LatestStatus("flagged" if details else market.state, market.date, outcome, details)
 
 
 def _find_entities_status(run: RunView) -> LatestStatus:

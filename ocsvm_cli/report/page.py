@@ -25,6 +25,7 @@ lazy from ocsvm_cli.report.figure_files import (
     load_backends,
     save_figures,
 )
+lazy from ocsvm_cli.report.heat_map import plot_heat_map
 lazy from ocsvm_cli.report.plane_figures import create_plane_figures
 lazy from ocsvm_cli.report.score_figures import create_score_figures
 lazy from ocsvm_cli.report.style import CaptionedFigure
@@ -82,6 +83,8 @@ def prepare_renderer() -> None:
 
 def _create_figures(run: RunView, *, all_figures: bool) -> Iterator[CaptionedFigure]:
     yield from create_time_figures(run)
+    if run.has_entities and run.is_time_series and run.data["n_scored"]:
+        yield plot_heat_map(run)
     yield from create_plane_figures(run, all_figures=all_figures)
     yield from create_score_figures(run)
     if run.summary["sweeps"] or run.summary["threshold"]["rule"] == "boundary":

@@ -1,4 +1,4 @@
-"""Figures of a time series: its signals, its score, and its alarms by year and by entity."""
+"""Figures of a time series: its signals, its score, and its alarms by year."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ from ocsvm_cli.report.timeline import is_log_scaled
 
 MAX_LINE_POINTS, MAX_MARKERS, MAX_LARGE_MARKERS = 3000, 1500, 150
 """A wide figure has about 1,500 pixel columns; more points are not visible."""
-MAX_SIGNAL_PANELS, MAX_ENTITY_ROWS = 4, 40
+MAX_SIGNAL_PANELS = 4
 MIN_EPISODE_WIDTH = 0.001
 """As a fraction of the time axis. Narrower episodes are marked by their flags alone."""
 PANEL_HEIGHT = 1.3
@@ -34,8 +34,6 @@ def create_time_figures(run: RunView) -> Iterator[CaptionedFigure]:
         yield _plot_signals(run, entity)
     if not np.isnan(run.scores[rows]).all():
         yield _plot_score(run, entity)
-    if run.has_entities:
-        yield _plot_entity_flags(run)
     if "alarms_by_year" in run.tables and run.spans_years:
         yield _plot_alarms_by_year(run)
 
@@ -116,29 +114,6 @@ def _plot_score(run: RunView, entity: str) -> CaptionedFigure:
     set_score_scale(axes, "y", run.plot_scores[run.entity_slices[entity]])
     style.add_legend(figure)
     return CaptionedFigure("score_over_time", figure, "A higher score is more abnormal.")
-
-
-def _plot_entity_flags(run: RunView) -> CaptionedFigure:
-    entities = list(run.entity_slices)[:MAX_ENTITY_ROWS]
-    size = WIDE_SIZE[0], max(2.4, 1 + 0.2 * len(entities))
-    figure, axes = style.create_figure("Flags by entity", "", "", size)
-    times, positions = [], []
-    for position, entity in enumerate(entities):
-        rows = run.entity_slices[entity]
-        flagged = run.times[rows][run.flags[rows]]
-        times.append(flagged[:: 1 + len(flagged) // MAX_MARKERS])
-        positions.append(np.full(len(times[-1]), position))
-    axes.plot(np.concatenate(times), np.concatenate(positions), "|", color=VERMILION, markersize=8)
-    axes.set_yticks(range(len(entities)), [style.format_label(entity) for entity in entities])
-    axes.set_ylim(len(entities) - 0.5, -0.5)
-    axes.xaxis_date()
-    start, end = date2num(run.times.min()), date2num(run.times.max())
-    axes.set_xlim(start, end + 0.01 * (end - start))
-    set_date_ticks(axes)
-    caption = "Marks in a vertical line are a shock that several entities share."
-    if len(entities) < len(run.entity_slices):
-        caption += f" The {len(entities)} with the highest latest score are shown."
-    return CaptionedFigure("entities", figure, caption, entities)
 
 
 def _plot_alarms_by_year(run: RunView) -> CaptionedFigure:

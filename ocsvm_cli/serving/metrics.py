@@ -15,7 +15,7 @@ from prometheus_client import (
 
 from ocsvm_cli.files import write_atomically
 from ocsvm_cli.pipeline import Pipeline
-from ocsvm_cli.pipeline.alerts import get_alert_states, get_latest_time
+from ocsvm_cli.pipeline.alerts import get_last_times, get_latest_time
 from ocsvm_cli.timeseries.alerts.alert import KINDS, EntityAlert
 
 ROW_GAUGES = {
@@ -57,11 +57,11 @@ class MetricsFile:
 
     def write(self, pipeline: Pipeline, alerts: Iterable[EntityAlert], idle_seconds: float) -> None:
         """Replace the file. `alerts` are open, and the latest row came `idle_seconds` ago."""
-        latest_time, states = get_latest_time(pipeline), get_alert_states(pipeline)
+        latest_time = get_latest_time(pipeline)
         self._alerts.clear()
         self._age.clear()
-        for entity, state in states.items():
-            lag_seconds = (latest_time - state.last_time) / 1e6
+        for entity, last_time in get_last_times(pipeline).items():
+            lag_seconds = (latest_time - last_time) / 1e6
             self._age.labels(self._model, entity or "").set(idle_seconds + lag_seconds)
             for kind in KINDS:
                 self._alerts.labels(self._model, entity or "", kind).set(0)

@@ -15,7 +15,7 @@ from ocsvm_cli.model.fitting import fit_model
 from ocsvm_cli.model.scores import Predictions, Scores
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
-from ocsvm_cli.pipeline.alerts import get_alert_states
+from ocsvm_cli.pipeline.alerts import get_last_times
 from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.line_reader import SOURCE, LineReader, is_line_oriented
@@ -69,14 +69,14 @@ class StreamScorer:
 
     def ignore_known_rows(self) -> None:
         """From now on, give no result for dated rows up to the model's present last one."""
-        self._known_times = _get_last_times(self.scorer.pipeline)
+        self._known_times = get_last_times(self.scorer.pipeline)
 
     def replace_pipeline(self, pipeline: Pipeline) -> None:
         """Continue with `pipeline`, after giving it those of `unsaved_tables` that it lacks."""
         self.scorer.replace_pipeline(pipeline)
         self.resume_reading(self.reader.header_lines, self.reader.line_count, self.reader.row_count)
         tables, self.unsaved_tables, self._last_dates = self.unsaved_tables, [], {}
-        last_times = _get_last_times(pipeline)
+        last_times = get_last_times(pipeline)
         for table in tables:
             with suppress(InputError):  # a refit may need other columns
                 if len(later := _select_later_rows(table, last_times)):
@@ -175,10 +175,6 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
     if pipeline.is_time_series:
         sample = np.random.default_rng(0).standard_normal((INITIAL_FIT_ROWS, 3))
         fit_model(TrainingData(sample, dated=True), FitConfig(), calibrate=False)
-
-
-def _get_last_times(pipeline: Pipeline) -> dict[str | None, int]:
-    return {name: state.last_time for name, state in get_alert_states(pipeline).items()}
 
 
 def _select_later_rows(table: Table, last_times: dict[str | None, int]) -> Table:

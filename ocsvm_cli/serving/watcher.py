@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import write_atomically
-from ocsvm_cli.pipeline.alerts import get_alert_states, list_open_alerts
+from ocsvm_cli.pipeline.alerts import get_last_times, list_open_alerts
 from ocsvm_cli.serving.events import list_events
 from ocsvm_cli.serving.line_sources import POLL_SECONDS, FilePosition, FileSource, PipeSource
 from ocsvm_cli.serving.score_log import ScoreLog
@@ -74,9 +74,7 @@ class Watcher:
         self._waits, self._has_waited = deque(saved.waits, STORED_WAITS), False
         self._metrics = output.metrics_path and MetricsFile(output.metrics_path, model.path.stem)
         self._metrics_time, self._restart_count = 0.0, 0
-        self._seen_times = {
-            n: s.last_time for n, s in get_alert_states(stream.scorer.pipeline).items()
-        }
+        self._seen_times = get_last_times(stream.scorer.pipeline)
         self._log = output.scores_path and ScoreLog(output.scores_path, dict(saved.written_until))
         self._row_count = saved.row_count
         if self._log and saved.out == str(self._log.path.absolute()):
@@ -177,8 +175,8 @@ class Watcher:
         for event in events:
             self._output.emit_event(event)
         self._reported = opened
-        for name, state in get_alert_states(pipeline).items():
-            seen_times[name] = max(state.last_time, seen_times.get(name, state.last_time))
+        for name, last_time in get_last_times(pipeline).items():
+            seen_times[name] = max(last_time, seen_times.get(name, last_time))
         return bool(events)
 
     def _measure_silence(self) -> float:

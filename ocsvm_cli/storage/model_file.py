@@ -1,6 +1,7 @@
 """The model file: a zip of one JSON header and plain arrays. Loading it runs no code."""
 
 import json
+import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -49,15 +50,19 @@ def write_model(pipeline: Pipeline, path: Path) -> None:
     """Write `pipeline` to `path` atomically, in the current format, without taking the lock."""
     record = PipelineRecord.model_validate(pipeline).model_dump()
     header = {"format": FORMAT_VERSION, "written_by": __version__, "pipeline": record}
+    parts: dict[np.dtype, list[np.ndarray]] = {}
+
+    def add_array(array: np.ndarray) -> dict[str, object]:
+        """Arrays of one type share a member: 500 entities have about 20,000 of them."""
+        parts.setdefault(array.dtype, []).append(array.ravel("A"))
+        name = f"{list(parts).index(array.dtype)}.npy"
+        return {ARRAY: name, "shape": array.shape, "order": "F" if np.isfortran(array) else "C"}
+
     with open_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
-
-        def write_array(array: np.ndarray) -> dict[str, str]:
-            name = f"{len(archive.filelist)}.npy"
-            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-            return {ARRAY: name}
-
-        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, default=write_array))
+        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, default=add_array))
+        for index, arrays in enumerate(parts.values()):
+            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
+                np.save(member, np.concatenate(arrays), allow_pickle=False)
         _check_size(archive, path, MAX_UNPACKED_BYTES)  # a file over the limit could not be loaded
 
 
@@ -114,16 +119,23 @@ def _check_format(header: dict[str, Any], path: Path) -> None:
 
 
 def _create_array_reader(archive: zipfile.ZipFile) -> Any:
-    unread = set(archive.namelist())
+    remainders: dict[str, np.ndarray] = {}
 
     def resolve_array(entry: dict[str, Any]) -> Any:
-        if entry.keys() != {ARRAY} or not isinstance(entry[ARRAY], str):
+        """Each value is read once, or a short header could fill the memory."""
+        if not isinstance(name := entry.get(ARRAY), str) or len(entry) not in (1, 3):
             return entry
-        unread.remove(entry[ARRAY])  # once each, or a short header could fill the memory
-        with archive.open(entry[ARRAY]) as member:
-            array = np.lib.format.read_array(member, allow_pickle=False)
-            if member.read(1):  # reaching the end also verifies the checksum
-                raise ValueError(f"{entry[ARRAY]} is longer than its array")
-        return array
+        if name not in remainders:
+            with archive.open(name) as member:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+                if member.read(1):  # reaching the end also verifies the checksum
+                    raise ValueError(f"{name} is longer than its array")
+            remainders[name] = array
+            if len(entry) == 1:  # in formats 1 and 2, a member is one array
+                remainders[name] = np.empty(0)
+                return array
+        values, size = remainders[name], math.prod(entry["shape"])
+        remainders[name] = values[size:]
+        return values[:size].reshape(entry["shape"], order=entry["order"])
 
     return resolve_array

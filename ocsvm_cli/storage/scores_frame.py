@@ -8,6 +8,7 @@ import polars as pl
 from ocsvm_cli.pipeline import Pipeline, ScoringResult
 from ocsvm_cli.pipeline.activity import list_stopped_entities
 from ocsvm_cli.reasons.text import format_reasons
+from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import KINDS, PUBLIC_FIELDS, EntityAlert
 
@@ -76,13 +77,15 @@ def select_top_rows(scores: pl.DataFrame) -> pl.DataFrame:
 def select_latest_rows(scores: pl.DataFrame, pipeline: Pipeline) -> pl.DataFrame:
     """Return the last row or, with entities in time, that of each one that has not stopped.
 
-    They are ranked by p-value, which unlike a score is comparable across models.
+    A panel's market comes first. The others are ranked by p-value, comparable across models.
     """
     if not pipeline.is_time_series or "entity" not in scores or not scores["entity"].count():
         return scores.tail(1)
     is_stopped = pl.col("entity").is_in(list_stopped_entities(pipeline))
     rows = scores.filter(pl.col("entity").is_last_distinct(), ~is_stopped)
-    return rows.sort("p_value", -pl.col("score").round(9), "entity", nulls_last=True)
+    return rows.sort(
+        pl.col("entity") != MARKET, "p_value", -pl.col("score").round(9), "entity", nulls_last=True
+    )
 
 
 def _format_dates(table: Table) -> pl.Series:

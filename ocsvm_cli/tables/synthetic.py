@@ -1,6 +1,7 @@
 """Generated data. Each kind of group is one entry of `GENERATORS`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -8,6 +9,7 @@ from numpy.random import Generator
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.synthetic import Prices, SyntheticConfig
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.tables.panels import MARKET, build_panel
 from ocsvm_cli.tables.table import Table
 
 SOURCE = "generated data"
@@ -20,7 +22,10 @@ def generate_tables(config: SyntheticConfig, seed: int) -> tuple[Table, Table | 
     """Return the training rows, and the test rows or None if they are the training rows."""
     rng = np.random.default_rng(seed)
     if config.prices is not None:
-        return _simulate_prices(config.prices, rng), None
+        market = _simulate_prices(config.prices, rng)
+        return _simulate_panel(
+            market, config.prices, rng
+        ) if config.prices.tickers else market, None
     groups, counts = config.groups, _count_group_rows(config)
     rows = np.vstack(
         [GENERATORS[groups[name].kind](name, n, config, rng) for name, n in counts.items()]
@@ -155,3 +160,22 @@ def _simulate_prices(prices: Prices, rng: Generator) -> Table:
         labels=shock.astype(float),
         groups=np.where(shock, "shock", np.take(["calm", "stress"], regimes)),
     )
+
+
+def _simulate_panel(market: Table, prices: Prices, rng: Generator) -> Table:
+    """The first ticker lists late, the second is delisted, and the third has a halt of ten days."""
+    shape, half = (prices.tickers or 0, prices.days), prices.days // 2
+    shock, noise = np.zeros(shape, bool), rng.standard_normal(shape)
+    eligible = shock[:, prices.shock_free_days :]
+    eligible[:] = rng.permutation(eligible.size).reshape(eligible.shape) < prices.shocks
+    noise[shock] = np.copysign(prices.shock_size, noise[shock])
+    betas, volatilities = rng.uniform([0.6, 0.008], [1.4, 0.025], (shape[0], 2)).T[..., None]
+    closes = (
+        100 * (market.columns["Close"] / 100) ** betas * np.exp((volatilities * noise).cumsum(1))
+    )
+    closes[0, : half // 2] = closes[1, half + half // 2 :] = closes[2, half : half + 10] = np.nan
+    tickers = [
+        Table(SOURCE, {"Close": close}, market.dates, 1.0 * labels, ticker=f"T{index:02}")
+        for index, (close, labels) in enumerate(zip(closes, shock, strict=True), 1)
+    ]
+    return build_panel([replace(market, columns={}, ticker=MARKET), *tickers], None)

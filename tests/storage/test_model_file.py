@@ -81,7 +81,7 @@ def test_a_newer_format_a_pickle_and_a_bomb_are_refused(model):
 
 def test_arrays_that_do_not_fit_together_are_refused(model):
     def swap_arrays(members):
-        members["3.npy"], members["11.npy"] = members["11.npy"], members["3.npy"]
+        members["0.npy"], members["1.npy"] = members["1.npy"], members["0.npy"]
 
     with pytest.raises(InputError, match="damaged"):
         load_model(rewrite_archive(model, swap_arrays))
