@@ -4,8 +4,8 @@ import io
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import chain, islice
+from contextlib import ExitStack, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, BinaryIO, cast
 
@@ -17,18 +17,17 @@ from ocsvm_cli.cli.arguments import Json, ModelPath, split_arguments
 from ocsvm_cli.cli.signals import defer_stop_signals
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import check_output_not_input, open_atomically
+lazy from ocsvm_cli.experiment.run import OutputOptions
 lazy from ocsvm_cli.formatting import format_count
 lazy from ocsvm_cli.pipeline import MergeMode
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.report.display_tables import build_display_table, select_row_columns
 lazy from ocsvm_cli.report.summary_text import describe_threshold
-lazy from ocsvm_cli.serving.batches import (
-    BatchScorer,
-    ScoreAccumulator,
-)
+lazy from ocsvm_cli.serving.batches import BatchScorer, ScoreAccumulator
 lazy from ocsvm_cli.serving.exit_status import is_flagged_now
 lazy from ocsvm_cli.serving.line_sources import PipeSource
 lazy from ocsvm_cli.serving.pipe_scoring import iter_pipe_scores
+lazy from ocsvm_cli.serving.report import write_report
 lazy from ocsvm_cli.serving.shared_model import SharedModel
 lazy from ocsvm_cli.serving.streams import StreamScorer
 lazy from ocsvm_cli.storage.model_file import load_model, lock_model_file, write_model
@@ -52,6 +51,9 @@ def score_data(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the scores here, as CSV.")
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a report of these rows here.")
+    ] = None,
     update: Annotated[
         bool,
         typer.Option("--update", help="Add the new rows to the model file, and refit on schedule."),
@@ -66,8 +68,9 @@ def score_data(
 ) -> None:
     """Score a file or a stream with a saved model."""
     paths, overrides = split_arguments(data)
-    is_pipe = paths == ["-"] and sys.stdin is not None and not sys.stdin.isatty()
+    is_pipe = paths == ["-"] and sys.stdin is not None and not sys.stdin.isatty() and not report
     shows_table = out is None and not json and not is_pipe and sys.stdout.isatty()
+    file = None if json or shows_table else sys.stdout.buffer
     stream, signals, shared = None, list[int](), SharedModel(model) if update else None
     with ExitStack() as stack:
         if is_pipe:
@@ -76,28 +79,18 @@ def score_data(
             stack.enter_context(lock_model_file(model))
         pipeline = shared.load_pipeline() if shared else load_model(model).pipeline
         if fail_if_alert and not pipeline.is_time_series:
-            raise InputError(
-                f"{model} is a model of a table, which has no alerts. Use --fail-if-flagged."
-            )
+            raise InputError(f"{model} is of a table, which has no alerts. Use --fail-if-flagged.")
         scorer = BatchScorer(pipeline, overrides, MergeMode.UPDATE if update else MergeMode.FILE)
         paths = paths or list(scorer.settings.data.path)
+        if report is not None:
+            OutputOptions(report, "", reuse=False, source=model).check_inputs_outside(paths)
         if out is not None:
             check_output_not_input(out, [model, *paths])
-        with ExitStack() as outputs:
-            if is_pipe:
-                stream, pipe = (
-                    StreamScorer(scorer),
-                    PipeSource(cast(io.BufferedIOBase, sys.stdin.buffer)),
-                )
-                frames = iter_pipe_scores(stream, pipe, shared, lambda: bool(signals))
-            else:
-                frames = scorer.score_files(paths, outputs.enter_context(terminal.show_progress()))
-            frames = chain(list(islice(frames, 1)), frames)  # bad input must not empty `out`
-            file = None if json or shows_table else sys.stdout.buffer
-            if out is not None:
-                out.parent.mkdir(parents=True, exist_ok=True)
-                file = outputs.enter_context(out.open("wb") if is_pipe else open_atomically(out))
-            totals = _write_frames(frames, file)
+        if is_pipe:
+            stream = StreamScorer(scorer)
+            totals = _score_pipe(stream, shared, signals, out, file)
+        else:
+            totals = _score_files(scorer, paths, report, out, file)
         if update and not is_pipe:
             write_model(scorer.pipeline, model)
     _print_summary(scorer, totals, as_table=shows_table, as_json=json)
@@ -112,6 +105,40 @@ def score_data(
         fail_if_flagged and is_flagged_now(scorer, totals.select_latest_rows(scorer.pipeline))
     ):
         raise typer.Exit(FLAGGED_STATUS)
+
+
+def _score_pipe(
+    stream: StreamScorer,
+    shared: SharedModel | None,
+    signals: list[int],
+    out: Path | None,
+    file: BinaryIO | None,
+) -> ScoreAccumulator:
+    """Each row goes to `out` as it is answered, or without `out` to any `file`."""
+    pipe = PipeSource(cast(io.BufferedIOBase, sys.stdin.buffer))
+    frames = iter_pipe_scores(stream, pipe, shared, lambda: bool(signals))
+    if out is None:
+        return _write_frames(frames, file)
+    first = next(frames)  # bad input must not empty `out`
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("wb") as output:
+        return _write_frames(chain([first], frames), output)
+
+
+def _score_files(
+    scorer: BatchScorer,
+    paths: list[str],
+    report: Path | None,
+    out: Path | None,
+    file: BinaryIO | None,
+) -> ScoreAccumulator:
+    with terminal.show_progress() as progress:
+        if report is None:
+            frames = scorer.score_files(paths, progress)
+        else:
+            frames = iter([write_report(report, scorer, paths, progress)])
+        with nullcontext(file) if out is None else open_atomically(out) as output:
+            return _write_frames(frames, output)
 
 
 def _write_frames(frames: Iterator[pl.DataFrame], file: BinaryIO | None) -> ScoreAccumulator:

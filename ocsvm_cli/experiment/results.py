@@ -25,17 +25,27 @@ from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.timeseries.schedule import MIN_ROWS_TO_WALK
 
 
-def build_results(evaluation: Evaluation) -> Results:
-    """Return the summary, scores.csv and the tables of a run, without its sweeps."""
+def build_results(evaluation: Evaluation, training: TrainingSummary | None = None) -> Results:
+    """Return the summary, scores.csv and the tables of a run, without its sweeps.
+
+    `training` describes a model that the run has loaded instead of fitting it.
+    """
     scores = build_scores_frame(evaluation.scored)
     tables = build_run_tables(evaluation, scores)
-    return Results(_summarize_run(evaluation, list(tables)), scores, tables)
+    training = training or summarize_training(evaluation.trained)
+    return Results(_summarize_run(evaluation, training, list(tables)), scores, tables)
+
+
+def summarize_last_fit(trained: TrainingResult) -> FitSummary:
+    """Return the settings and the certificate of the last fit."""
+    settings = trained.pipeline.settings
+    method = {"solver": settings.solver.name, "kernel": settings.model.kernel}
+    return cast(FitSummary, summarize_fit(trained) | method | {"n_fits": len(trained.fits)})
 
 
 def summarize_training(trained: TrainingResult) -> TrainingSummary:
     """Return the part of the summary that `ocsvm fit` prints too."""
     settings, fit = trained.pipeline.settings, trained.reported_fit.result
-    method = {"solver": settings.solver.name, "kernel": settings.model.kernel}
     notes = [*trained.features.notes, *fit.notes]
     gammas = [each.kernel.gamma for each in fit.model.boundaries]
     choices = [*describe_hyperparameters(settings, gammas), *trained.choices]
@@ -56,7 +66,7 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
             "are used."
         )
     return TrainingSummary(
-        fit=cast(FitSummary, summarize_fit(trained) | method | {"n_fits": len(trained.fits)}),
+        fit=summarize_last_fit(trained),
         threshold=summarize_threshold(settings.threshold),
         notes=notes,
         choices=choices,
@@ -88,10 +98,12 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
     return data
 
 
-def _summarize_run(evaluation: Evaluation, table_names: list[str]) -> RunSummary:
+def _summarize_run(
+    evaluation: Evaluation, training: TrainingSummary, table_names: list[str]
+) -> RunSummary:
     config, scored, dataset = evaluation.config, evaluation.scored, evaluation.dataset
     has_test_rows = dataset.test is not None
-    training, metrics = summarize_training(evaluation.trained), compute_metrics_by_kind(evaluation)
+    metrics = compute_metrics_by_kind(evaluation)
     training["notes"] = list(dict.fromkeys([*training["notes"], *scored.features.notes]))
     training["warnings"] |= collect_scoring_warnings(scored, is_test_data=has_test_rows)
     training["warnings"] |= {

@@ -76,8 +76,10 @@ def _build_entities_table(evaluation: Evaluation, scores: pl.DataFrame) -> pl.Da
 def _build_events_table(evaluation: Evaluation, path: str) -> pl.DataFrame:
     scored = evaluation.scored
     events = read_events(path, evaluation.config.data)
+    alerts = list_alerts(scored)
+    results = match_events(events, scored.source, scored.predictions, scored.alert_codes, alerts)
     table = pl.DataFrame(
-        [result._asdict() for result in match_events(events, scored.source, scored.predictions)],
+        [result._asdict() for result in results],
         schema_overrides={"delay": pl.Int64, "p_value": pl.Float64},
     )
     return table if any(events.entities) else table.drop("entity")

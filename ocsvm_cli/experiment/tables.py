@@ -20,7 +20,7 @@ MAX_LISTED_ANOMALIES = 100
 
 
 def build_run_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """Return the non-empty tables of a run by name. `scores` holds the rows of scores.csv."""
+    """Return the alerts and the non-empty tables of a run. `scores` is scores.csv."""
     trained, kinds = evaluation.trained, _get_row_kinds(evaluation)
     described = scores if kinds is None else scores.with_columns(kind=kinds)
     tables = {"top_anomalies": select_top_rows(described)}
@@ -43,7 +43,7 @@ def build_run_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[str, 
     tables["trace"] = _create_frame([point._asdict() for point in fit.result.trace])
     if len(trained.fits) > 1:
         tables["fits"] = _build_fits_table(trained)
-    return {name: table for name, table in tables.items() if table.height}
+    return {name: table for name, table in tables.items() if table.height or name == "alerts"}
 
 
 def _get_row_kinds(evaluation: Evaluation) -> Texts | None:

@@ -98,11 +98,11 @@ class BatchScorer:
         return build_scores_frame(result, first_row=first_row)
 
     def score_files(
-        self, paths: Sequence[Source], progress: Progress = skip_progress
+        self, paths: Sequence[Source], progress: Progress = skip_progress, *, at_once: bool = False
     ) -> Iterator[pl.DataFrame]:
-        """Yield the rows of scores.csv in batches, or in one if the settings need all rows."""
+        """Yield the rows of scores.csv in batches; in one with `at_once` or some settings."""
         options, schema, row_count = self.settings.data, self.pipeline.input_schema, 0
-        if not self.settings.needs_all_rows:
+        if not (at_once or self.settings.needs_all_rows):
             tables = stream_tables(paths, options, schema)
         else:
             tables = iter([self.select_test_rows(read_table(paths, options, schema))])

@@ -22,8 +22,8 @@ DAY = 86_400_000_000
 LAGS = DAY * np.array([1, 2, 7, -1, -2, -7])
 LAG_VOTES, MAX_GAP_BY_LAG = np.array([1, 1, 2] * 2), DAY * np.array([1, 1, 5] * 2)
 """A time is a scheduled break with two votes: silence on two nearby days, or a week apart."""
-BREAK_PADDING = 0.1
-"""Of a break's length, at each end. It covers a change of the clock."""
+MAX_BREAK_PADDING = DAY // 24
+"""A break is padded by a tenth at each end, up to the hour by which a clock may change."""
 
 
 class Gap(NamedTuple):
@@ -118,7 +118,7 @@ def _measure_gap(gap: Gap, timeout: int, earlier: tuple[Gap, ...], later: list[G
         timeout = max(timeout, RARE_GAP_FACTOR * sorted(recent)[-FREQUENT_GAP_COUNT])
     bounds = np.array([(g.start, g.end) for g in (*earlier, *later)], np.int64).reshape(-1, 2)
     starts, ends = (bounds - gap.start).T[:, :, None]
-    padding = (BREAK_PADDING * (ends - starts)).astype(np.int64)
+    padding = ((ends - starts) // 10).clip(max=MAX_BREAK_PADDING)
     votes = (LAG_VOTES * (ends - starts < MAX_GAP_BY_LAG)).ravel()
     edges = np.append(starts - padding + LAGS, ends + padding + LAGS).clip(0)
     order = np.argsort(edges, kind="stable")
