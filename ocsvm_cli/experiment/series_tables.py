@@ -62,10 +62,16 @@ def _build_alarms_table(evaluation: Evaluation, scores: pl.DataFrame) -> pl.Data
 
 def _build_entities_table(evaluation: Evaluation, scores: pl.DataFrame) -> pl.DataFrame:
     causes = evaluation.scored.skipped_entities | evaluation.trained.skipped_entities
+    causes |= dict.fromkeys(evaluation.scored.source.empty_entities, "It has no values.")
     statuses = {name: f"skipped: {cause}" for name, cause in causes.items()}
+    without_rows = pl.DataFrame(
+        {"entity": evaluation.scored.source.empty_entities}, {"entity": pl.String}
+    )
     return (
         scores.group_by("entity")
         .agg(rows=pl.len(), scored=pl.count("score"), flagged=pl.col("flag").cast(int).sum())
+        .join(without_rows, "entity", "full", coalesce=True)
+        .fill_null(0)
         .sort("entity")
         .with_columns(
             status=pl.col("entity").replace_strict(statuses, default="ok", return_dtype=pl.String)

@@ -6,6 +6,7 @@ from functools import partial
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.pipeline import dated, entities, panels, tabular
+from ocsvm_cli.pipeline.alerts import record_blank_rows
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.pipeline.planning import FeaturePlan, apply_price_defaults, create_feature_plan
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
@@ -40,6 +41,10 @@ def fit_pipeline(
             training = entities.fit_entities(fit_one, table, progress)
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
+    if training.scored is not None and table.last_blank_date is not None:
+        pipeline = record_blank_rows(training.pipeline, table.last_blank_date)
+        scored = replace(training.scored, pipeline=pipeline)
+        training = replace(training, pipeline=pipeline, scored=scored)
     features = training.features.add_notes(*plan.notes)
     return replace(training, features=features, choices=(*plan.choices, *training.choices))
 
@@ -48,6 +53,7 @@ def score_table(
     pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress = skip_progress
 ) -> ScoringResult:
     """Score every row of `table`. The result's `pipeline` is the state after those rows."""
+    pipeline = record_blank_rows(pipeline, table.last_blank_date)
     if pipeline.panel:
         return panels.score_panel(pipeline, pipeline.panel, table, options, progress)
     if pipeline.entities:

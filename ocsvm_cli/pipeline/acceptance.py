@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
-from ocsvm_cli.pipeline.alerts import get_latest_time, list_open_alerts
+from ocsvm_cli.pipeline.alerts import get_present_time, list_open_alerts
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.timeseries.alerts.alert import EntityAlert
 
@@ -16,7 +16,7 @@ def accept_alerts(pipeline: Pipeline, entity: str | None) -> tuple[Pipeline, lis
     if entity is not None and entity not in pipeline.entities:
         known = format_list(pipeline.entities) or "none"
         raise InputError(f"The model has no entity {quote_text(entity)}. Its entities: {known}.")
-    members, accepted, now = dict(pipeline.members), list[EntityAlert](), get_latest_time(pipeline)
+    members, accepted, now = dict(pipeline.members), list[EntityAlert](), get_present_time(pipeline)
     for name, member in pipeline.members.items():
         assert isinstance(member, SeriesModel)
         assert member.alerts is not None

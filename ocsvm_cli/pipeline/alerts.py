@@ -78,9 +78,21 @@ def get_latest_time(pipeline: Pipeline) -> int:
     return max((state.last_time for state in get_alert_states(pipeline).values()), default=0)
 
 
+def get_present_time(pipeline: Pipeline, idle_seconds: float = 0.0) -> int:
+    """Return the time `idle_seconds` after the latest values, or that of any later blank row."""
+    time = get_latest_time(pipeline) + int(1e6 * idle_seconds)
+    return time if pipeline.blank_time is None else max(time, pipeline.blank_time)
+
+
+def record_blank_rows(pipeline: Pipeline, last_blank_date: np.datetime64 | None) -> Pipeline:
+    """Return `pipeline` after input whose last rows, up to `last_blank_date`, had no values."""
+    time = None if last_blank_date is None else int(convert_to_times(np.array(last_blank_date)))
+    return pipeline if time == pipeline.blank_time else replace(pipeline, blank_time=time)
+
+
 def list_open_alerts(pipeline: Pipeline, idle_seconds: float = 0.0) -> list[EntityAlert]:
     """Return the alerts that are open `idle_seconds` after the latest row of any entity."""
-    now = get_latest_time(pipeline) + int(1e6 * idle_seconds)
+    now = get_present_time(pipeline, idle_seconds)
     states = get_alert_states(pipeline).items()
     alerts = [(name, alert) for name, state in states for alert in state.list_open_alerts(now)]
     if (panel := pipeline.panel) and pipeline.entities:

@@ -56,6 +56,7 @@ def fit_entities(
         )
     jobs = {name: take_entity(table, indices) for name, indices in groups.items()}
     results, skipped = map_entities(partial(_fit_entity, fit_one), jobs, progress)
+    skipped |= dict.fromkeys(table.empty_entities, "It has no values.")
     if not results:
         raise InputError(f"No entity could be fitted. {describe_entities(skipped)[0]}")
     first_name, first = next(iter(results.items()))

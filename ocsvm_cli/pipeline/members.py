@@ -62,6 +62,8 @@ class Pipeline:
     """By entity. Without entities there is one member, under None."""
     panel: Panel[Model] | None = None
     """With `data.tickers=market`, the model of all tickers. The only member is the market."""
+    blank_time: int | None = None
+    """If the last input ended with rows without values, their latest time in microseconds."""
 
     @property
     def names(self) -> list[str]:

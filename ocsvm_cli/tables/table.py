@@ -42,6 +42,10 @@ class Table:
     """The instrument, where the file itself names exactly one."""
     last_date_dropped: bool = False
     """Whether the latest day that the files mention was left out, for lack of values."""
+    last_blank_date: np.datetime64 | None = None
+    """That day or instant, where a row without any value has it."""
+    empty_entities: tuple[str, ...] = ()
+    """The entities that were left out, since none of their rows has a value."""
     levels: dict[str, Levels] = field(default_factory=dict)
     """The columns that hold category codes, and the text of each code."""
     ids: dict[str, Texts] = field(default_factory=dict)
@@ -104,6 +108,13 @@ class Table:
         for index, name in enumerate(names):
             matrix[:, index] = self.get_column(name)
         return matrix
+
+    def find_rows_with_values(self) -> Bools:
+        """Return a mask of the rows that have a number or, without numeric columns, a category."""
+        has_value = np.zeros(len(self), dtype=bool)
+        for column in self.columns.keys() - self.levels or self.columns:
+            has_value |= ~np.isnan(self.columns[column])
+        return has_value
 
     def find_largest_entity(self) -> Bools | slice:
         """Return the rows of the most frequent entity, or all rows if there are no entities."""
@@ -170,6 +181,7 @@ def concatenate_tables(tables: Sequence[Table]) -> Table:
         },
         notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         last_date_dropped=tables[-1].last_date_dropped,
+        last_blank_date=tables[-1].last_blank_date,
         levels={
             n: {c: text for t in tables[::-1] for c, text in t.levels.get(n, {}).items()}
             for n in level_names

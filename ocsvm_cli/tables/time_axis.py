@@ -143,18 +143,21 @@ def assign_dates(
 def _drop_empty_rows(table: Table, raw: RawTable, name: str) -> Table:
     """Drop the rows without values, such as closed days. Every other row needs a date."""
     assert table.dates is not None
-    is_used = np.zeros(len(table), dtype=bool)
-    for column in table.columns.keys() - table.levels or table.columns:
-        is_used |= ~np.isnan(table.columns[column])
+    is_used = table.find_rows_with_values()
     if not is_used.any():
         raise NoValuesError(f"{raw.source} has dates, but no values for any of them.")
     for index in np.flatnonzero(is_used & np.isnat(table.dates))[:1].tolist():
         raise raw.create_cell_error(index, name, f"{raw.get_text(name)[index]!r} is not a date.")
     if is_used.all():
         return table
-    is_truncated = bool((table.dates > table.dates[is_used].max()).any())
     note = f"{raw.source}: left out {format_count(int((~is_used).sum()), 'row')} with no values."
-    return replace(table.select_rows(is_used), last_date_dropped=is_truncated).add_notes(note)
+    kept = table.select_rows(is_used).add_notes(note)
+    if (last_date := np.nanmax(table.dates)) > table.dates[is_used].max():
+        kept = replace(kept, last_date_dropped=True, last_blank_date=last_date)
+    if table.entities is not None:
+        names = set(table.entities[~is_used].tolist()) - set(table.entities[is_used].tolist())
+        kept = replace(kept, empty_entities=tuple(sorted(names - {""})))
+    return kept
 
 
 def group_row_indices(keys: Texts) -> dict[str, Ints]:

@@ -92,6 +92,23 @@ def test_known_events_are_matched_with_alerts(troubled):
     assert table.select("detected", "delay").rows() == [(1, 5), (1, 0), (0, None)]
 
 
+def test_rows_without_any_value_are_silence(readings, ocsvm):
+    blank = readings[:30].with_columns(pl.when(ROW < 10).then(pl.col("flow", "temp")))
+    alerts = run_rows(pl.concat([pl.read_csv("train.csv"), blank])).model.alerts
+    assert alerts.filter(kind="no_data")["start"].to_list() == [readings["time"][14]]
+    blank.write_csv("blank.csv")
+    ocsvm("score m blank.csv --fail-if-flagged", status=2)
+    assert "1 no_data" in ocsvm("score m blank.csv --fail-if-alert", status=3).err
+
+
+def test_entity_without_values_is_listed(generate_readings, readings):
+    rows = generate_readings(60)
+    empty = rows.with_columns(pl.col("flow", "temp") * None, machine=pl.lit("B"))
+    rows = pl.concat([rows.with_columns(machine=pl.lit("A")), empty])
+    table = run_rows(rows, **{"data.entity": "machine"}).tables["entities"]
+    assert table.select("entity", "rows", "status").row(1) == ("B", 0, "skipped: It has no values.")
+
+
 @pytest.fixture
 def machines(readings, generate_readings, ocsvm):
     """Fits `m` on three machines that report a second apart. Returns their next 40 minutes."""

@@ -44,6 +44,7 @@ class PipelineRecord(Record):
     members: tuple[MemberRecord, ...] = Field(min_length=1)
     """One for each entity; without entities, one that has no name."""
     panel: PanelRecord | None = None
+    blank_time: int | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +66,7 @@ class PipelineRecord(Record):
             self.kind,
             members,
             self.panel.build_panel() if self.panel else None,
+            self.blank_time,
         )
         for name, member in members.items():
             if isinstance(member, SeriesModel) and member.alerts is None:  # formats 1 and 2
