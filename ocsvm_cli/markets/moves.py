@@ -60,10 +60,13 @@ def compute_moves(prices: Floats, seconds: Floats, step: float) -> Moves:
     returns = compute_log_return(prices, np.take_along_axis(prices, previous_days, axis=1))
     returns[:, [0, *find_gaps(seconds, step, MAX_HALT_SECONDS)]] = np.nan
     returns[~np.isfinite(returns)] = np.nan
-    market = _compute_trimmed_means(returns)
     start_days = np.maximum(
         _find_previous_days(np.abs(returns) > 0), previous_days - MAX_STALE_DAYS
     )
+    # After its holiday, a ticker's return includes moves of the market that are already counted.
+    levels = np.nancumsum(_compute_trimmed_means(returns))
+    missed = np.roll(levels, 1) - levels[start_days]
+    market = _compute_trimmed_means(np.where(returns == 0, 0.0, returns - missed))
     levels = np.nancumsum(market)
     deviations = np.where(returns == 0, np.nan, np.abs(returns - np.nan_to_num(market)))
     dispersions = np.maximum(compute_median(deviations.T.copy()), compute_min_move(step) / 2)

@@ -26,7 +26,7 @@ def format_reasons(scored: ScoringResult) -> pl.Series:
     """Return the reason of each flagged row of `scored`, and null for the other rows."""
     scores, flagged = scored.predictions.scores, np.flatnonzero(scored.predictions.flag)
     reasons: list[str | None] = [None] * len(scores)
-    if panel := scored.pipeline.panel:
+    if (panel := scored.pipeline.panel) and len(flagged):
         ticker_indices, days = panel.locate_rows(scored.source)
     for row in flagged.tolist():
         references = zip(scores.top_features[row], scores.reference_values[row], strict=True)

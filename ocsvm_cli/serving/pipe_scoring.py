@@ -41,6 +41,9 @@ def iter_pipe_scores(
             yield stream.create_error_row(result) if isinstance(result, InputError) else result
         if model and stream.unsaved_tables and model.is_save_due():
             model.save(stream)
+    for result in stream.score_lines(b"", is_last=True):
+        has_results = True
+        yield stream.create_error_row(result) if isinstance(result, InputError) else result
     if not has_results:
         if not has_started and not should_stop():
             raise InputError(f"{stream.name} is empty.")

@@ -17,8 +17,10 @@ from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
 from ocsvm_cli.pipeline.alerts import get_last_times
 from ocsvm_cli.serving.batches import BatchScorer
+from ocsvm_cli.serving.open_day import OpenDay
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.line_reader import SOURCE, LineReader, is_line_oriented
+from ocsvm_cli.tables.panels import MARKET, MIN_TICKERS
 from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import convert_to_times
@@ -38,6 +40,7 @@ class StreamScorer:
         """The columns of every result, which the first one fixes."""
         self.unsaved_tables: list[Table] = []
         """In an update, the rows that the model file lacks."""
+        self.open_day = OpenDay()
         self.error_count = self.ignored_count = 0
         self.first_error: InputError | None = None
         self._row_count = self._next_input_row = 0
@@ -58,6 +61,8 @@ class StreamScorer:
         ):
             return False
         results = LineReader(settings.data, schema, self.name).read_lines(start.splitlines())
+        if self.scorer.pipeline.panel and any(map(_is_ordered_by_ticker, results)):
+            return False
         return not any(map(_is_newest_first, results))
 
     def resume_reading(self, header_lines: list[bytes], line_count: int, row_count: int) -> None:
@@ -82,9 +87,16 @@ class StreamScorer:
                 if len(later := _select_later_rows(table, last_times)):
                     self._score_batch(later)
 
-    def score_lines(self, lines: bytes) -> Iterator[pl.DataFrame | InputError]:
+    def score_lines(
+        self, lines: bytes, is_last: bool = False
+    ) -> Iterator[pl.DataFrame | InputError]:
         """Yield the rows of scores.csv for `lines` in their order, and an error for a bad row."""
-        for table in self.reader.read_lines(lines.splitlines()) if lines else []:
+        batches = self.reader.read_lines(lines.splitlines()) if lines else []
+        if self.scorer.pipeline.panel:
+            tables = [each for each in batches if isinstance(each, Table)]
+            batches = [each for each in batches if isinstance(each, InputError)]
+            batches += self.open_day.release_rows(tables, self.scorer.pipeline, is_last)
+        for table in batches:
             if isinstance(table, Table) and self._known_times:
                 row_count, table = len(table), _select_later_rows(table, self._known_times)
                 self.ignored_count += row_count - len(table)
@@ -118,7 +130,7 @@ class StreamScorer:
         try:
             result = self._score_batch(table) if len(table) else None
         except InputError as error:
-            result = error if len(table) == 1 else None
+            result = error if len(table) == 1 or self.scorer.pipeline.panel else None
         if result is not None:
             yield result
         elif len(table) > 1:
@@ -132,7 +144,9 @@ class StreamScorer:
         dates = [] if grouped.dates is None else list(zip(names, grouped.dates, strict=False))
         # Only a timestamp that this stream has repeated marks a new row; others are corrections.
         repeats = {self._last_dates.get(name) == date for name, date in dict(dates[::-1]).items()}
-        if len(repeats) > 1 or (_compute_date_steps(grouped) < 0).any():
+        if (len(repeats) > 1 and not self.scorer.pipeline.panel) or (
+            _compute_date_steps(grouped) < 0
+        ).any():
             return None
         scorer, previous = self.scorer, self.scorer.pipeline
         mode = MergeMode.APPEND if any(repeats) else MergeMode.FILE
@@ -182,6 +196,7 @@ def _select_later_rows(table: Table, last_times: dict[str | None, int]) -> Table
     if table.dates is None:
         return table
     names = [None] if table.entities is None or None in last_times else table.entities.tolist()
+    names = [MARKET] if MARKET in last_times else names  # a panel's day is known as a whole
     limits = [last_times.get(name, -(2**63)) for name in names]
     is_later = convert_to_times(table.dates) > limits
     return table if is_later.all() else table.select_rows(is_later)
@@ -207,3 +222,12 @@ def _is_newest_first(result: Table | InputError) -> bool:
     if isinstance(result, InputError):
         return False
     return bool(np.sign(_compute_date_steps(_group_by_entity(result))).sum() < 0)
+
+
+def _is_ordered_by_ticker(result: Table | InputError) -> bool:
+    """Whether the days of a panel's first rows are incomplete, because a ticker's rows adjoin."""
+    if isinstance(result, InputError) or result.dates is None:
+        return False
+    day_count = len(np.unique(result.dates))
+    is_sparse = day_count > 2 and len(result) <= MIN_TICKERS * day_count
+    return is_sparse or bool((result.dates[1:] < result.dates[:-1]).any())

@@ -101,6 +101,8 @@ class Watcher:
                 self._save_state()
             if has_events or time.monotonic() - self._metrics_time >= METRICS_SECONDS:
                 self._write_metrics()
+        if self._stream.open_day.tables:
+            self._report_alerts(self._score_lines(b"", is_last=True))
         self._save_state()
         self._write_metrics()
 
@@ -132,7 +134,7 @@ class Watcher:
             if source.may_repeat_rows:
                 self._stream.ignore_known_rows()
 
-    def _score_lines(self, lines: bytes) -> list[EntityAlert]:
+    def _score_lines(self, lines: bytes, is_last: bool = False) -> list[EntityAlert]:
         """Score and store the rows in `lines`, and return the alerts that they finish."""
         stream, finished, ignored_count = (
             self._stream,
@@ -140,7 +142,7 @@ class Watcher:
             self._stream.ignored_count,
         )
         frames, errors = [], []
-        for result in stream.score_lines(lines):
+        for result in stream.score_lines(lines, is_last):
             if isinstance(result, InputError):
                 errors.append(result)
             else:
@@ -207,6 +209,8 @@ class Watcher:
         )
 
     def _save_state(self) -> None:
+        if self._stream.open_day.tables:  # a checkpoint would count those rows as scored
+            return
         has_changed = (
             self._stream.unsaved_tables or tuple(self._reported) != self._saved.reported_alerts
         )
