@@ -59,9 +59,10 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
         details = {"schema": schema, "boundaries": boundaries, "entities": entities}
         terminal.print_json(overview | details | {"alerts": alerts.to_dicts()})
         return
-    columns = [[value or "" for value in column.values()] for column in schema.pop("columns")]
+    keys = ["name", "role", "type", "unit", "reason"]
+    columns = [[column[key] or "" for key in keys] for column in schema.pop("columns")]
     _print_fields(str(model), overview | {"features": ", ".join(pipeline.names)} | schema)
-    terminal.print_table("Columns", ["column", "role", "type", "unit", "reason"], columns)
+    terminal.print_table("Columns", keys, columns)
     if alerts.height:
         terminal.print_display_table(build_display_table("alerts", alerts))
     if entities:

@@ -27,10 +27,13 @@ _SPACES = " \u00a0\u202f\u2009"
 _CURRENCY = rf"(?:(?:US|R)?[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|kr\b|zł|[元円{_SPACES}])*"
 
 
-def _build_number_pattern(mark: str, other: str) -> str:
+def _build_digits_pattern(mark: str, other: str) -> str:
     thousands = rf"[1-9][0-9]{{0,2}}(?:[{other}'’{_SPACES}][0-9]{{3}})+"
     lakhs = rf"[1-9][0-9]?(?:[{other}][0-9]{{2}})+[{other}][0-9]{{3}}"
-    digits = rf"(?:[0-9]+|{thousands}|{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    return rf"(?:{lakhs}|{thousands}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+
+
+def _build_number_pattern(digits: str) -> str:
     return (
         rf"""^(?:="|')?(?P<prefix>{_CURRENCY}(?:[-+−–(]{_CURRENCY})?)(?P<digits>{digits})"""
         rf"""(?:(?P<exponent>[eE][-+]?[0-9]+)|[{_SPACES}]?(?P<scale>[MB]il|[%kKMB]))?"""
@@ -38,10 +41,11 @@ def _build_number_pattern(mark: str, other: str) -> str:
     )
 
 
-NUMBER_PATTERNS: dict[DecimalMark, str] = {
-    "point": _build_number_pattern(".", ","),
-    "comma": _build_number_pattern(",", "."),
+DIGITS_PATTERNS: dict[DecimalMark, str] = {
+    "point": _build_digits_pattern(".", ","),
+    "comma": _build_digits_pattern(",", "."),
 }
+NUMBER_PATTERNS = {mark: _build_number_pattern(form) for mark, form in DIGITS_PATTERNS.items()}
 
 
 def collect_missing_markers(config: DataConfig) -> frozenset[str]:

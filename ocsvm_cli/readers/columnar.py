@@ -35,7 +35,12 @@ def convert_columns(
     if {len(level) for level in levels} == {2} and set(expected_columns).isdisjoint(data_names):
         upper, lower = zip(*levels, strict=True)
         merged = len(header) == 1 and merge_ticker_header(["Ticker", *upper], ["", *lower])
-        names, ticker = merged or ([*header, *(".".join(filter(None, n)) for n in levels)], None)
+        # A text file with two header rows may have named a column by one of them.
+        unique = {n for n in expected_columns if (upper + lower).count(n) == 1}
+        joined = (
+            ".".join([n for n in pair if n in unique] or filter(None, pair)) for pair in levels
+        )
+        names, ticker = merged or ([*header, *joined], None)
     line_numbers = np.arange(len(columns[0][1]) if columns else 0) + 1
     raw = RawTable(source, {}, line_numbers, "a data frame", ticker=ticker)
     for name, (stored, column) in zip(create_column_names(source, names), columns, strict=True):

@@ -1,7 +1,7 @@
 """JSON objects, on a line each or in an array. Nested objects give columns such as `cpu.load`."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -40,26 +40,22 @@ def parse_json_lines(source: str, chunk: TextChunk) -> dict[int, dict[str, Any]]
 
 
 def _convert_records(
-    source: str, records: dict[int, dict[str, Any]], names: Iterable[str]
+    source: str, records: dict[int, dict[str, Any]], names: Collection[str]
 ) -> RawTable:
-    """Return the columns `names`, and then every other key that has a value besides an array."""
-    keys = (key for row in records.values() for key in row if type(row[key]) is not list)
-    columns = dict.fromkeys(chain(names, keys), pl.Series())
-    check_size(source, len(records), len(columns))
-    for name in columns:
+    """Return the columns `names`, and then every other key that holds more than arrays."""
+    keys, columns = dict.fromkeys(chain(names, *records.values())), {}
+    check_size(source, len(records), len(keys))
+    for name in keys:
         cells = [row.get(name) for row in records.values()]
-        texts = [cell or None if type(cell) is str else _format_literal(cell) for cell in cells]
-        columns[name] = pl.Series(texts, dtype=pl.String)
+        texts = [str(cell) or None if type(cell) in (str, bool) else None for cell in cells]
+        if name in names or any(texts) or list not in map(type, cells):
+            columns[name] = pl.Series(texts, dtype=pl.String)
     line_numbers = np.array(list(records), dtype=np.intp)
     return RawTable(source, columns, line_numbers, "JSON Lines", "line", decimal="point")
 
 
-def _format_literal(value: object) -> str | None:
-    return str(value) if isinstance(value, bool) else None
-
-
 def read_json_lines(
-    source: str, chunks: Iterable[TextChunk], names: Iterable[str] = ()
+    source: str, chunks: Iterable[TextChunk], names: Collection[str] = ()
 ) -> Iterator[RawTable]:
     """Yield a raw table for each chunk, with the columns `names` and all keys seen so far."""
     for chunk in chunks:

@@ -109,6 +109,8 @@ def _convert_objects(values: Any) -> pl.Series:
 def _convert_cell(value: Any) -> object:
     if isinstance(value, timedelta | np.timedelta64):
         return float(value / np.timedelta64(1, "s"))
+    if isinstance(value, np.integer):
+        return int(value)
     if isinstance(value, float | np.floating | Decimal):
         return float(value)
     return None if _is_sequence(value) else getattr(value, "start_time", value)

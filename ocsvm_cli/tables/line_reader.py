@@ -18,7 +18,6 @@ from ocsvm_cli.readers.json_records import parse_json_lines, read_json_lines
 from ocsvm_cli.readers.layout import HEAD_ROWS, has_values, is_comment
 from ocsvm_cli.readers.raw_table import RawTable, TextChunk
 from ocsvm_cli.readers.sources import detect_binary_format, detect_encoding, detect_text_format
-from ocsvm_cli.tables.date_columns import join_date_text
 from ocsvm_cli.tables.loading import BatchParser
 from ocsvm_cli.tables.matching import MissingColumnError
 from ocsvm_cli.tables.schema import Schema
@@ -168,9 +167,9 @@ class LineReader:
         """Return the rows in the stream's order."""
         table, builder = self._parser.parse_batch(raw), self._parser.builder
         assert builder and table.input_rows is not None
-        if table.dates is not None:
+        if table.dates is not None and len(builder.dates) == 1:
             # As in a file, a number is not a Unix time in a column of calendar dates.
-            cell = join_date_text(builder.prepare_batch(raw), builder.dates)[0]
+            cell = (builder.prepare_batch(raw).columns[builder.dates[0]][0] or "").strip()
             if self._has_calendar_dates and is_number(cell) and not is_date(cell):
                 raise raw.create_cell_error(0, builder.dates[0], f"{cell!r} is not a date.")
             self._has_calendar_dates = self._has_calendar_dates or is_date(cell)
@@ -188,15 +187,8 @@ class LineReader:
             return self._csv.create_table(self._csv.split_chunk(chunk), chunk.end)
         columns = [pl.Series([cell or None], dtype=pl.String) for cell in cells]
         named, has_header = dict(zip(self._names, columns, strict=True)), bool(self._header)
-        return RawTable(
-            self._source,
-            named,
-            np.array(chunk.lines),
-            "text",
-            "line",
-            has_header,
-            self._csv.separator_name,
-        )
+        numbers, separator = np.array(chunk.lines), self._csv.separator_name
+        return RawTable(self._source, named, numbers, "text", "line", has_header, separator)
 
     def _split_line(self, text: str) -> list[str]:
         assert self._csv

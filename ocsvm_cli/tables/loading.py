@@ -94,7 +94,7 @@ class BatchParser:
             with suppress(InputError):
                 return self._build_table(raw, builder)
         table = self._build_table(raw, builder := TableBuilder(raw, self.config, self.schema))
-        self.builder = builder
+        self.builder = self.builder or builder
         return table
 
     def _build_table(self, raw: RawTable, builder: TableBuilder) -> Table:

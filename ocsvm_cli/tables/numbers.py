@@ -15,7 +15,13 @@ from ocsvm_cli.arrays import Floats
 from ocsvm_cli.column_names import DURATION_WORDS, has_word
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.formatting import quote_text
-from ocsvm_cli.readers.cell_syntax import NUMBER_PATTERNS, UNIT_PATTERN, DecimalMark, is_number
+from ocsvm_cli.readers.cell_syntax import (
+    DIGITS_PATTERNS,
+    NUMBER_PATTERNS,
+    UNIT_PATTERN,
+    DecimalMark,
+    is_number,
+)
 from ocsvm_cli.readers.raw_table import RawTable, map_cells
 from ocsvm_cli.tables.schema import Column
 
@@ -23,9 +29,9 @@ MAX_MIXED_LEVELS = 12
 """A column of so few integers and words, such as 1, 2, 3 and `4+`, is a category."""
 MIN_STATUS_COUNT = 3
 """A word that occurs this often among a series' readings is a status, and no typo."""
-_KEYWORDS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "∞": np.inf, "-∞": -np.inf}
-_KEYWORDS |= {"inf": np.inf, "-inf": -np.inf}
+_KEYWORDS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0}
 _EXPONENTS = {"%": -2, "k": 3, "K": 3, "M": 6, "Mil": 6, "B": 9, "Bil": 9}
+_NON_DIGITS = {"point": "[^0-9.]", "comma": "[^0-9,]"}
 _NUMBERS = {mark: re.compile(pattern) for mark, pattern in NUMBER_PATTERNS.items()}
 _QUANTITY = re.compile(r"(.*?[0-9](?: ?[kKM](?= ))?) ?((?:°|[^\W\d_])[\w/]{0,7})")
 _HAS_UNIT = re.compile(rf"{UNIT_PATTERN}|[0-9][.,][0-9]+ [^\W\d_][\w/]{{1,7}}$")
@@ -68,8 +74,10 @@ def is_convertible(column: Column, target: Column) -> bool:
 def _parse_digits(text: str, mark: DecimalMark) -> float | None:
     """Return a number with any sign, currency, grouping and scale, or None."""
     if not (match := _NUMBERS[mark].match(text)):
+        if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
+            return -np.inf if text[0] == "-" else np.inf
         return 0.0 if _ACCOUNTING_ZERO.fullmatch(text) else _KEYWORDS.get(text.lower())
-    digits = re.sub("[^0-9.]" if mark == "point" else "[^0-9,]", "", match["digits"])
+    digits = re.sub(_NON_DIGITS[mark], "", match["digits"])
     exponent = match["exponent"] or f"e{_EXPONENTS.get(match['scale'], 0)}"
     value = float(digits.replace(",", ".") + exponent)
     return -value if re.search("[-−–(]|D[Rr]", match["prefix"] + match["suffix"]) else value
@@ -190,18 +198,30 @@ def _parse_column(
         index = (text == cell).arg_true()[0]
         raise raw.create_cell_error(index, column.name, f"{quote_text(cell)} {problem}")
 
-    literals = text = raw.get_text(column.name)
-    if mark == "comma":  # a Polars expression takes longer than one cell
-        literals = (
-            text.str.replace_many([".", ","], ["?", "."]) if len(text) > 1 else pl.Series([""])
-        )
-    values = literals.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    text = raw.get_text(column.name)
+    values = _cast_cells(text, column, mark) if len(text) > 1 else np.full(1, np.nan)
     if len(pending := np.flatnonzero(np.isnan(values))):
         cells = text if len(pending) == len(text) else text.gather(pending)
         values[pending] = map_cells(cells, parse_cell, pl.Float64).to_numpy()
         if (is_missing := np.isnan(values[pending])).any():
             marker_counts.update(filter(None, compress(cells.to_list(), is_missing)))
     return values
+
+
+def _cast_cells(text: pl.Series, column: Column, mark: DecimalMark) -> Floats:
+    """Return NaN except for literals, and for digits whose affixes give just a sign: `($1,200)`."""
+    literals = text if mark == "point" else text.str.replace_many([".", ","], ["?", "."])
+    values = literals.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    if np.isnan(values).mean() < 0.5:
+        return values
+
+    def find_sign(affixes: str) -> float | None:
+        sign = parse_number(affixes, column, mark) if sum(map(str.isdecimal, affixes)) == 1 else 0
+        return sign if sign in (1, -1) else None
+
+    signs = map_cells(text.str.replace(DIGITS_PATTERNS[mark], "1"), find_sign, pl.Float64)
+    digits = text.str.replace_all(_NON_DIGITS[mark], "").str.replace(",", ".", literal=True)
+    return (signs * digits.cast(pl.Float64, strict=False)).to_numpy(writable=True)
 
 
 @lru_cache(maxsize=16)

@@ -125,13 +125,13 @@ def _infer_types(
 def _create_schema(
     raw: RawTable, roles: Roles, types: dict[str, Column], reasons: dict[str, str], stored: Schema
 ) -> Schema:
-    """Return a column for each name in each of its roles, in the file's order."""
+    """Return a column for each name in each of its roles: the dates, then in the file's order."""
     roles["feature"], roles["excluded"] = _remove_names(roles["feature"], roles["context"]), []
     roles["excluded"] = _remove_names(raw.columns, chain(*roles.values()))
     columns = []
     for role, name in ((key, name) for key in roles for name in dict.fromkeys(roles[key])):
         fields: dict[str, object] = {"role": role, "reason": reasons.get(name)}
-        column = types.get(name) or infer_column(raw, name) if role != "date" else Column(name=name)
+        column = types.get(name) or infer_column(raw, name)
         if role not in ("feature", "context"):
             fields["type"] = {"date": "date", "weight": "number"}.get(role, column.type)
         elif column.type != "number":
@@ -139,8 +139,7 @@ def _create_schema(
         elif roles["date"] and not stored.expected_columns and not raw.is_plain(name):
             fields["status_words"] = find_status_words(raw, name)
         columns.append(column.model_copy(update=fields))
-    positions = dict.fromkeys(roles["date"], -1)
-    positions = {name: index for index, name in enumerate(raw.columns)} | positions
+    positions = {name: -1 if name in roles["date"] else i for i, name in enumerate(raw.columns)}
     return Schema(
         columns=tuple(sorted(columns, key=lambda column: positions[column.name])),
         encoding=raw.encoding,

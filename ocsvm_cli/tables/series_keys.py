@@ -1,5 +1,8 @@
 """The columns that tell apart the series of a long file: a ticker, an entity or several labels."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import polars as pl
 
 from ocsvm_cli import column_names
@@ -30,8 +33,8 @@ def find_series_keys(
     ]
     date_count = raw.select_frame(dates).n_unique()
     is_long = date_count < 0.75 * len(raw)
-    labels = _find_label_set(raw, dates, names, texts) if is_long and not is_market else []
-    for key in [*([name] for name in [*named, *others]), *filter(None, [labels])]:
+    label_sets = _iter_label_sets(raw, dates, names, texts) if is_long and not is_market else ()
+    for key in chain(([name] for name in [*named, *others]), label_sets):
         level_count, name = raw.select_frame(key).n_unique(), key[0]
         is_key = raw.select_frame([*dates, *key]).n_unique() > 0.95 * len(raw)
         is_dense = 2 * len(raw) > date_count * level_count
@@ -48,10 +51,10 @@ def find_series_keys(
     return {}
 
 
-def _find_label_set(
+def _iter_label_sets(
     raw: RawTable, dates: list[str], names: list[str], texts: set[str]
-) -> list[str]:
-    """Return the labels, text first, each of which tells more rows of a timestamp apart.
+) -> Iterator[list[str]]:
+    """Yield the labels, text first, each of which tells more rows of a timestamp apart.
 
     Labels such as `quantile` may be numbers if they leave one measurement, and if the rows have a
     time of day: beside a plain date, a number is more often the period of that day.
@@ -69,7 +72,7 @@ def _find_label_set(
     ):
         if (count := raw.select_frame([*dates, *key, name]).n_unique()) > 1.05 * row_count:
             key, row_count = [*key, name], count
-    return key
+    yield from filter(None, [key])
 
 
 def _is_polled(keys: pl.Series) -> bool:
@@ -84,6 +87,7 @@ def find_series_labels(
 ) -> dict[str, str]:
     """Return a reason for each further label, where one column of `names` holds the readings."""
     entity_count = raw.select_frame(key).n_unique() if key else 0
-    fixed = [n for n in names if key and raw.select_frame([*key, n]).n_unique() == entity_count]
+    fixed = [name for name in names if key and raw.columns[name][:999].n_unique() <= entity_count]
+    fixed = [name for name in fixed if raw.select_frame([*key, name]).n_unique() == entity_count]
     labels = [name for name in fixed if name in texts or raw.columns[name].n_unique() > 1]
     return dict.fromkeys(labels if len(names) - len(fixed) == 1 else (), "a label of the series")

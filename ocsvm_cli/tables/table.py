@@ -125,7 +125,7 @@ class Table:
 
     def add_notes(self, *notes: str) -> Table:
         """Return the table with `notes` appended."""
-        return replace(self, notes=(*self.notes, *notes))
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
 
     def add_options(self, options: DataConfig) -> Table:
         """Return the table with the keys that `options` sets among its inferred options."""

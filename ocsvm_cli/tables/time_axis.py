@@ -29,7 +29,7 @@ MAX_SERIES_RATIO = 1.4
 MIN_UNDATED_ROWS = 100
 MAX_STEP_RATIO = 0.7
 """Mean step between adjacent rows over that between distant ones, at autocorrelation 0.5."""
-_SAMPLE_ROWS = 10_000
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 10_000, 100
 
 
 class NoValuesError(InputError):
@@ -69,7 +69,7 @@ def is_serially_dependent(table: Table) -> bool:
     sorted has a monotonic column.
     """
     ratios, rows = [], table.find_largest_entity()
-    for name in table.columns.keys() - table.levels:
+    for name in [name for name in table.columns if name not in table.levels][:_SAMPLE_COLUMNS]:
         head = table.columns[name][rows][:_SAMPLE_ROWS]
         levels, ranks = np.unique(head[np.isfinite(head)], return_inverse=True)
         if len(ranks) >= MIN_UNDATED_ROWS and len(levels) > 3:

@@ -3,37 +3,42 @@
 import gzip
 import io
 import json
+import sys
+import zipfile
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import scipy.io
 import xlsxwriter
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import ocsvm_cli
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.pipeline import ScoringOptions, fit_pipeline, score_table
+from ocsvm_cli.readers import columnar, sources
 from ocsvm_cli.storage.scores_frame import build_scores_frame
-from ocsvm_cli.tables.loading import read_frame
+from ocsvm_cli.tables.loading import read_frame, read_table
 
 ROW_COUNT = 70
 
 
-def generate_frame(seed, kind):
+def generate_frame(seed, kind, row_count=ROW_COUNT):
     rng = np.random.default_rng(seed)
-    values = (rng.normal(size=(ROW_COUNT, 3)) * 10.0 ** rng.integers(-2, 5, 3)).round(5)
+    values = (rng.normal(size=(row_count, 3)) * 10.0 ** rng.integers(-2, 5, 3)).round(5)
     frame = pl.DataFrame(values, schema=["Höhe", "flow rate", "z"])
-    frame = frame.with_columns(label=(rng.random(ROW_COUNT) < 0.1).astype(int))
+    frame = frame.with_columns(label=(rng.random(row_count) < 0.1).astype(int))
     if kind == "numeric":
         return frame
     frame = frame.with_columns(
-        z=frame["z"].scatter(np.sort(rng.choice(ROW_COUNT, 4, replace=False)), None),
-        mode=pl.Series(rng.choice(["idle", "full load", "a, b; c"], ROW_COUNT)),
-        order_id=pl.Series(rng.permutation(10**5)[:ROW_COUNT]),
+        z=frame["z"].scatter(np.sort(rng.choice(row_count, 4, replace=False)), None),
+        mode=pl.Series(rng.choice(["idle", "full load", "a, b; c"], row_count)),
+        order_id=pl.Series(rng.permutation(10**5)[:row_count]),
     )
     step = np.timedelta64(1 if kind == "hourly" else 24, "h")
-    times = np.datetime64("2023-12-29", "us") + (np.arange(ROW_COUNT) + 15) * step
+    times = np.datetime64("2023-12-29", "us") + (np.arange(row_count) + 15) * step
     return frame if kind == "table" else frame.insert_column(0, pl.Series("Time", times))
 
 
@@ -83,6 +88,11 @@ WRITERS = {
     "titled": create_csv_writer(template="Export\nYear,2024\n\n{}\nSource: plant 7\n"),
     "gzip": lambda frame, buffer: buffer.write(gzip.compress(frame.write_csv().encode())),
     "parquet": pl.DataFrame.write_parquet,
+    "arrow": pl.DataFrame.write_ipc,
+    "arrow stream": pl.DataFrame.write_ipc_stream,
+    "json array": lambda frame, buffer: buffer.write(
+        json.dumps(frame.to_dicts(), default=str, indent=1).encode()
+    ),
     "workbook": write_workbook,
     "arff": write_arff,
     "json lines": lambda frame, buffer: buffer.writelines(
@@ -121,3 +131,120 @@ def test_table_in_every_format_gives_same_scores(read_content, kind, seed):
         assert_array_equal(table.labels, expected.labels, name)
         assert_array_equal([*table.ids.values()], [*expected.ids.values()], name)
         assert_array_equal(compute_scores(table), expected_scores, name)
+
+
+CONTAINERS = {
+    "polars": lambda frame: frame,
+    "pandas": pl.DataFrame.to_pandas,
+    "nullable pandas": lambda frame: frame.to_pandas().convert_dtypes(),
+    "pyarrow": pl.DataFrame.to_arrow,
+    "list of dicts": pl.DataFrame.to_dicts,
+    "dict of lists": lambda frame: frame.to_dict(as_series=False),
+}
+
+
+def assert_same_scores(actual, expected, route):
+    """The kernel sums of different batches may differ by rounding."""
+    assert_allclose(actual, expected, rtol=1e-11, atol=1e-11, err_msg=route)
+
+
+def score_stream(ocsvm, monkeypatch, content):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    return pl.read_csv(ocsvm("score model.ocsvm -").out.encode(), infer_schema_length=None)
+
+
+@pytest.mark.parametrize(
+    ("seed", "kind", "row_count"), [(5, "table", 30), (6, "hourly", 30), (7, "table", 100_000)]
+)
+def test_model_gives_same_scores_by_every_route(
+    ocsvm, monkeypatch, write_file, seed, kind, row_count
+):
+    frame = generate_frame(seed, kind, ROW_COUNT + row_count if row_count < 10**5 else row_count)
+    training, new = frame[:ROW_COUNT], frame[-row_count:]
+    ocsvm("fit --model model.ocsvm", write_file(training.write_csv(), "training.csv"))
+    model = ocsvm_cli.load_model("model.ocsvm")
+    overrides = {"threshold.rate": 0.02}  # few flags, and so few reasons to compute
+    expected = model.score(new, overrides)["score"]
+    assert expected.count() == row_count
+    dialects = ("windows", "unicode text", "pipe", "space", "titled", "gzip", "json array")
+    for name in WRITERS.keys() - set(
+        dialects if row_count > 1000 else ["unicode text"]
+    ):  # 01/02/24
+        WRITERS[name](new, buffer := io.BytesIO())
+        assert_same_scores(
+            model.score(write_file(buffer.getvalue()), overrides)["score"], expected, name
+        )
+        if name in ("comma", "json lines"):
+            streamed = score_stream(ocsvm, monkeypatch, buffer.getvalue())
+            assert_same_scores(streamed["score"], expected, name)
+    for name, convert in CONTAINERS.items():
+        assert_same_scores(model.score(convert(new), overrides)["score"], expected, name)
+    score_row = model.score if kind == "table" else model.update
+    scores = [score_row(row)["score"].item() for row in new[:30].to_dicts()]
+    assert_same_scores(scores, expected[:30], "single dicts")
+
+
+def write_zip(frame, buffer):
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("inner.csv", frame.write_csv())
+
+
+LARGE_WRITERS = {
+    **{name: WRITERS[name] for name in ("comma", "unicode text", "arff", "workbook")},
+    **{name: WRITERS[name] for name in ("parquet", "arrow", "arrow stream")},
+    **NUMERIC_WRITERS,
+    "json lines": pl.DataFrame.write_ndjson,
+    "json array": pl.DataFrame.write_json,
+    "gzip": lambda frame, buffer: buffer.write(gzip.compress(frame.write_csv().encode(), 0)),
+    "zip": write_zip,
+}
+
+
+@pytest.mark.parametrize("name", LARGE_WRITERS)
+def test_file_past_every_buffer_and_batch_is_read_whole(monkeypatch, write_file, name):
+    """A float takes about 19 characters. A workbook has no batches, and is slow to write."""
+    cell_count = sources.CHUNK_SIZE // (300 if name == "workbook" else 18)
+    if name.startswith(("parquet", "arrow")):
+        cell_count = columnar.BATCH_CELLS
+    values = np.random.default_rng(0).normal(size=(cell_count // 10, 10))
+    labels = np.arange(len(values)) % 9 == 0
+    frame = pl.DataFrame(values, list("abcdefghij")).with_columns(label=labels.astype(int))
+    LARGE_WRITERS[name](frame, buffer := io.BytesIO())
+    path = write_file(buffer.getvalue())
+    assert path.stat().st_size > 2 * io.DEFAULT_BUFFER_SIZE
+    with path.open() as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        for source in (path, "-"):
+            table = read_table([source], DataConfig())
+            assert_allclose(table.stack_columns(list(table.columns)), values, rtol=1e-15)
+            assert_array_equal(table.labels, labels)
+
+
+def test_detector_and_command_give_same_scores_with_text_identifier(write_file):
+    frame = generate_frame(8, "table", 200).with_columns(
+        user_id=pl.Series(list("abcdefg" * 29)[:200])
+    )
+    expected = ocsvm_cli.run(write_file(frame[:150].write_csv())).model.score(frame[150:])
+    for convert in (pl.DataFrame.to_pandas, pl.DataFrame.to_arrow):
+        detector = ocsvm_cli.OneClassSVM().fit(convert(frame[:150]))
+        assert_allclose(detector.anomaly_score(convert(frame[150:])), expected["score"], atol=1e-9)
+        assert "'user_id'" in detector.notes_[0]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pd.arrays.SparseArray,
+        lambda values: values.astype(str),
+        lambda values: pd.Series([None] * 100 + values[100:].tolist(), dtype=object),
+    ],
+    ids=["sparse", "text", "leading None"],
+)
+def test_detector_pandas_column_of_numbers_is_a_feature(convert):
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    detector = ocsvm_cli.OneClassSVM().fit(
+        pd.DataFrame({"a": rows[:, 0], "b": convert(rows[:, 1])})
+    )
+    rows[-2:] = [[0, 0], [0, 50]]
+    predictions = detector.predict(pd.DataFrame({"a": rows[:, 0], "b": convert(rows[:, 1])}))
+    assert predictions[-2:].tolist() == [1, -1]

@@ -249,7 +249,9 @@ def test_parquet_pandas_column_levels_and_index_match_csv(read_content):
     assert list(read_content(serialize_with_index(frame, "__index_level_0__")).columns) == ["x"]
 
 
-@pytest.mark.parametrize("frequency", ["D", "M", "Q", "Y", "W", "h"])
+@pytest.mark.parametrize(
+    "frequency", ["D", "M", "Q", "Y", "W", "h", "15min", "Q-MAR", "Y-JUN", "W-WED"]
+)
 def test_parquet_pandas_period_gives_start_time(read_content, frequency):
     periods = pd.period_range("2022-01-03 05:00", periods=2, freq=frequency)
     dtype = pl.Extension("pandas.period", pl.Int64, json.dumps({"freq": periods.freqstr}))
