@@ -25,8 +25,8 @@ lazy from ocsvm_cli.report.display_tables import build_display_table, select_row
 lazy from ocsvm_cli.report.summary_text import describe_threshold
 lazy from ocsvm_cli.serving.batches import BatchScorer, ScoreAccumulator
 lazy from ocsvm_cli.serving.exit_status import is_flagged_now
+lazy from ocsvm_cli.serving.following import iter_pipe_scores
 lazy from ocsvm_cli.serving.line_sources import PipeSource
-lazy from ocsvm_cli.serving.pipe_scoring import iter_pipe_scores
 lazy from ocsvm_cli.serving.report import write_report
 lazy from ocsvm_cli.serving.shared_model import SharedModel
 lazy from ocsvm_cli.serving.streams import StreamScorer
@@ -116,7 +116,7 @@ def _score_pipe(
 ) -> ScoreAccumulator:
     """Each row goes to `out` as it is answered, or without `out` to any `file`."""
     pipe = PipeSource(cast(io.BufferedIOBase, sys.stdin.buffer))
-    frames = iter_pipe_scores(stream, pipe, shared, lambda: bool(signals))
+    frames = iter_pipe_scores(pipe, stream, shared, lambda: bool(signals))
     if out is None:
         return _write_frames(frames, file)
     first = next(frames)  # bad input must not empty `out`

@@ -14,28 +14,25 @@ def is_flagged_now(scorer: BatchScorer, latest: pl.DataFrame) -> bool:
 
     Raises `InputError` if neither holds and a latest row is unscored or absent.
     """
-    result, flags = (
-        scorer.last_result,
-        latest.get_column("flag", default=pl.Series([None], dtype=pl.Int8)),
-    )
-    is_dropped = result is not None and result.features.last_date_dropped
-    states = get_alert_states(scorer.pipeline).values()
-    if (flags.sum() and (not is_dropped or "entity" in latest)) or any(
-        s.has_lasting_fault for s in states
-    ):
+    pipeline, result = scorer.pipeline, scorer.last_result
+    if any(state.has_lasting_fault for state in get_alert_states(pipeline).values()):
         return True
-    if "entity" in latest and scorer.pipeline.is_time_series:
-        scored = set(latest.drop_nulls("flag")["entity"])
-        unscored = latest.filter(pl.col("flag").is_null())["entity"].drop_nulls()
-        if names := sorted({*list_absent_entities(scorer.pipeline, scored), *unscored}):
+    if result is not None and pipeline.is_time_series and pipeline.entities:
+        scored = latest.drop_nulls("flag")
+        if scored["flag"].sum():
+            return True
+        unscored = set(latest["entity"]).intersection(pipeline.entities) - set(scored["entity"])
+        if names := sorted({*list_absent_entities(pipeline, set(scored["entity"])), *unscored}):
             raise InputError(
-                f"There is no scored row at the latest time for {format_list(names, 20)}, so they "
-                "are neither flagged nor clear."
+                f"There is no scored row at the latest time for {format_list(names, 20)}, which "
+                "is therefore neither flagged nor clear."
             )
-    if is_dropped or (result and result.skipped_entities) or not len(flags) or flags.has_nulls():
+        latest = scored
+    is_dropped = result is None or result.features.last_date_dropped or result.skipped_entities
+    if is_dropped or not latest["flag"].count():
         raise InputError(
             "The latest row could not be scored, so it is neither flagged nor clear. It lacks its "
             "values, the earlier rows that its features need, its match in a joined file, or a "
             "model for its entity."
         )
-    return False
+    return bool(latest["flag"].sum())

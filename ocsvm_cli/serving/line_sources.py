@@ -85,17 +85,12 @@ class FilePosition(NamedTuple):
 class FileSource:
     """A file that grows, and that may be renamed, truncated or replaced."""
 
-    def __init__(self, path: Path, position: FilePosition) -> None:
-        self.path, self.position = path, position
-        self.restart_count = 0
-        """How often reading has gone on from the start of a file."""
-        self.may_repeat_rows = not position.offset
-        """Whether that file may have rows that were read before."""
+    def __init__(
+        self, path: Path, position: FilePosition, on_restart: Callable[[bool], None]
+    ) -> None:
+        """`on_restart` is told, at the start of a later file, whether that may repeat rows."""
+        self.path, self.position, self._on_restart = path, position, on_restart
         self._file: BinaryIO | None = None
-
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
 
     def read_lines(self) -> bytes:
         """Return the next whole lines. Without any, return nothing after `POLL_SECONDS`."""
@@ -150,12 +145,13 @@ class FileSource:
 
     def _restart(self, path: Path, *, may_repeat_rows: bool) -> BinaryIO:
         file = self._open_file(path)
-        self.position, self.may_repeat_rows = FilePosition(), may_repeat_rows
-        self.restart_count += 1
+        self.position = FilePosition()
+        self._on_restart(may_repeat_rows)
         return file
 
     def _open_file(self, path: Path) -> BinaryIO:
         file = path.open("rb", buffering=0)  # a buffer would hide a truncation
-        self.close()
+        if self._file is not None:
+            self._file.close()
         self._file = file
         return file

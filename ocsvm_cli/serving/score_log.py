@@ -5,74 +5,66 @@ import os
 from pathlib import Path
 
 import polars as pl
+from pydantic import BaseModel
 
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.serving.line_sources import FilePosition
+from ocsvm_cli.serving.line_sources import MAX_LINE_BYTES, FilePosition
 from ocsvm_cli.storage.table_output import strip_formula_guards, write_csv
 
 
-class ScoreLog:
+class ScoreLog(BaseModel):
     """Appends rows of scores.csv to `path`, which may be rotated between any two calls."""
 
-    def __init__(self, path: Path, written_until: dict[str, str]) -> None:
-        self.path = path
-        self.written_until = written_until
-        """By entity, the last date of the rows that the file has and the saved model lacks."""
-        self._header: bytes | None = None
+    path: Path
+    position: FilePosition = FilePosition()
+    """The file's end at the last `sync`."""
+    row_count: int = 0
+    written_until: dict[str, str] = {}
+    """By entity, the last date of the rows that the file has and the saved model lacks."""
 
-    def restore(self, position: FilePosition, *, will_repeat_rows: bool) -> int:
-        """Deal with the rows after `position`, the last checkpoint; return how many are kept.
-
-        They are removed if the source will repeat them. Otherwise only their repeats are ignored.
-        """
-        if not position.is_in_file(self.path):
-            return 0
+    def restore(self, *, will_repeat_rows: bool) -> None:
+        """Remove the rows after `position` if the source will repeat them, or skip repeats."""
+        if not self.position.is_in_file(self.path):
+            return
         with self.path.open("r+b") as file:
-            header = file.readline() * bool(position.offset)
-            file.seek(position.offset)
+            header = file.readline() if self.position.offset else b""
+            file.seek(self.position.offset)
             kept = b"" if will_repeat_rows else file.read()
             kept = kept[: kept.rfind(b"\n") + 1]
-            file.truncate(position.offset + len(kept))
-        if not kept:
-            return 0
-        rows = strip_formula_guards(pl.read_csv(header + kept, infer_schema=False))
-        if "date" in rows:
-            entities = rows.get_column("entity", default=pl.repeat("", rows.height, eager=True))
-            self.written_until |= zip(entities, rows["date"], strict=True)
-        return rows.height
-
-    def drop_written_rows(self, scores: pl.DataFrame) -> pl.DataFrame:
-        """Return `scores` without the rows up to `written_until`."""
-        if not self.written_until:
-            return scores
-        is_new = []
-        for row in scores.iter_rows(named=True):
-            is_new.append(row["date"] > self.written_until.get(entity := row.get("entity", ""), ""))
-            if is_new[-1]:
-                self.written_until.pop(entity, None)
-        return scores.filter(pl.Series(is_new, dtype=pl.Boolean))
+            file.truncate(self.position.offset + len(kept))
+        if kept:
+            rows = strip_formula_guards(pl.read_csv(header + kept, infer_schema=False))
+            self.row_count += rows.height
+            for row in rows.iter_rows(named=True) if "date" in rows else ():
+                self.written_until[row.get("entity", "")] = row["date"]
 
     def append_rows(self, scores: pl.DataFrame) -> None:
-        """Append `scores`, after a header if the file is new."""
-        write_csv(scores, buffer := io.BytesIO())
+        """Append the rows of `scores` after `written_until`, with a header if the file is new."""
+        if self.written_until:
+            scores = scores.filter(pl.Series(map(self._is_new_row, scores.iter_rows(named=True))))
+        write_csv(scores.drop("row").with_row_index("row", self.row_count), buffer := io.BytesIO())
         header, _, lines = buffer.getvalue().partition(b"\n")
         try:
             with self.path.open("a+b") as file:
-                size = file.tell()
-                if size and header != self._header and self._read_header() != header:
-                    raise InputError(f"{self.path} has other columns. Move it, or change --out.")
+                if size := file.tell():
+                    file.seek(0)
+                    if file.readline(MAX_LINE_BYTES).rstrip() != header:
+                        raise InputError(
+                            f"{self.path} has other columns. Move it, or change --out."
+                        )
                 file.write(lines if size else buffer.getbuffer())
         except OSError as error:
             raise InputError(f"Cannot write {self.path}: {error.strerror}.") from error
-        self._header = header
+        self.row_count += scores.height
 
-    def sync(self) -> FilePosition:
-        """Write the file to the disk, and return its end."""
+    def sync(self) -> None:
+        """Write the file to the disk, and record its end."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+b") as file:
             os.fsync(file.fileno())
-            return FilePosition.from_file(file, file.tell())
+            self.position = FilePosition.from_file(file, file.tell())
 
-    def _read_header(self) -> bytes:
-        with self.path.open("rb") as file:
-            return file.readline(2**20).rstrip(b"\r\n")
+    def _is_new_row(self, row: dict[str, str]) -> bool:
+        if is_new := row["date"] > self.written_until.get(entity := row.get("entity", ""), ""):
+            self.written_until.pop(entity, None)
+        return is_new

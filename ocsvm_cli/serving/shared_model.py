@@ -36,9 +36,7 @@ class SharedModel:
         """Return the model, which must be of a time series."""
         signature, pipeline = self._read_signature(), load_model(self.path).pipeline
         if not pipeline.is_time_series:
-            raise InputError(
-                f"{self.path} is a model of a table, and only a time series is updated."
-            )
+            raise InputError(f"{self.path} is a model of a table. Only a time series is updated.")
         self._signature = signature
         return pipeline
 
@@ -67,6 +65,8 @@ class SharedModel:
 
     def save(self, stream: StreamScorer, checkpoint: bytes | None = None) -> None:
         """Save the model of `stream`, on top of any refit or acceptance since the last save."""
+        if not self.path.exists():  # until a refit writes it again
+            return
         with lock_model_file(self.path):
             if not self.reload(stream):
                 return

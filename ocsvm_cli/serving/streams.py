@@ -12,10 +12,10 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.model.fitting import fit_model
-from ocsvm_cli.model.scores import Predictions, Scores
+from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
-from ocsvm_cli.pipeline.alerts import get_last_times
+from ocsvm_cli.pipeline.alerts import get_last_times, record_blank_rows
 from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.serving.open_day import OpenDay
 from ocsvm_cli.storage.scores_frame import build_scores_frame
@@ -28,6 +28,19 @@ from ocsvm_cli.timeseries.alerts.alert import convert_to_times
 INITIAL_FIT_ROWS = 1500
 ERROR_PREFIX = "error: "
 
+type StreamResult = pl.DataFrame | InputError
+
+
+class UnstreamableError(InputError):
+    """The input, which begins with `lines`, can only be scored as a whole."""
+
+    def __init__(self, name: str, lines: bytes) -> None:
+        super().__init__(
+            f"{name} cannot be scored row by row. That needs JSON Lines, or CSV without a title, "
+            "oldest row first, and neither threshold.fdr nor data.split."
+        )
+        self.lines = lines
+
 
 class StreamScorer:
     """Scores whichever whole lines have arrived: one on a live stream, thousands from a file."""
@@ -36,83 +49,104 @@ class StreamScorer:
         _initialize_libraries(scorer.pipeline)
         self.scorer, self.name = scorer, name
         self.reader = LineReader(scorer.settings.data, scorer.pipeline.input_schema, name)
+        self._row_count = self._next_input_row = 0
         self.template = self._create_template()
         """The columns of every result, which the first one fixes."""
         self.unsaved_tables: list[Table] = []
         """In an update, the rows that the model file lacks."""
         self.open_day = OpenDay()
+        self.has_started, self.answers_blank_rows = False, True
         self.error_count = self.ignored_count = 0
         self.first_error: InputError | None = None
-        self._row_count = self._next_input_row = 0
         self._last_dates: dict[str, np.datetime64] = {}
         self._known_times: dict[str | None, int] = {}
 
-    def can_stream(self, start: bytes) -> bool:
-        """Whether input that begins with the lines `start` can be answered row by row.
-
-        A binary format cannot, nor a title above the header, the newest date first, or settings
-        that apply to the whole input.
-        """
-        settings, schema = self.scorer.settings, self.scorer.pipeline.input_schema
-        if (
-            settings.needs_all_rows
-            or b"\n" not in start
-            or not is_line_oriented(start, settings.data)
-        ):
-            return False
-        results = LineReader(settings.data, schema, self.name).read_lines(start.splitlines())
-        if self.scorer.pipeline.panel and any(map(_is_ordered_by_ticker, results)):
-            return False
-        return not any(map(_is_newest_first, results))
-
-    def resume_reading(self, header_lines: list[bytes], line_count: int, row_count: int) -> None:
+    def resume_input(self, header_lines: list[bytes], line_count: int, row_count: int) -> None:
         """Continue an input that starts with `header_lines`, after so many lines and rows."""
-        scorer = self.scorer
-        self.reader = LineReader(scorer.settings.data, scorer.pipeline.input_schema, self.name)
+        pipeline, self.has_started = self.scorer.pipeline, self.has_started or line_count > 0
+        self.reader = LineReader(self.scorer.settings.data, pipeline.input_schema, self.name)
         self.reader.read_lines(header_lines)
         self.reader.line_count, self.reader.row_count = line_count, row_count
+        times = get_last_times(pipeline).items()
+        self._last_dates = {name or "": np.datetime64(time, "us") for name, time in times}
 
-    def ignore_known_rows(self) -> None:
-        """From now on, give no result for dated rows up to the model's present last one."""
-        self._known_times = get_last_times(self.scorer.pipeline)
+    def restart_input(self, may_repeat_rows: bool) -> None:
+        """Begin a file. If it `may_repeat_rows`, skip those up to the model's last one."""
+        self.reader.line_count = 0
+        if may_repeat_rows:
+            self._known_times = get_last_times(self.scorer.pipeline)
 
     def replace_pipeline(self, pipeline: Pipeline) -> None:
         """Continue with `pipeline`, after giving it those of `unsaved_tables` that it lacks."""
         self.scorer.replace_pipeline(pipeline)
-        self.resume_reading(self.reader.header_lines, self.reader.line_count, self.reader.row_count)
-        tables, self.unsaved_tables, self._last_dates = self.unsaved_tables, [], {}
+        self.resume_input(self.reader.header_lines, self.reader.line_count, self.reader.row_count)
+        tables, self.unsaved_tables = self.unsaved_tables, []
         last_times = get_last_times(pipeline)
         for table in tables:
             with suppress(InputError):  # a refit may need other columns
                 if len(later := _select_later_rows(table, last_times)):
                     self._score_batch(later)
 
-    def score_lines(
-        self, lines: bytes, is_last: bool = False
-    ) -> Iterator[pl.DataFrame | InputError]:
+    def score_lines(self, lines: bytes, is_last: bool = False) -> Iterator[StreamResult]:
         """Yield the rows of scores.csv for `lines` in their order, and an error for a bad row."""
+        if lines and not self.has_started:
+            self._check_start(lines)
+        is_panel = self.scorer.pipeline.panel is not None
+        self.reader.keeps_empty_rows = not is_panel
         batches = self.reader.read_lines(lines.splitlines()) if lines else []
-        if self.scorer.pipeline.panel:
+        if is_panel:
             tables = [each for each in batches if isinstance(each, Table)]
             batches = [each for each in batches if isinstance(each, InputError)]
             batches += self.open_day.release_rows(tables, self.scorer.pipeline, is_last)
-        for table in batches:
-            if isinstance(table, Table) and self._known_times:
-                row_count, table = len(table), _select_later_rows(table, self._known_times)
-                self.ignored_count += row_count - len(table)
-            for result in self._score_rows(table) if isinstance(table, Table) else [table]:
+        for batch in batches:
+            for result in self._answer_rows(batch) if isinstance(batch, Table) else [batch]:
                 if isinstance(result, InputError):
                     self.error_count += 1
                     self.first_error = self.first_error or result
-                    yield result
-                else:
-                    yield self._align_rows(result)
+                yield result if isinstance(result, InputError) else self._align_rows(result)
 
     def create_error_row(self, error: InputError) -> pl.DataFrame:
         """Return the next row of scores.csv, with `error` under `reason`."""
         values = {"row": self._row_count, "input_row": self._next_input_row}
         row = pl.DataFrame([values | {"reason": f"{ERROR_PREFIX}{error}"}])
         return self._align_rows(pl.concat([self.template, row], how="diagonal_relaxed"))
+
+    def _check_start(self, lines: bytes) -> None:
+        settings, pipeline, self.has_started = self.scorer.settings, self.scorer.pipeline, True
+        if (
+            settings.needs_all_rows
+            or b"\n" not in lines
+            or not is_line_oriented(lines, settings.data)
+        ):
+            raise UnstreamableError(self.name, lines)
+        reader = LineReader(settings.data, pipeline.input_schema, self.name)
+        for table in reader.read_lines(lines.splitlines()):
+            if isinstance(table, Table) and not _is_in_time_order(table, pipeline):
+                raise UnstreamableError(self.name, lines)
+
+    def _answer_rows(self, table: Table) -> Iterator[StreamResult]:
+        """A dated row without values is kept from the model, as in a file, but shows the time."""
+        if self._known_times:
+            row_count, table = len(table), _select_later_rows(table, self._known_times)
+            self.ignored_count += row_count - len(table)
+        is_blank = ~table.find_rows_with_values()
+        if table.dates is None or self.scorer.pipeline.panel or not is_blank.any():
+            yield from self._score_rows(table)
+            return
+        changes = np.flatnonzero(np.diff(is_blank)) + 1
+        runs = (
+            np.split(np.arange(len(table)), changes)
+            if self.answers_blank_rows
+            else [np.flatnonzero(~is_blank)]
+        )
+        for indices in runs:
+            rows = table.select_rows(indices)
+            if is_blank[indices].any():
+                yield self._create_unscored_frame(rows)
+            else:
+                yield from self._score_rows(rows)
+        if is_blank[-1]:
+            self.scorer.pipeline = record_blank_rows(self.scorer.pipeline, table.dates.max())
 
     def _align_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         if not self._row_count:
@@ -166,16 +200,19 @@ class StreamScorer:
         """Return a frame with no rows and the columns that the model's training file leads to."""
         pipeline, schema = self.scorer.pipeline, self.scorer.pipeline.input_schema
         texts = np.empty(0, np.str_)
-        features = Table(
+        table = Table(
             SOURCE,
-            dict.fromkeys(pipeline.names, np.empty(0)),
+            {},
             ids=dict.fromkeys(self.scorer.settings.data.id or schema.list_names("id"), texts),
-            date_texts=texts if schema.list_names("date") or pipeline.is_time_series else None,
+            date_texts=texts if schema.list_names("date") else None,
             entities=texts if pipeline.entities else None,
         )
-        predictions = Predictions(Scores.create_unscored(0), np.empty(0), np.empty(0, bool))
-        rows = features.stack_columns(pipeline.names)
-        return build_scores_frame(ScoringResult(features, rows, predictions, pipeline))
+        return self._create_unscored_frame(table)
+
+    def _create_unscored_frame(self, table: Table) -> pl.DataFrame:
+        predictions, rows = Predictions.create_unscored(len(table)), np.empty((len(table), 0))
+        scored = ScoringResult(table, rows, predictions, self.scorer.pipeline)
+        return build_scores_frame(scored, self._row_count)
 
 
 def _initialize_libraries(pipeline: Pipeline) -> None:
@@ -218,16 +255,10 @@ def _compute_date_steps(table: Table) -> Ints:
     return steps if table.entities is None else steps[table.entities[1:] == table.entities[:-1]]
 
 
-def _is_newest_first(result: Table | InputError) -> bool:
-    if isinstance(result, InputError):
-        return False
-    return bool(np.sign(_compute_date_steps(_group_by_entity(result))).sum() < 0)
-
-
-def _is_ordered_by_ticker(result: Table | InputError) -> bool:
-    """Whether the days of a panel's first rows are incomplete, because a ticker's rows adjoin."""
-    if isinstance(result, InputError) or result.dates is None:
-        return False
-    day_count = len(np.unique(result.dates))
-    is_sparse = day_count > 2 and len(result) <= MIN_TICKERS * day_count
-    return is_sparse or bool((result.dates[1:] < result.dates[:-1]).any())
+def _is_in_time_order(table: Table, pipeline: Pipeline) -> bool:
+    """In a panel, each day must also be complete, which it is not if a ticker's rows adjoin."""
+    if pipeline.panel is None or table.dates is None:
+        return bool(np.sign(_compute_date_steps(_group_by_entity(table))).sum() >= 0)
+    day_count = len(np.unique(table.dates))
+    is_sparse = day_count > 2 and len(table) <= MIN_TICKERS * day_count
+    return not is_sparse and bool((table.dates[1:] >= table.dates[:-1]).all())

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -65,6 +66,7 @@ class LineReader:
     def __init__(self, config: DataConfig, schema: Schema, source: str = SOURCE) -> None:
         self.line_count = self.row_count = 0
         self.header_lines: list[bytes] = []
+        self.keeps_empty_rows = False
         self._config, self._schema, self._source = config, schema, source
         self._encoding, self._has_calendar_dates = config.encoding, False
         self._reset_layout()
@@ -165,6 +167,7 @@ class LineReader:
 
     def _convert_rows(self, raw: RawTable) -> Table:
         """Return the rows in the stream's order."""
+        raw = replace(raw, keeps_empty_rows=self.keeps_empty_rows)
         table, builder = self._parser.parse_batch(raw), self._parser.builder
         assert builder and table.input_rows is not None
         if table.dates is not None and len(builder.dates) == 1:

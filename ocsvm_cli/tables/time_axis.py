@@ -143,7 +143,7 @@ def assign_dates(
 def _drop_empty_rows(table: Table, raw: RawTable, name: str) -> Table:
     """Drop the rows without values, such as closed days. Every other row needs a date."""
     assert table.dates is not None
-    is_used = table.find_rows_with_values()
+    is_used = table.find_rows_with_values() | (raw.keeps_empty_rows & ~np.isnat(table.dates))
     if not is_used.any():
         raise NoValuesError(f"{raw.source} has dates, but no values for any of them.")
     for index in np.flatnonzero(is_used & np.isnat(table.dates))[:1].tolist():

@@ -1,5 +1,6 @@
 """Alerts through the commands and Python: agreement, exit statuses, known events and reports."""
 
+import io
 import json
 from pathlib import Path
 
@@ -92,13 +93,17 @@ def test_known_events_are_matched_with_alerts(troubled):
     assert table.select("detected", "delay").rows() == [(1, 5), (1, 0), (0, None)]
 
 
-def test_rows_without_any_value_are_silence(readings, ocsvm):
+def test_rows_without_any_value_are_silence(readings, ocsvm, monkeypatch):
     blank = readings[:30].with_columns(pl.when(ROW < 10).then(pl.col("flow", "temp")))
     alerts = run_rows(pl.concat([pl.read_csv("train.csv"), blank])).model.alerts
     assert alerts.filter(kind="no_data")["start"].to_list() == [readings["time"][14]]
     blank.write_csv("blank.csv")
     ocsvm("score m blank.csv --fail-if-flagged", status=2)
     assert "1 no_data" in ocsvm("score m blank.csv --fail-if-alert", status=3).err
+    for option, status in (("--fail-if-flagged", 2), ("--fail-if-alert", 3)):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(blank.write_csv().encode())))
+        scores = pl.read_csv(ocsvm(f"score m - {option}", status=status).out.encode())
+        assert (scores["date"].to_list(), scores["score"].count()) == (blank["time"].to_list(), 10)
 
 
 def test_entity_without_values_is_listed(generate_readings, readings):

@@ -110,6 +110,19 @@ def test_crash_at_any_step_of_a_save_keeps_each_row_once(
     assert ("opened", readings["time"][100], None) in list_changes(watch.events)
 
 
+def test_repeated_timestamp_after_a_restart_is_a_new_row(watch, readings, model_bytes):
+    rows = readings[:40].with_columns(time=readings["time"].gather([*range(20), *range(19, 39)]))
+    watch(rows[:20])
+    watch(rows[20:])
+    assert_equals_batch(rows, model_bytes)
+
+
+def test_blank_rows_open_an_alert_and_get_no_line(watch, readings):
+    watch(readings[:10], readings[10:30].with_columns(flow=None, temp=None))
+    assert list_changes(watch.events, "no_data") == [("opened", "2024-01-01T11:54:00", None)]
+    assert pl.read_csv("s.csv").height == 10
+
+
 def test_rotation_with_a_new_header(watch, readings, model_bytes):
     def rotate():
         Path("live.csv").rename("live.csv.1")
@@ -174,7 +187,7 @@ def test_full_disk_leaves_a_whole_model(watch, readings, model_bytes, monkeypatc
 
     watch(readings[:5])
     saved = Path("m").read_bytes()
-    with pytest.raises(InputError, match=r"Cannot write (m|s\.csv): No space left"):
+    with pytest.raises(InputError, match=r"Cannot write (m|.*s\.csv): No space left"):
         watch(fill_disk, readings[5:20])
     assert Path("m").read_bytes() == saved != model_bytes
 
