@@ -13,8 +13,8 @@ lazy from ocsvm_cli.experiment.run import OutputOptions, run_experiment
 lazy from ocsvm_cli.experiment.sweeps.grid import select_sweep
 lazy from ocsvm_cli.report import findings, summary_text
 lazy from ocsvm_cli.report.glossary import Glossary
+lazy from ocsvm_cli.report.run_tables import build_terminal_tables
 lazy from ocsvm_cli.report.run_view import RunView
-lazy from ocsvm_cli.report.terminal_tables import build_terminal_tables
 lazy from ocsvm_cli.report.worker import start_renderer
 
 Params = Annotated[

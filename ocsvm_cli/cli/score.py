@@ -167,7 +167,7 @@ def _print_summary(
         if not has_entities or latest.height < totals.row_count:
             tables = {"top_anomalies": top} | tables
         for name, rows in tables.items():
-            shown = select_row_columns(rows, is_time_series=scorer.pipeline.is_time_series)
+            shown = select_row_columns(rows, has_dates=scorer.pipeline.is_time_series)
             terminal.print_display_table(build_display_table(name, shown))
         if alerts.height:
             terminal.print_display_table(build_display_table("alerts", alerts))

@@ -1,22 +1,21 @@
 """A whole run: from a config and its data to a run directory with a report."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.dataset import Dataset
-from ocsvm_cli.experiment.evaluation import evaluate_detectors
+from ocsvm_cli.experiment.evaluation import Evaluation, evaluate_detectors
 from ocsvm_cli.experiment.manifest import create_manifest
 from ocsvm_cli.experiment.plot_data import build_plot_data
 from ocsvm_cli.experiment.results import build_results
-from ocsvm_cli.experiment.sweeps.plan import build_trial_plan, run_trial_plan
+from ocsvm_cli.experiment.sweeps.plan import TrialPlan, build_trial_plan, run_trial_plan
 from ocsvm_cli.experiment.sweeps.tables import sanitize_file_stem
 from ocsvm_cli.experiment.trials.result import TrialStore
 from ocsvm_cli.experiment.trials.scheduler import TrialScheduler
-from ocsvm_cli.experiment.trials.svm_trial import score_dataset
-from ocsvm_cli.pipeline import fit_pipeline
+from ocsvm_cli.experiment.trials.svm_trial import fit_and_score
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import save_model
@@ -86,18 +85,26 @@ def run_experiment(
     manifest = create_manifest(config, plan.input_paths, dataset.digest)
     name = sanitize_file_stem(output.name)
     with lock_run_directory(output.directory, name, config, manifest, reuse=output.reuse) as paths:
-        training = fit_pipeline(dataset.train, config, progress)
-        scoring = score_dataset(training, dataset, progress)
-        evaluation = evaluate_detectors(config, dataset, training, scoring, progress)
         scheduler = create_scheduler(paths, cluster, progress)
-        scheduler.datasets.add_dataset(config, dataset)
-        results = replace(build_results(evaluation), plots=build_plot_data(evaluation))
-        run_trial_plan(plan, scheduler, results)
-        save_model(training.pipeline, paths.work / files.MODEL)
+        evaluation, results = compute_run_results(config, dataset, plan, scheduler)
+        results.plots.update(build_plot_data(evaluation))
+        save_model(evaluation.trained.pipeline, paths.work / files.MODEL)
         files.write_results(paths.work, results)
         if render_report is not None:
             render_report(paths.work, progress)
     return RunResult(paths, results, scheduler.store.reused_count)
+
+
+def compute_run_results(
+    config: Config, dataset: Dataset, plan: TrialPlan, scheduler: TrialScheduler
+) -> tuple[Evaluation, files.Results]:
+    """Fit, score, compare with the baselines, and run the trials of `plan`. Nothing is drawn."""
+    training, scoring = fit_and_score(config, dataset, scheduler.progress)
+    evaluation = evaluate_detectors(config, dataset, training, scoring, scheduler.progress)
+    results = build_results(evaluation)
+    scheduler.datasets.add_dataset(config, dataset)
+    run_trial_plan(plan, scheduler, results)
+    return evaluation, results
 
 
 def create_scheduler(

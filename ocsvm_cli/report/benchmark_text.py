@@ -79,9 +79,8 @@ def _build_results_display(table: ResultsTable, metric: str) -> DisplayTable:
         values: list[object] = [row[index].value if index else row[0].text for row in table.rows]
         bold_rows = frozenset(i for i, row in enumerate(table.rows) if row[index].is_best)
         columns.append(DisplayColumn(heading, heading, index > 0, values, texts, bold_rows))
-    count, footer_count = len(table.rows), len(table.mean_rows)
     name, terms = names.SUMMARY_TABLE, (metric, "mean_rank")
-    return DisplayTable(name, table.title, columns, count, count, footer_count, terms)
+    return DisplayTable(name, table.title, columns, len(table.rows), len(table.mean_rows), terms)
 
 
 def select_protocol_rows(

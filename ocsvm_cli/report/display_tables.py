@@ -12,9 +12,7 @@ from ocsvm_cli.report.summary_text import (
     format_sweep_value,
     get_detector_title,
     get_table_title,
-    strip_group_prefix,
 )
-from ocsvm_cli.storage.schema.summary import RunSummary
 from ocsvm_cli.storage.table_output import format_cell
 
 HEADINGS = {
@@ -36,6 +34,7 @@ HEADINGS = {
     "holm_p_value": "Holm-adjusted p",
     "n_outside": "outside",
     "k": "anomalies",
+    "days": "scored",
     "target": "expected",
     "n_flagged": "flagged",
     "false_alarm_rate": "false-alarm rate",
@@ -53,12 +52,6 @@ NUMBER_FORMATS = {
     "(fit|score)_seconds": "{:.3f}",
 }
 """By a pattern of the column's name; the first match applies."""
-SWEEP_COLUMNS = (
-    *("chosen", "validation_auc", "test_auc", "test_precision", "test_recall", "auc", "auc_low"),
-    *("auc_high", "precision", "recall", "n_flagged", "status", "error"),
-)
-SOLVER_COLUMNS = ("n_outside", "objective", "converged")
-"""A sweep shows these only in a study of the plain problem, or if a fit has not converged."""
 DATE_COLUMNS = ("date", "start", "end", "peak")
 
 
@@ -81,7 +74,6 @@ class DisplayTable:
     name: str
     title: str
     columns: list[DisplayColumn]
-    row_count: int
     total_row_count: int
     footer_row_count: int = 0
     """The number of last rows, such as totals, that sorting leaves in place."""
@@ -94,14 +86,18 @@ class DisplayTable:
         return glossary.define_terms([*self.terms] or [column.name for column in self.columns])
 
     @property
+    def row_count(self) -> int:
+        return len(self.columns[0].texts)
+
+    @property
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.texts for column in self.columns), strict=True))
 
 
 def build_display_table(
-    name: str, frame: pl.DataFrame, *, total_row_count: int | None = None
+    name: str, frame: pl.DataFrame, whole: pl.DataFrame | None = None
 ) -> DisplayTable:
-    """Return `frame`, which holds rows of the table `name`, formatted for display."""
+    """Return `frame` formatted for display: the table `name`, or a selection from its `whole`."""
     columns = []
     for series in frame.iter_columns():
         values, format_value = series.to_list(), _select_formatter(name, series)
@@ -109,46 +105,24 @@ def build_display_table(
         is_numeric = series.dtype.is_numeric() and series.name not in ("flag", "detected")
         heading = _format_heading(name, series.name)
         columns.append(DisplayColumn(series.name, heading, is_numeric, values, texts))
-    total_row_count = max(total_row_count or 0, frame.height)
-    title, footer_row_count = get_table_title(name), int(name == "alarms_by_year")
-    return DisplayTable(name, title, columns, frame.height, total_row_count, footer_row_count)
+    whole = frame if whole is None else whole
+    entities = whole.get_column("entity", default=pl.Series([""])).fill_null("")
+    return DisplayTable(
+        name,
+        get_table_title(name),
+        columns,
+        whole.height,
+        footer_row_count=int(name == "alarms_by_year"),
+        entity_row_counts=dict(entities.value_counts().iter_rows()),
+    )
 
 
-def select_display_columns(name: str, table: pl.DataFrame, summary: RunSummary) -> pl.DataFrame:
-    """Return `table` without the columns that only a program would read, or that are constant."""
-    kind, _, sweep = name.partition("_")
-    if kind in ("sweep", "selection"):
-        is_plain = summary["threshold"]["rule"] == "boundary"
-        shows_solver = (
-            is_plain or not table.get_column("converged", default=pl.Series([True])).all()
-        )
-        shown = (*SWEEP_COLUMNS, *SOLVER_COLUMNS) if shows_solver else SWEEP_COLUMNS
-        filled = [c for c in shown if c in table.columns and table[c].is_not_null().any()]
-        names = dict.fromkeys([*summary["sweeps"][sweep]["params"], *filled])
-        return table.select(table[name] for name in names).rename(strip_group_prefix)
-    if name in ("metrics", "metrics_by_kind"):
-        unused = {"hits_in_top_k", "kind" if name == "metrics" else ""}
-        if not table.get_column("n_unscored_anomalies", default=pl.Series([0])).sum():
-            unused.add("n_unscored_anomalies")
-        return table.drop(unused, strict=False)
-    if name == "alerts":  # the open ones first, then the latest
-        rows = table.drop("score", "columns").reverse()
-        return rows.sort(pl.col("status") != "open", maintain_order=True)
-    if name == "events":  # an event without scored rows is neither detected nor missed
-        return table.with_columns(pl.when(pl.col("scored_rows") > 0).then("detected"))
-    if name == "alarms_by_year":
-        return table.rename({"days": "scored"})
-    if name in ("top_anomalies", "latest"):
-        return select_row_columns(table, is_time_series=summary["data"]["dated"])
-    return table
-
-
-def select_row_columns(rows: pl.DataFrame, *, is_time_series: bool) -> pl.DataFrame:
+def select_row_columns(rows: pl.DataFrame, *, has_dates: bool) -> pl.DataFrame:
     """Return `rows` of scores.csv without redundant columns, and with the reason last."""
     hidden = {"margin", "level", "row", "input_row", "reason"}
     if not rows["p_value"].is_not_null().any():
         hidden.add("p_value")
-    names = [] if is_time_series else ["row"]
+    names = [] if has_dates else ["row"]
     if names and "input_row" in rows.columns and (rows["input_row"] != rows["row"]).any():
         names.append("input_row")  # after a split, only this leads back to the file
     names += [name for name in rows.columns if name not in hidden]

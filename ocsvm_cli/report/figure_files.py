@@ -12,7 +12,6 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from ocsvm_cli.files import write_atomically
 from ocsvm_cli.formatting import quote_text
@@ -93,7 +92,9 @@ def _use_style() -> Iterator[None]:
 
 
 def _render_formats(figure: Figure, extensions: list[str]) -> dict[str, bytes]:
-    _compute_fixed_layout(figure)
+    if engine := figure.get_layout_engine():  # `savefig` would repeat the layout for each format
+        engine.execute(figure)
+    figure.set_layout_engine(None)
     contents = {}
     for extension in extensions:
         buffer, metadata = io.BytesIO(), dict.fromkeys(OMITTED_METADATA[extension])
@@ -121,19 +122,3 @@ def _apply_fallback_fonts(figure: Figure) -> str:
     for text in texts if families else ():
         text.set_fontfamily([*text.get_fontfamily(), *families])
     return missing
-
-
-def _compute_fixed_layout(figure: Figure) -> None:
-    """Lay out `figure` once. `savefig` would repeat the layout and the ticks for each format."""
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-    figure.set_layout_engine(None)
-    for axes in figure.axes:
-        for axis in (axes.xaxis, axes.yaxis):
-            formatter, ticks = axis.get_major_formatter(), axis.get_majorticklocs()
-            labels = FixedFormatter(formatter.format_ticks(list(ticks)))
-            labels.set_offset_string(formatter.get_offset())
-            axis.set_major_locator(FixedLocator(list(ticks)))
-            axis.set_major_formatter(labels)
-            if not axis.get_label_text():  # positioning it would measure every tick label
-                axis.set_label_coords(0, 0)

@@ -1,5 +1,6 @@
 """What a run found, in sentences that the terminal and the page share."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,7 +69,7 @@ def describe_context(run: RunView) -> list[str]:
     else:
         sentences.append(describe_threshold(threshold))
     if initial_count := _count_initial_rows(run):
-        sentences.append(f"The first {initial_count:,} only train the model.")
+        sentences.append(f"The first rows, {initial_count:,} in all, only train the model.")
     if not data["n_scored"] and data["scored_on"] == "walk_forward":
         sentences.append("The first rows of a time series only train the model.")
     elif data["n_scored"] and (unscored_count := data["n_rows"] - data["n_scored"] - initial_count):
@@ -172,14 +173,7 @@ def find_latest_status(run: RunView) -> LatestStatus | None:
     """Return the status of the last date, or None if the rows are no time series."""
     if not (run.is_time_series and run.frame.height):
         return None
-    if MARKET in run.entity_slices:
-        return _find_panel_status(run)
     return _find_entities_status(run) if run.has_entities else find_series_status(run, "")
-
-
-def sort_episodes(run: RunView) -> pl.DataFrame:
-    """Return the episodes by falling peak score."""
-    return run.tables["episodes"].sort("score", descending=True, maintain_order=True)
 
 
 def _describe_events(events: pl.DataFrame) -> str:
@@ -221,34 +215,22 @@ def find_series_status(run: RunView, entity: str) -> LatestStatus:
     return LatestStatus("normal", date, "not flagged", details)
 
 
-def _find_panel_status(run: RunView) -> LatestStatus:
-    """The market's status, then the names that moved on their own on its last date."""
-    market = find_series_status(run, MARKET)
-    latest = run.tables["latest"].filter(pl.col("date") == pl.col("date").max()).drop_nulls("score")
-    names = latest.filter(pl.col("entity") != MARKET)
-    reasons = names.filter(flag=1)["reason"]
-    count = f"{len(reasons):,} of {format_count(names.height, 'name')}"
-    outcome = f"the market is {market.outcome}, and {count} moved on their own"
-    details = [*latest.filter(entity=MARKET, flag=1)["reason"], *reasons.head(MAX_LISTED_ENTITIES)]
-    details = [f"{text.replace('the', 'The', text.startswith('the '))}." for text in details]
-    return LatestStatus("flagged" if details else market.state, market.date, outcome, details)
-
-
 def _find_entities_status(run: RunView) -> LatestStatus:
-    date = _find_date_range(run)[1]
-    latest = run.tables["latest"].drop_nulls("score")
-    flagged = latest.filter(flag=1)["entity"]
-    details = []
-    if len(flagged):
-        names, other_count = flagged.head(MAX_LISTED_ENTITIES), len(flagged) - MAX_LISTED_ENTITIES
-        others = f" and {other_count:,} more" if other_count > 0 else ""
-        details.append(f"Flagged: {', '.join(names)}{others}.")
-    scored_count = latest.height
-    if unscored_count := len(run.entity_slices) - scored_count:
+    """In a panel, the market's status comes before that of the names."""
+    date, latest = format_date(_find_date_range(run)[1]), run.tables["latest"].drop_nulls("score")
+    if not latest.height:
+        return LatestStatus("unscored", date, "not scored", [])
+    flagged = latest.filter(flag=1)
+    outcome = f"{flagged.height:,} of {format_entity_count(latest.height)} flagged"
+    details = [f"{name}: {reason}." for name, reason in flagged["entity", "reason"].rows()]
+    if MARKET in run.entity_slices:
+        names = latest.remove(entity=MARKET)
+        count = f"{names['flag'].sum():,} of {format_count(names.height, 'name')}"
+        market = find_series_status(run, MARKET).outcome
+        outcome = f"the market is {market}, and {count} moved on their own"
+        details = [re.sub("^the ", "The ", f"{reason}.") for reason in flagged["reason"]]
+    if details[MAX_LISTED_ENTITIES:]:
+        details[MAX_LISTED_ENTITIES:] = [f"And {len(details) - MAX_LISTED_ENTITIES:,} more."]
+    if unscored_count := len(run.entity_slices) - latest.height:
         details.append(f"No score on that date: {format_entity_count(unscored_count)}.")
-    outcome = f"{len(flagged):,} of {format_entity_count(scored_count)} flagged"
-    if not scored_count:
-        return LatestStatus("unscored", format_date(date), "not scored", details)
-    return LatestStatus(
-        "flagged" if len(flagged) else "normal", format_date(date), outcome, details
-    )
+    return LatestStatus("flagged" if flagged.height else "normal", date, outcome, details)

@@ -11,7 +11,7 @@ DEFINITIONS = {
     "precision": "Precision: the fraction of flagged rows that are anomalies.",
     "recall": "Recall: the fraction of anomalies that are flagged.",
     "false_alarm_rate": "False-alarm rate: the fraction of normal rows that are flagged.",
-    "delay": "Delay: the rows from an event's start to its first flag.",
+    "delay": "Delay: the rows from an event's start to its first alert.",
     "low": "Low, high: the 95% interval of the mean over the seeds.",
     "mean_rank": "Mean rank: a detector's rank on each data set, averaged; 1 is best.",
     "wins": "Wins, ties, losses: data sets where the first detector is better, equal or worse.",

@@ -56,7 +56,7 @@ def create_environment() -> Environment:
 
 def _mark_up_reason(reason: str) -> Markup:
     """Return `reason` as HTML with a line for each clause, and each comparison subdued."""
-    text = COMPARISON.sub(r'<span class="comparison">\1</span>\2', str(escape(reason)))
+    text = COMPARISON.sub(r'<span class="comparison">\1</span>\2', str(_mark_up_dates(reason)))
     return Markup(text.replace("</span>; ", "</span><br>"))
 
 

@@ -9,7 +9,7 @@ from ocsvm_cli.progress import Progress
 from ocsvm_cli.report import findings, summary_text
 from ocsvm_cli.report.backend import import_matplotlib
 from ocsvm_cli.report.html import create_environment, render_template
-from ocsvm_cli.report.page_tables import build_page_tables
+from ocsvm_cli.report.run_tables import build_page_tables
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.timeline import MAX_ENTITIES, encode_timeline
 from ocsvm_cli.storage import run_directory as files
@@ -36,7 +36,7 @@ FIGURE_SECTIONS = {
     **dict.fromkeys(("price", "signals", "score_over_time"), "timeline"),
     **dict.fromkeys(("roc", "precision_recall"), "metrics"),
     **dict.fromkeys(("trace", "nu_property"), "diagnostics"),
-    **dict.fromkeys(("entities", "heat_map"), "entities"),
+    "entities": "entities",
 }
 """Figures of sweeps go to the section "sweeps", and all others to "overview"."""
 

@@ -28,6 +28,8 @@ class RunView:
         self.summary = results.summary
         self.tables = _split_metrics(results.tables)
         self.frame = results.scores
+        if "alarms_by_year" in self.tables and np.ptp(self.times) <= np.timedelta64(365, "D"):
+            del self.tables["alarms_by_year"]  # it would say nothing
 
     @property
     def data(self) -> DataSummary:
@@ -92,11 +94,6 @@ class RunView:
     def times(self) -> Times:
         return parse_local_times(self.frame["date"])
 
-    @property
-    def spans_years(self) -> bool:
-        """Whether the rows cover over a year, so that a breakdown by year says anything."""
-        return self.is_time_series and bool(np.ptp(self.times) > np.timedelta64(365, "D"))
-
     def get_signal_flags(self, name: str | None) -> Bools:
         """Return the flags to mark on the signal `name`; for None, all."""
         return self.plots.signal_flags.get(name or "", self.flags)
@@ -122,7 +119,7 @@ class RunView:
 def _split_metrics(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
     """Return `tables` with the overall `metrics` apart from, and before, `metrics_by_kind`."""
     if "metrics" not in tables:
-        return tables
+        return dict(tables)
     metrics = tables["metrics"]
     overall, by_kind = metrics.filter(kind="all"), metrics.remove(kind="all")
     parts = {"metrics": overall} | ({"metrics_by_kind": by_kind} if by_kind.height else {})

@@ -34,7 +34,7 @@ def create_time_figures(run: RunView) -> Iterator[CaptionedFigure]:
         yield _plot_signals(run, entity)
     if not np.isnan(run.scores[rows]).all():
         yield _plot_score(run, entity)
-    if "alarms_by_year" in run.tables and run.spans_years:
+    if "alarms_by_year" in run.tables:
         yield _plot_alarms_by_year(run)
 
 

@@ -191,6 +191,7 @@ def test_entity_picker_drives_page_and_survives_back(ocsvm, write_tickers, open_
     labels = page.locator("#chart .annotation-text").all_text_contents()
     assert {"Shared", "Own"} & set(labels) == {"Shared"}
     assert "Own" not in read_column(page, "events", "name")
+    page.click("#entities figcaption")  # on a phone, this enlarges the figure
     page.click("[data-picks=T10]")
     assert_entity_is_shown("T10")
     page.select_option("#entity", MARKUP)

@@ -9,8 +9,8 @@ from rich.console import Console
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.table_layout import render_table
 from ocsvm_cli.report.display_tables import build_display_table
+from ocsvm_cli.report.run_tables import MAX_TERMINAL_ROWS, build_terminal_tables
 from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.report.terminal_tables import MAX_TABLE_ROWS, build_terminal_tables
 from ocsvm_cli.storage.run_directory import Results
 
 
@@ -28,13 +28,13 @@ def test_run_on_small_terminal_ends_with_top_anomalies(ocsvm, crash_date, monkey
 
 
 def test_overall_metrics_precede_those_by_kind_and_are_never_cut():
-    kinds = [f"kind {index}" for index in range(2 * MAX_TABLE_ROWS)] + ["all"] * 3
+    kinds = [f"kind {index}" for index in range(2 * MAX_TERMINAL_ROWS)] + ["all"] * 3
     metrics = pl.DataFrame({"detector": "ocsvm", "kind": kinds, "recall": 0.5})
     summary = {"fit": {"solver": "exact"}, "data": {"n_flagged": 0}}
     run = RunView(Results(summary, pl.DataFrame(), {"metrics": metrics}))
     overall, by_kind = build_terminal_tables(run, only_sweeps=False)
     assert overall.rows == [("One-Class SVM", "50.0%")] * 3
-    assert (by_kind.row_count, by_kind.total_row_count) == (MAX_TABLE_ROWS, 2 * MAX_TABLE_ROWS)
+    assert 2 * by_kind.row_count == by_kind.total_row_count == 2 * MAX_TERMINAL_ROWS
 
 
 def test_run_counts_hits_and_false_alarms_and_defines_each_metric_once(ocsvm, read, labelled):

@@ -14,11 +14,9 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.benchmarking.plan import build_benchmark_plan
 from ocsvm_cli.experiment.benchmarking.run import compute_benchmark_results
 from ocsvm_cli.experiment.dataset import load_dataset
-from ocsvm_cli.experiment.evaluation import evaluate_detectors
-from ocsvm_cli.experiment.results import build_results
-from ocsvm_cli.experiment.sweeps.plan import TrialPlan, build_trial_plan, run_trial_plan
+from ocsvm_cli.experiment.run import compute_run_results
+from ocsvm_cli.experiment.sweeps.plan import build_trial_plan
 from ocsvm_cli.experiment.trials.scheduler import TrialScheduler
-from ocsvm_cli.experiment.trials.svm_trial import fit_and_score
 from ocsvm_cli.experiment.verification.differences import (
     Difference,
     compare_frames,
@@ -73,7 +71,7 @@ def reproduce_run(directory: Path, progress: Progress) -> CheckResult:
         paths = plan.input_paths if manifest.has_swept_inputs else config.data.input_paths
         changed_inputs = _find_changed_inputs(directory, manifest, paths)
         try:
-            results = _recompute_results(config, plan, scheduler)
+            _, results = compute_run_results(config, load_dataset(config), plan, scheduler)
         except InputError as error:
             if not (changed_inputs or _is_other_version(manifest)):
                 raise
@@ -83,16 +81,6 @@ def reproduce_run(directory: Path, progress: Progress) -> CheckResult:
     if differences and not changed_inputs and _is_other_version(manifest):
         return CheckResult(changed_inputs, differences, _describe_renewal(directory, manifest))
     return CheckResult(changed_inputs, differences)
-
-
-def _recompute_results(config: Config, plan: TrialPlan, scheduler: TrialScheduler) -> files.Results:
-    dataset = load_dataset(config)
-    scheduler.datasets.add_dataset(config, dataset)
-    training, scoring = fit_and_score(config, dataset, scheduler.progress)
-    evaluation = evaluate_detectors(config, dataset, training, scoring, scheduler.progress)
-    results = build_results(evaluation)
-    run_trial_plan(plan, scheduler, results)
-    return results
 
 
 def _find_changed_inputs(

@@ -79,7 +79,7 @@ function buildBands(intervals, color, bottom = 0, top = 1) {
     return `M${left},${bottom}L${right},${bottom}L${right},${top}L${left},${top}Z`;
   });
   if (!path.length) return [];
-  return [{ type: "path", path: path.join(""), xref: "x", yref: "paper", fillcolor: color, line: { width: 0 }, layer: "below" }];
+  return [{ type: "path", path: path.join(""), xref: "x", yref: "paper", fillcolor: color, fillrule: "nonzero", line: { width: 0 }, layer: "below" }];
 }
 
 function buildEventLabels() {
