@@ -93,10 +93,9 @@ def arrange_table(run: RunView, name: str) -> pl.DataFrame:
 
 
 def _add_flagged_rows(run: RunView, top: pl.DataFrame) -> pl.DataFrame:
-    """Return all flagged rows by falling score, unless the stored `top` rows include them."""
-    if run.data["n_flagged"] <= top["flag"].sum():
-        return top
-    rows = run.frame.filter(flag=1)
+    """Return all flagged rows and the first of the stored `top` rows, by falling score."""
+    is_top = pl.col("row").is_in(top["row"].head(FINDING_ROW_LIMITS["top_anomalies"]).to_list())
+    rows = run.frame.filter(is_top | (pl.col("flag") == 1))
     if "kind" in top.columns:  # only the stored rows have one
         rows = rows.join(top["row", "kind"], "row", "left", maintain_order="left")
     return rows.sort(pl.col("score").round(9), descending=True, maintain_order=True)

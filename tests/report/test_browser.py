@@ -211,7 +211,7 @@ def test_cut_and_empty_tables_say_so(ocsvm, write_rows, open_report):
     write_rows("rows.csv", rows, site=["large"] * 1000 + ["small"] * 30)
     ocsvm("run rows.csv data.entity=site threshold.rate=0.02 model.nu=0.3 --out r")
     page, flag_count = open_report("r"), pl.read_csv("r/scores.csv")["flag"].sum()
-    assert page.inner_text("#anomalies .row-count") == f"Showing 10 of {max(flag_count, 20)} rows."
+    assert page.inner_text("#anomalies .row-count") == f"Showing 10 of {flag_count} rows."
     page.select_option("#entity", "small")
     assert page.inner_text("#anomalies .row-count") == "No flags for small."
 
