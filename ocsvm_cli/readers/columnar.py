@@ -28,7 +28,7 @@ def convert_columns(
     category_names: Collection[str],
 ) -> RawTable:
     """Return `columns`, which begin with the index. Lists and bytes are left out, with a note."""
-    columns = [leaf for column in columns for leaf in _unnest_column(*column)]
+    columns = [leaf for column in columns for leaf in _flatten_column(*column)]
     names = ["" if name.startswith("__index_level_") else name for name, _ in columns]
     header, data_names, ticker = names[: len(index_names)], names[len(index_names) :], None
     levels = [re.findall(r"'([^']*)'", name) for name in data_names]
@@ -53,11 +53,11 @@ def convert_columns(
     return raw
 
 
-def _unnest_column(name: str, column: pl.Series) -> list[NamedColumn]:
+def _flatten_column(name: str, column: pl.Series) -> list[NamedColumn]:
     if not isinstance(column.dtype, pl.Struct):
         return [(name, column)]
     fields = column.struct.unnest()
-    return [leaf for field in fields for leaf in _unnest_column(f"{name}.{field.name}", field)]
+    return [leaf for field in fields for leaf in _flatten_column(f"{name}.{field.name}", field)]
 
 
 def _convert_column(column: pl.Series) -> pl.Series:

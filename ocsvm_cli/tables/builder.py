@@ -94,7 +94,7 @@ class TableBuilder:
             text, name = join_date_text(raw, self.dates), self.dates[0]
             table = assign_dates(table, raw, name, text, config, is_scoring=self._is_scoring)
         if not self._is_scoring:
-            table = self._complete_schema(table, raw, protected_columns)
+            table = self._finalize_schema(table, raw, protected_columns)
         if not table.columns:
             reasons = f" Left out: {why}." if (why := self._format_reasons()) else ""
             raise InputError(f"{table.source} has no numeric column or category to use.{reasons}")
@@ -129,7 +129,7 @@ class TableBuilder:
         )
         return raw, columns, marker_counts
 
-    def _complete_schema(self, table: Table, raw: RawTable, protected: Sequence[str]) -> Table:
+    def _finalize_schema(self, table: Table, raw: RawTable, protected: Sequence[str]) -> Table:
         """Decide what needs all training rows: counters, an undated series, and its context."""
         config, context = self._config, self.schema.list_names("context")
         if not config.columns:

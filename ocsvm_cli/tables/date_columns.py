@@ -49,8 +49,11 @@ def is_date_column(raw: RawTable, name: str) -> bool:
     seconds = times.local.astype("M8[s]").astype(int)
     is_recent = UNIX_TIME_RANGE[0] < seconds.min() and seconds.max() < UNIX_TIME_RANGE[1]
     has_order = len(counts) >= MIN_ROWS and counts[0] != counts[-1] and is_ordered(counts)
+    if not times.is_unix_time:  # spreadsheet day numbers with a time of day
+        is_time = normalize_name(name) in column_names.DATES and (counts % 1).any()
+        return bool(is_time and is_recent and has_order)
     has_other_meaning = column_names.is_id(name) or column_names.is_quantity(name)
-    return times.is_unix_time and is_recent and (is_named or (has_order and not has_other_meaning))
+    return is_recent and (is_named or (has_order and not has_other_meaning))
 
 
 def find_date_columns(raw: RawTable, date: str | None, names: Sequence[str]) -> list[str]:

@@ -41,7 +41,7 @@ def convert_data(data: Any, expected_columns: Sequence[str]) -> RawTable:
     elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         rows = list(map(flatten_record, data))
         names = dict.fromkeys(name for row in rows for name in row)
-        items = [(name, _convert_objects([row.get(name) for row in rows])) for name in names]
+        items = [(name, [row.get(name) for row in rows]) for name in names]
     elif (array := np.asarray(data)).shape[1:] == (len(expected_columns),):
         items = list(zip(expected_columns, array.T, strict=True))
     else:
@@ -53,27 +53,24 @@ def convert_data(data: Any, expected_columns: Sequence[str]) -> RawTable:
     for name, values in items:
         if isinstance(name, int) and str(name) not in expected_columns:
             name = generate_name(name)
-        columns.append((text := str(name), _convert_values(values)))
-        categories += (
-            [text] if getattr(getattr(values, "dtype", 0), "name", 0) == "category" else []
-        )
+        columns.append((str(name), _convert_values(values)))
+        if hasattr(getattr(values, "dtype", None), "ordered"):  # a pandas category
+            categories.append(str(name))
     return convert_columns(SOURCE, columns, expected_columns, index_names, categories)
 
 
 def _list_dict_columns(record: dict[str, Any], expected: Sequence[str]) -> list[tuple[str, Any]]:
     """A dict holds columns if an expected column is a sequence, and otherwise one row."""
     lengths = {name: len(value) for name, value in record.items() if _is_sequence(value)}
-    counts = {lengths[name] for name in lengths if name in expected or find_name(name, expected)}
-    if (
-        len(counts := counts or (set(lengths.values()) if len(lengths) == len(record) > 0 else {1}))
-        > 1
-    ):
-        raise InputError(f"The columns of the dict have different lengths: {sorted(counts)}.")
-    return [
-        (name, value if name in lengths else _convert_objects([value] * max(counts)))
-        for name, value in record.items()
-        if lengths.get(name, *counts) in counts
-    ]
+    names = [name for name in lengths if name in expected or find_name(name, expected)]
+    names = names or list(lengths if len(lengths) == len(record) else ())
+    row_count, *others = counts = sorted({lengths[name] for name in names}) or [1]
+    if others:
+        raise InputError(f"The columns of the dict have different lengths: {counts}.")
+    columns = {
+        name: value if name in lengths else [value] * row_count for name, value in record.items()
+    }
+    return [(name, values) for name, values in columns.items() if len(values) == row_count]
 
 
 def _is_sequence(value: object) -> bool:
@@ -85,21 +82,12 @@ def _convert_values(values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype):
-        is_float = values.dtype.kind == "f"
-        values = values.to_numpy(
-            float if is_float else object, na_value=np.nan if is_float else None
-        )
-    if (
-        isinstance(values, list | tuple)
-        or (values := np.asarray(values)).dtype.kind not in "biufmM"
-    ):
-        return _convert_objects(values)
-    kind = values.dtype.kind
-    return pl.Series(values.astype(f"{kind}8[us]") if kind in "mM" else values)
-
-
-def _convert_objects(values: Any) -> pl.Series:
-    """Return floats as they are, and a column with any other object as a file would spell it."""
+        dtype, null = (float, np.nan) if values.dtype.kind == "f" else (object, None)
+        values = values.to_numpy(dtype, na_value=null)
+    kind = "O" if isinstance(values, list | tuple) else (values := np.asarray(values)).dtype.kind
+    if kind in "biufmM":
+        return pl.Series(values.astype(f"{kind}8[us]") if kind in "mM" else values)
+    # Floats stay as they are, and a column with any other object is spelled as in a file.
     cells = [_convert_cell(value) for value in values]
     if (types := set(map(type, cells))) <= {float, int, NoneType} and float in types:
         return pl.Series(cells, dtype=pl.Float64)

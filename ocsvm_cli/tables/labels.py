@@ -1,4 +1,4 @@
-"""Which rows a label column marks as anomalies."""
+"""Which column is the label, and which rows it marks as anomalies."""
 
 import unicodedata
 from collections import Counter
@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.column_names import (
     AMBIGUOUS_LABEL_NAMES,
     LABEL_WORDS,
@@ -94,32 +94,28 @@ def find_label(raw: RawTable, names: list[str], texts: set[str]) -> list[str]:
     return []
 
 
-def is_refinement_of_label(raw: RawTable, name: str, label: str) -> bool:
-    """Return whether `name` has a class called normal on exactly the rows of one `label` class."""
-    if raw.columns[name].n_unique() > MAX_CLASSES:
-        return False
-    is_normal, labels = _mark_classes(raw.columns[name], _NORMAL_NAMES) == 1, raw.get_text(label)
-    return bool(
-        is_normal.any() and np.array_equal(is_normal, labels == labels[int(is_normal.argmax())])
-    )
-
-
 def find_second_labels(raw: RawTable, names: list[str], label: str) -> list[str]:
-    """Return the 0/1 columns that are on only in the rarest class of `label`, as its causes are.
+    """Return the columns that repeat `label`: its kinds beside `normal`, or 0/1 failure modes.
 
-    Together they must cover most of that class: a rare symptom alone is a feature.
+    A mode is on only in the rarest class, the anomalies. Together, the modes must cover most of
+    them: a rare symptom alone is a feature.
     """
-    labels = raw.get_text(label)
+    labels, kinds, modes = raw.get_text(label), [], dict[str, Bools]()
     is_rare = (labels == labels.alias("").value_counts(sort=True)[-1, 0]).to_numpy()
-    columns = {name: raw.columns[name] for name in names if raw.columns[name][:100].n_unique() <= 3}
-    flags = {
-        n: _mark_classes(c, _ANOMALOUS) == 1
-        for n, c in columns.items()
-        if c.drop_nulls().n_unique() == 2
-    }
-    flags = {name: is_on for name, is_on in flags.items() if is_on.any() and is_rare[is_on].all()}
-    covered_count = np.any(list(flags.values()), axis=0).sum()
-    return list(flags) if covered_count >= max(MIN_SECOND_LABEL_ROWS, is_rare.sum() / 2) else []
+    is_rare = is_rare & (_mark_classes(labels, _NORMAL) == 0) & (is_rare.mean() <= 0.5)
+    for name in (name for name in names if raw.columns[name][:999].n_unique() <= MAX_CLASSES):
+        column = raw.columns[name]
+        if (
+            not raw.is_plain(name)
+            and (is_normal := _mark_classes(column, _NORMAL_NAMES) == 1).any()
+        ):
+            kinds += [name] * np.array_equal(is_normal, labels == labels[int(is_normal.argmax())])
+        elif raw.has_header and column.drop_nulls().n_unique() == 2:
+            is_on = _mark_classes(column, _ANOMALOUS) == 1
+            modes |= {name: is_on} if is_on.any() and is_rare[is_on].all() else {}
+    covered_count = np.any(list(modes.values()), axis=0).sum()
+    is_covered = covered_count >= max(MIN_SECOND_LABEL_ROWS, is_rare.sum() / 2)
+    return [name for name in names if name in kinds or (is_covered and name in modes)]
 
 
 def parse_confirmed(raw: RawTable, name: str) -> Floats:

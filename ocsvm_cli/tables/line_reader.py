@@ -4,6 +4,8 @@ import csv
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby, takewhile
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -94,13 +96,11 @@ class LineReader:
             self.line_count += 1
             location = f"{self._source}, line {self.line_count}"
             return [InputError(f"{location}: {error}. Set data.encoding.")]
-        runs: list[list[Table] | InputError] = []
-        for result in self._read_texts(texts[: len(lines)]):
-            if isinstance(result, Table) and runs and isinstance(runs[-1], list):
-                runs[-1].append(result)
-            else:
-                runs.append([result] if isinstance(result, Table) else result)
-        return [concatenate_tables(run) if isinstance(run, list) else run for run in runs]
+        results: list[Table | InputError] = []
+        for kind, group in groupby(self._read_texts(texts[: len(lines)]), type):
+            run: list[Any] = list(group)
+            results += [concatenate_tables(run)] if kind is Table else run
+        return results
 
     def _read_texts(self, texts: list[str]) -> Iterator[Table | InputError]:
         """A line with the header's names in any order begins a new file, as after log rotation."""
@@ -111,10 +111,8 @@ class LineReader:
                 if not self._detect_layout():
                     self.line_count += len(texts)
                     return
-            stop = next(
-                (i for i, text in enumerate(texts) if self._is_new_header(text)), len(texts)
-            )
-            lines, texts = texts[:stop], texts[stop:]
+            lines = list(takewhile(lambda text: not self._is_new_header(text), texts))
+            texts = texts[len(lines) :]
             yield from self._convert_lines(_join_quoted_lines(lines) if self._csv else lines)
             if texts:
                 self._reset_layout()
@@ -183,7 +181,9 @@ class LineReader:
     def _split_chunk(self, chunk: TextChunk) -> RawTable:
         """A single regular line is split without Polars, whose reader takes milliseconds."""
         if self._csv is None:
-            return next(read_json_lines(self._source, [chunk], self._names))
+            (raw,) = read_json_lines(self._source, [chunk], self._names)
+            self._names = list(raw.columns)
+            return raw
         cells = self._split_line(chunk.text) if len(chunk.lines) == 1 else []
         is_regular = len(cells) == len(self._names) and any(cells)
         if not is_regular or self._csv.row_filter.is_annotation(cells):

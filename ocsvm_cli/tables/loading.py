@@ -51,9 +51,8 @@ def read_table(
             stored = Schema(columns=tuple(builders[0].schema.select_columns("feature")))
         if parts and parts[0][0].dates is None and list(first.columns) == builders[0].header:
             options = config.merge_inferred_options(parts[0][0].inferred_options)
-            stored = builders[0].schema.require_columns(
-                schema.expected_columns or parts[0][0].columns
-            )
+            names = schema.expected_columns or parts[0][0].columns
+            stored = builders[0].schema.require_columns(names)
         builders.append(builder := TableBuilder(first, options, stored))
         table, labels = builder.build_table(chain([first], batches), protected_columns)
         parts.append((_add_summary(table, builder), labels))
@@ -144,8 +143,14 @@ def _finish_table(
         _check_configured_names(table.source, header, config, {"entity"})
     if expected_columns is not None:
         has_header = all(builder.schema.has_header for builder in builders)
-        if not (has_header or config.columns) and table.inferred_options.index_base is None:
-            _check_width(table.source, builders[0].schema, schema)
+        is_array = not (has_header or config.columns) and table.inferred_options.index_base is None
+        if is_array and [*requested] == [*map(generate_name, range(len(requested)))]:
+            # An array that is wider than the model's is most likely another data set.
+            unknown = {
+                c.name for c in builders[0].schema.select_columns("excluded") if not c.reason
+            }
+            unknown -= {column.name for column in schema.columns}
+            matching.check_width(table.source, len(requested) + len(unknown), requested)
         return table.select_columns(
             matching.match_expected_columns(table, expected_columns, header, has_header=has_header)
         )
@@ -159,9 +164,8 @@ def _finish_table(
     if not config.columns:
         return table
     matches = matching.match_columns(table, config.columns, header, "data.columns names")
-    return table.select_columns(
-        {name: name for name in [*matches.values(), *table.context_columns]}
-    )
+    names = [*matches.values(), *table.context_columns]
+    return table.select_columns({name: name for name in names})
 
 
 def _check_configured_names(
@@ -177,12 +181,3 @@ def _check_configured_names(
                     f"{source} has no column {quote_text(name)}, which data.{key} names. "
                     f"Its columns are {format_list(header, 20)}."
                 )
-
-
-def _check_width(source: str, actual: Schema, stored: Schema) -> None:
-    """An array that is wider than the model's is most likely another data set."""
-    expected = stored.expected_columns
-    assigned = {*expected, *(column.name for column in stored.columns)}
-    extra = {c.name for c in actual.select_columns("excluded") if not c.reason} - assigned
-    if extra and list(expected) == list(map(generate_name, range(len(expected)))):
-        raise matching.create_width_error(source, len(expected) + len(extra), expected)

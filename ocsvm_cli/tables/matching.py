@@ -14,23 +14,23 @@ class MissingColumnError(InputError):
 
 
 def match_expected_columns(
-    table: Table, expected_columns: Sequence[str], header: Sequence[str], *, has_header: bool
+    table: Table, expected: Sequence[str], header: Sequence[str], *, has_header: bool
 ) -> dict[str, str]:
-    """Return the table's column for each expected one: by position if one side has no names."""
-    is_model_unnamed = all(map(column_names.is_generated, expected_columns))
-    if has_header != is_model_unnamed or any(name in table.columns for name in expected_columns):
-        return match_columns(table, expected_columns, header, "the model needs")
-    if len(table.columns) != len(expected_columns):
-        raise create_width_error(table.source, len(table.columns), expected_columns)
-    return dict(zip(expected_columns, table.columns, strict=True))
+    """Return the table's column for each `expected` one: by position if one side has no names."""
+    is_model_unnamed = all(map(column_names.is_generated, expected))
+    if has_header != is_model_unnamed or any(name in table.columns for name in expected):
+        return match_columns(table, expected, header, "the model needs")
+    check_width(table.source, len(table.columns), expected)
+    return dict(zip(expected, table.columns, strict=True))
 
 
-def create_width_error(source: str, width: int, expected_columns: Sequence[str]) -> InputError:
-    """Return the error for a file of `width` unnamed columns."""
-    return MissingColumnError(
-        f"{source} has {format_count(width, 'numeric column')}, but the model has "
-        f"{len(expected_columns)} ({format_list(expected_columns)}), and no header matches them."
-    )
+def check_width(source: str, width: int, expected: Sequence[str]) -> None:
+    """Raise unless a file of `width` unnamed columns has one for each `expected` name."""
+    if width != len(expected):
+        raise MissingColumnError(
+            f"{source} has {format_count(width, 'numeric column')}, but the model has "
+            f"{len(expected)} ({format_list(expected)}), and there are no names to match them by."
+        )
 
 
 def match_columns(
@@ -61,25 +61,18 @@ def _count_common_prefix(first: str, second: str) -> int:
 
 
 def assign_file_names(
-    tables: Sequence[Table],
-    stems: Sequence[str],
-    given: Sequence[str],
-    expected_columns: Sequence[str],
+    tables: Sequence[Table], stems: Sequence[str], given: Sequence[str], expected: Sequence[str]
 ) -> list[str]:
     """Return, for each file to score, the name that its counterpart had in training.
 
     A file must have the columns; then its own name decides, and else its position.
     """
-    known = list(
-        given or dict.fromkeys(name.partition(".")[0] for name in expected_columns if "." in name)
-    )
+    known = list(given or dict.fromkeys(name.partition(".")[0] for name in expected if "." in name))
 
     def rank_pair(pair: tuple[int, str]) -> tuple[bool, ...]:
         index, name = pair
         stem, prefix = stems[index], f"{name}."
-        columns = [
-            column.removeprefix(prefix) for column in expected_columns if column.startswith(prefix)
-        ]
+        columns = [column.removeprefix(prefix) for column in expected if column.startswith(prefix)]
         overlaps = {other: _count_common_prefix(stem, other) for other in known}
         overlap = overlaps.pop(name)
         return (

@@ -43,8 +43,8 @@ _DURATION = re.compile(
 """Days, hours, minutes and seconds. A spreadsheet gives a day or more as a date in 1900."""
 _STATUS = re.compile(
     r"(?i)(?![-+.]?[0-9]).*(?<![a-z])(?:not?|bad|err(?:or)?|fail(?:ed|ure)?|fault|time ?out|"
-    r"off ?line|invalid|unknown|unavailable|shut(?:down)?|down|stale|out of|(?:ov|und)er ?range|"
-    r"disconnected|configure|created)(?![a-z])"
+    r"off(?:line)?|lost|invalid|unknown|unavailable|shut(?:down)?|down|stale|out of|"
+    r"(?:ov|und)er ?range|disconnected|configure|created)(?![a-z])"
 )
 """What a historian or a logger writes in place of a reading: `Bad Input`, `I/O Timeout`."""
 _create_registry = cache(lambda: pint.UnitRegistry())
@@ -63,12 +63,6 @@ def _find_conversion(unit: str, target: str) -> tuple[float, float] | None:
     except pint.PintError, ValueError, AssertionError:  # the last two for a malformed unit
         return None
     return one - zero, zero
-
-
-def is_convertible(column: Column, target: Column) -> bool:
-    """Return whether `column` has a unit that is another one than that of `target`, but alike."""
-    has_two_units = column.unit and target.unit and column.unit != target.unit
-    return bool(has_two_units and _find_conversion(column.unit, target.unit))
 
 
 def _parse_digits(text: str, mark: DecimalMark) -> float | None:
@@ -111,13 +105,21 @@ def infer_unit(cells: Iterable[str]) -> str | None:
     return units.most_common(1)[0][0] if units else None
 
 
-def infer_column(raw: RawTable, name: str) -> Column:
+def infer_column(raw: RawTable, name: str, preferred_unit: str | None = None) -> Column:
     """Return a column as numbers with their unit; or as text, if words outweigh the numbers."""
     if name in raw.categories or raw.is_plain(name):
         return Column(name=name, type="category" if name in raw.categories else "number")
     sample = (text := raw.columns[name].drop_nulls()).gather_every(len(text) // 1000 + 1)
     cells = [cell for cell in map(str.strip, sample) if cell.lower() not in raw.markers]
-    column, counts = Column(name=name, unit=infer_unit(cells)), Counter(cells)
+    unit, counts = infer_unit(cells), Counter(cells)
+    if (
+        unit
+        and preferred_unit
+        and unit != preferred_unit
+        and _find_conversion(unit, preferred_unit)
+    ):
+        unit = preferred_unit
+    column = Column(name=name, unit=unit)
     words = [c for c in counts if all(parse_number(c, column, mark) is None for mark in _NUMBERS)]
     word_count = sum(counts[word] for word in words)
     has_few_levels = len(counts) <= min(MAX_MIXED_LEVELS, len(cells) / 5)

@@ -10,8 +10,8 @@ from ocsvm_cli.readers.cell_syntax import is_value
 from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.tables.counters import IDENTIFIER
 from ocsvm_cli.tables.date_columns import find_date_columns, is_date_column
-from ocsvm_cli.tables.labels import find_label, find_second_labels, is_refinement_of_label
-from ocsvm_cli.tables.numbers import find_status_words, infer_column, is_convertible
+from ocsvm_cli.tables.labels import find_label, find_second_labels
+from ocsvm_cli.tables.numbers import find_status_words, infer_column
 from ocsvm_cli.tables.schema import Column, Role, Schema
 from ocsvm_cli.tables.series_keys import find_series_keys, find_series_labels, has_prices
 
@@ -61,9 +61,11 @@ def infer_schema(raw: RawTable, config: DataConfig, stored: Schema) -> Schema:
     if not requested:
         free = _remove_names(free, reasons)
         reasons |= find_series_labels(raw, roles["entity"], free, texts)
-        for label in roles["label"] if raw.has_header else ():
+        for label in roles["label"]:
             repeats = find_second_labels(raw, _remove_names(free, roles["context"]), label)
-            reasons |= dict.fromkeys(repeats, "a second label: it is on only where the label is")
+            reasons |= dict.fromkeys(
+                repeats, "a second label; data.group gives metrics by its values"
+            )
     if not config.id:
         roles["id"] += [name for name in reasons if reasons[name] == IDENTIFIER]
     roles["feature"] = _remove_names(requested or [*free, *categorical], reasons)
@@ -113,8 +115,7 @@ def _infer_types(
             column = Column(name=name, type="category")
         elif not stored.expected_columns or not (column or name in required):
             # Training files that are read together share their units.
-            inferred = infer_column(raw, name)
-            column = column if column and is_convertible(inferred, column) else inferred
+            column = infer_column(raw, name, column.unit if column else None)
         elif not column or (column.type == "number" and not column.unit):
             unit = infer_column(raw, name).unit
             column = (column or Column(name=name)).model_copy(update={"unit": unit})
@@ -174,21 +175,15 @@ def _explain_exclusion(raw: RawTable, name: str, roles: Roles, typed: Column) ->
         may_be_label and roles["label"] and (is_text or column.n_unique() <= 2)
     ):
         return "named as a label; data.label and data.anomaly_label select the label"
-    if is_text and any(is_refinement_of_label(raw, name, label) for label in roles["label"]):
-        return "it repeats the label; data.group gives metrics for each of its values"
     is_named_date = key in column_names.UNAMBIGUOUS_DATE_NAMES and not is_declared
     if is_named_date or (roles["date"] and is_date_column(raw, name)):
         return "a date or time"
     is_unnamed = raw.has_header and column_names.is_generated(name)
     if is_unnamed and MIN_EMPTY_FRACTION * len(raw) < column.null_count() < len(raw):
         return "unnamed and mostly empty, as remarks beside a table are"
-    is_code = key in column_names.UNAMBIGUOUS_TICKER_NAMES or name == "<PER>"
+    is_code = roles["date"] and (key in column_names.UNAMBIGUOUS_TICKER_NAMES or name == "<PER>")
     if not is_text:
-        if (
-            is_code
-            and roles["date"]
-            and not raw.get_text(name).str.contains(r"\.[0-9]*[1-9]").any()
-        ):
+        if is_code and not raw.get_text(name).str.contains(r"\.[0-9]*[1-9]").any():
             return "a code"
         if raw.is_plain(name) or not column_names.is_id(name):
             return None
@@ -203,9 +198,8 @@ def _explain_exclusion(raw: RawTable, name: str, roles: Roles, typed: Column) ->
         return None
     if all(is_value(cell) and ":" in cell for cell in raw.sample_cells(name)):
         return "a time that is not the row's own"
-    cells = (text := raw.get_text(name)).filter(
-        ~text.str.to_lowercase().is_in(raw.markers - {"none"})
-    )
+    text = raw.get_text(name)
+    cells = text.filter(~text.str.to_lowercase().is_in(raw.markers - {"none"}))
     has_few_levels = cells.n_unique() <= MAX_LONG_LEVEL_FRACTION * len(cells)
     if has_few_levels and 2 * len(cells) > len(raw) and key not in column_names.COMMENTS:
         return None

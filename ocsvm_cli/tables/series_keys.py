@@ -1,5 +1,6 @@
-"""The columns that tell apart the series of a long file: a ticker, an entity or several labels."""
+"""The columns that distinguish the series of a long file: a ticker, an entity or several labels."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -54,7 +55,7 @@ def find_series_keys(
 def _iter_label_sets(
     raw: RawTable, dates: list[str], names: list[str], texts: set[str]
 ) -> Iterator[list[str]]:
-    """Yield the labels, text first, each of which tells more rows of a timestamp apart.
+    """Yield the labels, text first, each of which distinguishes more rows of a timestamp.
 
     Labels such as `quantile` may be numbers if they leave one measurement, and if the rows have a
     time of day: beside a plain date, a number is more often the period of that day.
@@ -62,14 +63,10 @@ def _iter_label_sets(
     counts = {name: raw.columns[name].n_unique() for name in names}
     labels = [name for name in names if 1 < counts[name] <= 2 * len(raw) / MIN_ENTITY_DATES]
     numbers = sorted((n for n in names if n not in texts and counts[n] > 1), key=counts.__getitem__)
-    has_clock = any(
-        ":" in cell or (len(cell) > 9 and cell.isdecimal()) for cell in raw.sample_cells(dates[-1])
-    )
-    numeric = [name for name in numbers[:-1] if name in labels]
+    has_clock = re.search(":|[0-9]{10}", " ".join(raw.sample_cells(dates[-1])))
+    numeric = numbers[:-1] if has_clock and set(numbers[:-1]) <= set(labels) else []
     key, row_count = list[str](), raw.select_frame(dates).n_unique()
-    for name in [n for n in labels if n in texts] + numeric * (
-        has_clock and numeric == numbers[:-1]
-    ):
+    for name in [name for name in labels if name in texts] + numeric:
         if (count := raw.select_frame([*dates, *key, name]).n_unique()) > 1.05 * row_count:
             key, row_count = [*key, name], count
     yield from filter(None, [key])

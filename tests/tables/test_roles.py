@@ -394,3 +394,10 @@ def test_undated_rows_are_series_if_serially_dependent_and_not_sorted(read_conte
 def test_utc_offsets_follow_clock_change(read_content):
     table = read_content("time,x\n2024-03-31 01:30+01:00,1\n2024-03-31 03:30:00.5+02:00,2\n")
     assert table.utc_offsets.tolist() == [3600, 7200]
+
+
+@pytest.mark.parametrize("labels", [0 * INDICES, 0 * INDICES + 1, (INDICES % 4 > 0) * 1])
+def test_flag_stays_feature_where_anomalies_are_no_minority(read_content, labels):
+    flags = (labels == labels[0]) * (INDICES % 5 > 0) * 1
+    content = format_csv(x=MEASUREMENTS, valve=flags, label=labels)
+    assert list(read_content(content).columns) == ["x", "valve"]

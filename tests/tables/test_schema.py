@@ -123,7 +123,7 @@ def test_repeated_header_blocks_give_entities(read_content):
         ("mode", "ab", ["idle", "user"], ["a/idle", "a/user", "b/idle", "b/user"]),
     ],
 )
-def test_labels_that_tell_series_apart_name_the_entities(
+def test_labels_that_distinguish_series_name_the_entities(
     read_content, name, hosts, labels, expected
 ):
     rows = list(zip(TIMES.astype(int), VALUES, strict=True))
@@ -317,3 +317,15 @@ def test_inspect_shows_the_schema(ocsvm, write_file):
     assert columns == [("time", "date", None), ("x", "feature", "ms"), ("y", "feature", None)]
     assert (schema["encoding"], schema["separator"]) == ("utf-8", "comma")
     assert re.search(r"x +feature +number +ms", ocsvm("inspect m").out)
+
+
+def test_line_reader_json_key_of_first_batch_may_be_absent_later():
+    reader = LineReader(DataConfig(), Schema(expected_columns=("a",)))
+    reader.read_lines([b'{"a": 1}', *[b'{"a": 2, "user_id": "u"}'] * 300])
+    assert reader.read_lines([b'{"a": 3}'])[0].ids["user_id"].tolist() == [""]
+
+
+def test_spreadsheet_day_numbers_named_time_are_dates(read_content):
+    days = (TIMES - np.datetime64("1899-12-30")) / np.timedelta64(1, "D")
+    table = read_content(pl.DataFrame({"time": days, "x": VALUES}).write_csv())
+    assert_array_equal(table.dates, TIMES)
