@@ -78,6 +78,17 @@ class BaselineDetector:
         """A baseline gives no reasons."""
 
 
+class PointBaseline:
+    """A baseline in place of the One-Class SVM of a series' kernel view."""
+
+    def __init__(self, baseline: Baseline, seed: int, points: Floats) -> None:
+        self._score_points = _fit_points(baseline, points, np.ones(len(points)), seed)
+
+    def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
+        """It is not refitted without `is_excluded`; a neighbor method skips its nearest point."""
+        return self._score_points(points, np.full(len(points), is_excluded is not None))
+
+
 def _fit_rows(baseline: Baseline, config: FitConfig, sample: WeightedRows) -> RowFunction:
     """Return a scorer of finite rows, under which no training row is its own neighbor."""
     transform = fit_preprocessing(sample, config.preprocess)

@@ -4,7 +4,7 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
-from ocsvm_cli.baselines.detector import Baseline, BaselineDetector, ReferenceSource
+from ocsvm_cli.baselines.detector import Baseline, BaselineDetector, PointBaseline, ReferenceSource
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
 from ocsvm_cli.features.computation import compute_feature_rows
@@ -93,10 +93,12 @@ def _predict_one(
         return apply_threshold(detector.score(rows), threshold), fit_seconds
 
     fit_detector = partial(_fit_detector, baseline, config)
-    learner = create_learner(fit_detector, train, specs, ScoringOptions(threshold, reasons=False))
-    result = fit_series(learner, train, config.walk_forward, threshold)
+    fit_points = partial(PointBaseline, baseline, config.seed) if plan.is_multiscale else None
+    options, is_clean = ScoringOptions(threshold, reasons=False), config.model.trim == 0
+    learner = create_learner(fit_detector, fit_points, train, specs, options)
+    result = fit_series(learner, train, config.walk_forward, threshold, is_clean=is_clean)
     fit_seconds = perf_counter() - start_time
-    if test is not None and test.dates is None:
+    if test is not None and test.dates is None and result.history.is_dated:
         scores = learner.score_rows(result.history.walk.scorer, compute_feature_rows(test, specs))
         return apply_threshold(scores, threshold), fit_seconds
     if test is not None:
@@ -113,7 +115,7 @@ def _predict_panel(
         partial(_fit_detector, baseline, config),
         ScoringOptions(config.threshold, False),
     )
-    learner = create_learner(fit_detector, market, plan.feature_specs, options)
+    learner = create_learner(fit_detector, None, market, plan.feature_specs, options)
     result = fit_series(learner, market, config.walk_forward, config.threshold)
     if test is not None:
         panel = panel.merge_table(test)[0]

@@ -76,7 +76,9 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
 
 
 def _format_last_date(member: Member) -> str | None:
-    return str(member.history.dates[-1]) if isinstance(member, SeriesModel) else None
+    if isinstance(member, SeriesModel) and member.history.is_dated:
+        return str(member.history.dates[-1])
+    return None
 
 
 def _describe_boundaries(model: Model) -> list[dict[str, object]]:

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from ocsvm_cli.config.section import Auto, Fraction, Off, Section
 
+DEFAULT_ACCEPT_AFTER = 1000
+
 
 class ThresholdConfig(Section):
     """Which rows are flagged."""
@@ -27,15 +29,15 @@ class ThresholdConfig(Section):
 
 
 class WalkForwardConfig(Section):
-    """Scoring each dated row by a model of earlier rows."""
+    """Scoring each row of a series by a model of earlier rows."""
 
     enabled: Auto | bool = "auto"
-    """`auto` walks forward from 500 dated rows on, or when `window` or `refit_every` is set."""
+    """`auto` walks forward from 500 rows on, or when `window` or `refit_every` is set."""
     window: Annotated[int, Field(ge=10)] | None = None
     """Fit on this many latest rows. By default: a sample of all past rows, from the 251st on."""
     refit_every: Annotated[int, Field(ge=1)] | None = None
-    """How many rows are scored between fits: by default a tenth of the rows so far, 21 to 500."""
+    """How many rows are scored between fits: by default up to a fifth of the rows so far."""
     growing: bool = False
     """Keep every past row, so that `window` only says when scoring starts."""
     accept_after: Annotated[int, Field(ge=1)] | None = None
-    """Learn an episode as a new regime once it has lasted this many rows, however severe it is."""
+    """An anomaly that has lasted this many rows is a shift, and is learnt. By default 1,000."""

@@ -23,7 +23,7 @@ HINTS = """\
 # sweep:
 #   gamma: {start: 0.01, stop: 10, count: 7}
 """
-DATED_HINT = "# walk_forward: {accept_after: 200}  # learn an episode of 200 rows as a new regime\n"
+DATED_HINT = "# walk_forward: {accept_after: 200}  # learn an anomaly of 200 rows as a shift\n"
 
 
 def render_config_template(config: Config, table: Table, directory: Path) -> str:
@@ -32,6 +32,7 @@ def render_config_template(config: Config, table: Table, directory: Path) -> str
     data, plan = values.setdefault("data", {}), create_feature_plan(table, config)
     if plan.kind != "table":
         data["kind"] = plan.kind
+    if plan.kind != "table" and not plan.is_multiscale:  # listed features are a single view
         values["features"] = [
             feature.model_dump(mode="json", exclude_defaults=True) for feature in plan.feature_specs
         ]

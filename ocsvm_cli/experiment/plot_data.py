@@ -31,7 +31,7 @@ def build_plot_data(evaluation: Evaluation) -> dict[str, NDArray[Any]]:
     table, curves = evaluation.scored.source, _compute_curves(evaluation)
     counts = _count_first_reasons(evaluation.scored)
     plots = PlotData(curves=curves, labels=table.labels, reason_counts=counts)
-    if table.dates is None:
+    if not table.is_series:
         return replace(plots, projection=_project_rows(evaluation)).build_arrays()
     price_name = find_price_column(table, evaluation.scored.pipeline.kind)
     names = dict.fromkeys([*filter(None, [price_name]), *counts])

@@ -2,8 +2,11 @@
 
 from typing import cast
 
+import polars as pl
+
 from ocsvm_cli.diagnostics.checks import collect_scoring_warnings, collect_training_warnings
 from ocsvm_cli.experiment.evaluation import Evaluation
+from ocsvm_cli.experiment.table_metrics import smooth_scores
 from ocsvm_cli.experiment.tables import build_run_tables, compute_metrics_by_kind
 from ocsvm_cli.experiment.trials.svm_trial import summarize_fit
 from ocsvm_cli.features.timing import format_time_unit
@@ -30,7 +33,10 @@ def build_results(evaluation: Evaluation, training: TrainingSummary | None = Non
 
     `training` describes a model that the run has loaded instead of fitting it.
     """
-    scores = build_scores_frame(evaluation.scored)
+    scored, scores = evaluation.scored, build_scores_frame(evaluation.scored)
+    if scored.pipeline.is_time_series:
+        smoothed = smooth_scores(scored.source, scored.predictions.scores)
+        scores = scores.with_columns(smoothed_score=pl.Series(smoothed, nan_to_null=True))
     tables = build_run_tables(evaluation, scores)
     training = training or summarize_training(evaluation.trained)
     return Results(_summarize_run(evaluation, training, list(tables)), scores, tables)
@@ -92,7 +98,8 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
     if pipeline.entities:
         data["n_entities"] = len(pipeline.entities)
     if isinstance(member := next(iter(pipeline.members.values())), SeriesModel):
-        data["time_unit"] = format_time_unit(member.history.lookback.step)
+        step = member.history.lookback.step
+        data["time_unit"] = format_time_unit(step) if pipeline.is_dated else "row"
         if evaluation.config.threshold.adaptive:
             data["n_suppressed"] = count_suppressed_alarms(predictions, evaluation.config.threshold)
     return data

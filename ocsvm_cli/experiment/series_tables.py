@@ -15,11 +15,13 @@ def build_series_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[st
     scored, tables = evaluation.scored, {}
     if scored.pipeline.is_time_series:
         tables["alerts"] = build_alerts_frame(list_alerts(scored), scored.pipeline)
-    if scored.pipeline.is_time_series and scored.source.dates is not None:
         tables["episodes"] = _build_episodes_table(scores)
+    if scored.pipeline.is_time_series and scored.source.dates is not None:
         tables["alarms_by_year"] = _build_alarms_table(evaluation, scores)
         if scored.pipeline.entities:
-            tables["latest"] = select_latest_rows(scores, scored.pipeline).drop("margin", "level")
+            tables["latest"] = select_latest_rows(scores, scored.pipeline).drop(
+                "margin", "level", "smoothed_score"
+            )
     if scored.pipeline.entities:
         tables["entities"] = _build_entities_table(evaluation, scores)
     if evaluation.config.data.events is not None:
@@ -30,15 +32,16 @@ def build_series_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[st
 def _build_episodes_table(scores: pl.DataFrame) -> pl.DataFrame:
     entity = ["entity"] if "entity" in scores.columns else []
     starts_episode = (pl.col("row").diff() > MAX_EPISODE_BREAK + 1).fill_null(True)
-    peak = pl.col("score").arg_max()
+    peak = pl.col("smoothed_score").arg_max()
+    time = pl.col("date" if "date" in scores.columns else "input_row")
     return (
         scores.filter(pl.col("flag") == 1)
         .group_by(*entity, starts_episode.cum_sum().alias("episode"), maintain_order=True)
         .agg(
-            start=pl.first("date"),
-            end=pl.last("date"),
+            start=time.first(),
+            end=time.last(),
             flagged_days=pl.len(),
-            peak=pl.col("date").get(peak),
+            peak=time.get(peak),
             score=pl.max("score"),
             reason=pl.col("reason").get(peak),
         )

@@ -6,9 +6,10 @@ from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.metrics import Metrics
 from ocsvm_cli.metrics.ranking import METRICS, compute_metrics
 from ocsvm_cli.metrics.vus_pr import compute_vus_pr, estimate_buffer_length
-from ocsvm_cli.model.scores import Predictions
+from ocsvm_cli.model.scores import Predictions, Scores
 from ocsvm_cli.pipeline.planning import group_entity_rows
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.views.scores import compute_smoothed_scores
 
 
 def compute_table_metrics(
@@ -21,7 +22,17 @@ def compute_table_metrics(
     metrics = compute_metrics(labels, predictions.scores.score, predictions.flag)
     if subset is None and table.is_series:
         metrics["vus_pr"] = _compute_mean_vus_pr(table, labels, predictions.scores.score)
+        smoothed = smooth_scores(table, predictions.scores)
+        metrics["smoothed_vus_pr"] = _compute_mean_vus_pr(table, labels, smoothed)
     return metrics
+
+
+def smooth_scores(table: Table, scores: Scores) -> Floats:
+    """Return the `smoothed_score` of each row of the series `table`."""
+    smoothed = np.empty(len(scores))
+    for indices in [slice(None)] if table.entities is None else group_entity_rows(table).values():
+        smoothed[indices] = compute_smoothed_scores(scores.select_rows(indices))
+    return smoothed
 
 
 def _compute_mean_vus_pr(table: Table, labels: Floats, scores: Floats) -> float | None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 import polars as pl
@@ -10,17 +11,19 @@ import polars as pl
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.explanation.row_rescoring import rescore_row
+from ocsvm_cli.explanation.subsequence import find_subsequence
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.pipeline import ScoringResult
 from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.reasons.feature_units import format_quantity, get_quantity
-from ocsvm_cli.reasons.text import describe_deviation, restore_values
+from ocsvm_cli.reasons.text import describe_deviation, describe_top_feature, restore_values
 from ocsvm_cli.storage.entity_rows import filter_entity
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation, Record
 from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 
 QUANTILE_LEVELS = (0.01, 0.25, 0.5, 0.75, 0.99)
 
@@ -52,6 +55,18 @@ def build_explanation(
     features, warnings = [], []
     if (scored := rescored.scored) is not None:
         features = _explain_features(scored, rescored.training_rows)
+        if rescored.series and _has_view_reason(last := scored.predictions.scores):
+            name, flags = (
+                features[0].columns[0],
+                filter_entity(results.scores[: row_index + 1], record.get("entity"))["flag"],
+            )
+            subsequence = find_subsequence(
+                name,
+                rescored.series.get_column(name),
+                flags.fill_null(0).to_numpy() == 1,
+                int(last.top_windows[-1, 0]),
+            )
+            explanation = replace(explanation, subsequence=subsequence)
     if names := rescored.changed_inputs:
         effect = "percentiles are omitted" if features else "the input values may be newer"
         warnings.append(f"{format_list(names)} changed after the run, so {effect}.")
@@ -59,9 +74,16 @@ def build_explanation(
     return replace(explanation, values=values, features=features, warnings=warnings)
 
 
+def _has_view_reason(scores: Scores) -> TypeGuard[ViewScores]:
+    return isinstance(scores, ViewScores) and scores.top_kinds[-1, 0] != ViewKind.ROW
+
+
 def _find_containing_spans(table: pl.DataFrame | None, record: Record) -> list[Record]:
-    if table is None or record.get("date") is None:
+    if table is None:
         return []
+    if record.get("date") is None:  # spans are then in rows of the input
+        spans = filter_entity(table, record.get("entity"))
+        return spans.filter(pl.lit(record["input_row"]).is_between("start", "end")).to_dicts()
     date = str(record["date"])
     return [
         span
@@ -110,10 +132,21 @@ def _explain_features(
     # The reason's own reference values take precedence: they may be from an out-of-fold fit.
     scores = scored.predictions.scores
     is_named = scores.top_features[-1] >= 0
+    descriptions = {}
+    if _has_view_reason(scores):
+        fractions[:] = 0.0
+        fractions[named := scores.top_features[-1, is_named]] = scores.top_fractions[-1, is_named]
+        descriptions = {i: describe_top_feature(scored, -1, rank) for rank, i in enumerate(named)}
+        is_named &= (scores.top_kinds[-1] == ViewKind.LEVEL) & (scores.top_windows[-1] == 1)
     references[scores.top_features[-1, is_named]] = scores.reference_values[-1, is_named]
     return [
         _explain_feature(
-            scored, index, references[index], fractions[index], training_rows[:, index]
+            scored,
+            index,
+            references[index],
+            fractions[index],
+            training_rows[:, index],
+            descriptions.get(index),
         )
         for index in np.argsort(-fractions, kind="stable").tolist()
         if is_used[index] or fractions[index]
@@ -126,6 +159,7 @@ def _explain_feature(
     reference: float,
     contribution: float,
     training_values: Floats,
+    description: str | None,
 ) -> FeatureExplanation:
     feature, value = scored.pipeline.feature_specs[index], float(scored.rows[-1, index])
     quantity, name = get_quantity(feature), str(feature.name)
@@ -151,7 +185,7 @@ def _explain_feature(
         contribution=float(contribution),
         percentile=_compute_percentile(value, training_values, is_category=levels is not None),
         training_quantiles=quantiles,
-        description=describe_deviation(scored, -1, index, float(reference)),
+        description=description or describe_deviation(scored, -1, index, float(reference)),
     )
 
 

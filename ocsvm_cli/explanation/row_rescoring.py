@@ -41,6 +41,8 @@ class RescoredRow:
     """The feature rows of the training table, or of the recent past of a time series."""
     changed_inputs: Sequence[str] = ()
     """The changed files that `source` or `training_rows` depend on, unverified by the score."""
+    series: Table | None = None
+    """The rows of a time series up to this one."""
 
 
 def rescore_row(
@@ -77,16 +79,22 @@ def rescore_row(
     pipeline = pipeline.select_entity(record.get("entity"))
     changed_inputs: list[str] = []
     threshold = config.threshold.model_copy(update={"fdr": None})
-    if not isinstance(member := pipeline.member, SeriesModel) or table.dates is None:
+    if not isinstance(member := pipeline.member, SeriesModel) or not table.is_series:
         scored = score_table(pipeline, source, ScoringOptions(threshold))
         changed_inputs = _find_changed_files(directory, config.data.path)
         specs = pipeline.feature_specs
         training_rows = None if changed_inputs else compute_feature_rows(training, specs)
     else:
         config = config.model_copy(update={"threshold": threshold})
-        table = table.select_rows(slice(index + 1))
-        if dataset.test is None:
+        is_walked, table = (
+            member.history.walk.schedule.hides_first_window,
+            table.select_rows(slice(index + 1)),
+        )
+        if dataset.test is None and is_walked:
             scored = _rescore_training_rows(pipeline, member.history.walk, config, table, progress)
+        elif dataset.test is None and table.dates is None:  # only the whole file is recognized
+            scored = score_table(pipeline, training, ScoringOptions(threshold))
+            scored = scored.select_rows(np.arange(index + 1))
         else:
             scored = score_table(pipeline, table, ScoringOptions(threshold), progress)
         assert isinstance(scored.pipeline.member, SeriesModel)
@@ -97,7 +105,7 @@ def rescore_row(
             f"The row now scores {score:.6g}, not {record['score']:.6g}: the input or the version "
             f"of ocsvm has changed. `ocsvm run {directory / files.CONFIG}` makes a new run."
         )
-    return RescoredRow(source, scored, training_rows, changed_inputs)
+    return RescoredRow(source, scored, training_rows, changed_inputs, table)
 
 
 def _find_changed_files(directory: Path, paths: Sequence[str]) -> list[str]:
@@ -110,16 +118,13 @@ def _rescore_training_rows(
     pipeline: Pipeline, walk: Walk[Model], config: Config, table: Table, progress: Progress
 ) -> ScoringResult:
     """Return results that end with the last row of `table`, a prefix of the training rows."""
-    assert table.dates is not None
     options = ScoringOptions(config.threshold)
-    if not walk.schedule.hides_first_window:
-        return score_table(pipeline, table, options, progress)
     # The saved model scored the rows since its refit, so those need no walk.
     recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
-    if len(recent_dates) and table.dates[-1] > recent_dates[0]:
+    if table.dates is not None and len(recent_dates) and table.dates[-1] > recent_dates[0]:
         return score_table(pipeline, table.select_rows(table.dates > recent_dates[0]), options)
     update = {
-        "features": list(pipeline.feature_specs),
+        "features": "auto" if walk.schedule.is_multiscale else list(pipeline.feature_specs),
         "walk_forward": config.walk_forward.model_copy(update={"enabled": True}),
     }
     scored = fit_pipeline(table, config.model_copy(update=update), progress).scored

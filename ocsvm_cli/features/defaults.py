@@ -14,14 +14,8 @@ from ocsvm_cli.features.timing import HEAD_ROWS, estimate_step
 from ocsvm_cli.tables.price_detection import find_named_prices
 from ocsvm_cli.tables.table import Table
 
-WINDOWS = 10, 50, 100
-"""Longer windows detect smaller shifts, later. Chosen on NAB and SKAB (docs/time-series.md)."""
-SPIKE_TRIM = 1
-"""With each window's extremes left out, one spike raises one alarm, not one for each window."""
 MIN_CYCLE_ROWS, MAX_CYCLE_ROWS = 4, 2016
 """The upper limit, a week of 5-minute rows, bounds the lookback that a model file stores."""
-MAX_FULLY_DERIVED_COLUMNS = 30
-"""Wider series get each column's level, change and short mean only, to bound time and memory."""
 
 
 def choose_default_features(table: Table, kind: str) -> list[Feature]:
@@ -30,14 +24,13 @@ def choose_default_features(table: Table, kind: str) -> list[Feature]:
         return [Feature(column=(name,)) for name in table.columns]
     if kind == "prices":
         return _mark_late_columns_optional(_choose_price_features(table), table)
-    assert table.dates is not None
-    step, is_wide = estimate_step(table.dates), len(table.columns) > MAX_FULLY_DERIVED_COLUMNS
+    step = 1.0 if table.dates is None else estimate_step(table.dates)
     features = []
     for name in table.columns:
         if name in table.levels:
             features.append(Feature(column=(name,)))
         else:
-            features += _choose_sensor_features(name, step)[: 3 if is_wide else None]
+            features += _choose_sensor_features(name, step)
     return features
 
 
@@ -45,12 +38,9 @@ def _choose_sensor_features(name: str, step: float) -> list[Feature]:
     """Each fit selects among these: see `timeseries.selection`."""
     level = Feature(column=(name,), conditional=True)
     variants: list[dict[str, object]] = [{}, {"kind": "difference"}]
-    for window in WINDOWS:
-        variants += [{"kind": k, "window": window, "trim": SPIKE_TRIM} for k in ("mean", "std")]
     for period, (seconds, _) in SEASONS.items():
         if MIN_CYCLE_ROWS <= seconds / step <= MAX_CYCLE_ROWS:
-            residual: dict[str, object] = {"kind": "seasonal", "period": period}
-            variants += [residual, *(residual | {"window": w, "trim": SPIKE_TRIM} for w in WINDOWS)]
+            variants.append({"kind": "seasonal", "period": period})
     return [level.model_copy(update=variant) for variant in variants]
 
 

@@ -27,10 +27,13 @@ class DataKind(NamedTuple):
 
 def detect_kind(table: Table, requested: str = "auto") -> DataKind:
     """Return the kind of `table`. `requested` is the value of `data.kind`."""
-    if table.dates is None:
+    if not table.is_series:
         name, cause = "table", "the rows are independent, not a time series"
     elif requested in ("prices", "series"):
         name, cause = requested, "as set"
+    elif table.dates is None:
+        name = "series"
+        cause = "each row resembles the one before it. For independent rows, set data.kind=table"
     elif indicator := _describe_price_indicator(table):
         name, cause = "prices", f"{indicator}. For sensors or metrics, set data.kind=series"
     else:

@@ -56,7 +56,7 @@ def describe_unused_columns(table: Table, feature_specs: Sequence[Feature]) -> t
 
 def _resolve_feature(feature: Feature, table: Table, is_daily: bool) -> Feature:
     window = resolve_window(feature)
-    if window and table.dates is None:
+    if window and not table.is_series:
         raise InputError(
             f"A {feature.kind} needs rows in order of time, but {table.source} has no dates or is "
             "read as a table. Set data.date, or data.kind=series."

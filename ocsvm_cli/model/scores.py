@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Scores:
     """The nearest normal value of each top feature."""
 
     @classmethod
-    def create_unscored(cls, row_count: int) -> Scores:
+    def create_unscored(cls, row_count: int) -> Self:
         """Return the scores of `row_count` unscored rows."""
         score, margin, slack, p_value, min_p_value = np.full((5, row_count), np.nan)
         shape = (row_count, MAX_REASON_FEATURES)
@@ -36,9 +37,9 @@ class Scores:
     def __len__(self) -> int:
         return len(self.score)
 
-    def select_rows(self, indices: Ints | Bools | slice) -> Scores:
+    def select_rows(self, indices: Ints | Bools | slice) -> Self:
         """Return the scores of the rows at `indices`."""
-        return Scores(*(array[indices] for array in vars(self).values()))
+        return type(self)(*(array[indices] for array in vars(self).values()))
 
     def assign_rows(self, indices: Ints | Bools | slice, part: Scores) -> None:
         """Overwrite the rows at `indices` with `part`."""
@@ -48,7 +49,8 @@ class Scores:
 
 def concatenate_scores(parts: Sequence[Scores]) -> Scores:
     """Return the rows of `parts`, one part after another."""
-    return Scores(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+    arrays = zip(*(vars(part).values() for part in parts), strict=True)
+    return type(parts[0])(*map(np.concatenate, arrays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +62,12 @@ class Predictions:
     flag: Bools
 
     @classmethod
-    def create_unscored(cls, row_count: int) -> Predictions:
+    def create_unscored(cls, row_count: int, scores_type: type[Scores] = Scores) -> Predictions:
         """Return the predictions of `row_count` unscored rows."""
         return cls(
-            Scores.create_unscored(row_count), np.full(row_count, np.nan), np.zeros(row_count, bool)
+            scores_type.create_unscored(row_count),
+            np.full(row_count, np.nan),
+            np.zeros(row_count, bool),
         )
 
     @property

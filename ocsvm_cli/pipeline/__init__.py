@@ -96,6 +96,7 @@ def _score_one(
     pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress = skip_progress
 ) -> ScoringResult:
     member = pipeline.member
-    if isinstance(member, SeriesModel) and len(table) and table.dates is not None:
+    has_times = table.dates is not None or not pipeline.is_dated
+    if isinstance(member, SeriesModel) and len(table) and has_times:
         return dated.score_dated_table(pipeline, member, table, options, progress)
     return tabular.score_rows(pipeline, table, options, progress)

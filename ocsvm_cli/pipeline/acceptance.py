@@ -5,6 +5,7 @@ from dataclasses import replace
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.pipeline.alerts import get_present_time, list_open_alerts
+from ocsvm_cli.pipeline.dated import accept_rows
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.timeseries.alerts.alert import EntityAlert
 
@@ -22,6 +23,8 @@ def accept_alerts(pipeline: Pipeline, entity: str | None) -> tuple[Pipeline, lis
         assert member.alerts is not None
         if entity in (None, name) and (alerts := member.alerts.list_open_alerts(now)):
             state = member.alerts.accept_alerts(now)
+            if any(alert.kind != "no_data" for alert in alerts):
+                member = accept_rows(pipeline, member, member.alerts.anomalies.tracker.age)
             members[name] = replace(member, alerts=state)
             accepted += [(name, alert) for alert in state.alerts[-len(alerts) :]]
     if panel := pipeline.panel:

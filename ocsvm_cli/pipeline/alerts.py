@@ -122,7 +122,8 @@ def _get_series(pipeline: Pipeline, entity: str | None = None) -> SeriesModel:
 
 
 def _compute_interval(member: SeriesModel, config: AlertsConfig) -> float:
-    return config.compute_interval_rows(member.history.lookback.step)
+    history = member.history
+    return config.compute_interval_rows(history.lookback.step if history.is_dated else None)
 
 
 def _create_state(

@@ -11,7 +11,7 @@ from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.formatting import format_list, quote_text
-from ocsvm_cli.model.scores import Predictions, apply_threshold
+from ocsvm_cli.model.scores import Predictions, Scores, apply_threshold
 from ocsvm_cli.parallel.processes import run_jobs
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.pipeline.planning import group_entity_rows
@@ -157,7 +157,9 @@ def combine_scores(
     skipped: dict[str, str],
 ) -> ScoringResult:
     rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
-    predictions, previous_prices = Predictions.create_unscored(len(table)), dict[str, Floats]()
+    scores_type = next((type(each.predictions.scores) for each in results.values()), Scores)
+    predictions = Predictions.create_unscored(len(table), scores_type)
+    previous_prices = dict[str, Floats]()
     codes = np.zeros(len(table), np.intp)
     for name, result in results.items():
         rows[groups[name]] = result.rows

@@ -80,6 +80,12 @@ class Pipeline:
         return self.kind != "table"
 
     @property
+    def is_dated(self) -> bool:
+        """Whether this is a time series whose rows have dates."""
+        member = next(iter(self.members.values()))
+        return isinstance(member, SeriesModel) and member.history.is_dated
+
+    @property
     def converged(self) -> bool:
         return all(member.converged for member in self.members.values())
 

@@ -41,27 +41,34 @@ class FeaturePlan:
     notes: tuple[str, ...]
     choices: tuple[str, ...]
     panel: Panel[Model] | None = None
+    is_multiscale: bool = False
+    """Whether the score is a sum over views, as for a series with `features: auto`."""
 
 
 def create_feature_plan(table: Table, config: Config) -> FeaturePlan:
     """Resolve `data.kind` and `features`; with entities, on the one that has the most rows."""
     if is_panel(table):
         return _create_panel_plan(table, config)
-    if table.entities is not None and table.dates is not None:
+    if table.entities is not None and table.is_series:
         longest = table.select_rows(max(group_entity_rows(table).values(), key=len))
         has_tickers = config.data.tickers or table.inferred_options.tickers
         assert longest.entities is not None
         table = replace(longest, ticker=str(longest.entities[0]) if has_tickers else None)
-    if table.dates is None and is_walk_requested(config.walk_forward):
+    if not table.is_series and is_walk_requested(config.walk_forward):
         raise InputError(
-            f"{table.source}: walk_forward needs dated rows of a time series. Name the date "
+            f"{table.source}: walk_forward needs a time series. Name the date "
             "column with data.date, or set data.kind=series."
         )
     kind = detect_kind(table, config.data.kind)
     feature_specs = resolve_features(table, config.features, kind.name)
     notes = (kind.reason, *describe_unused_columns(table, feature_specs))
     choices = describe_derived_features(feature_specs)
-    return FeaturePlan(kind.name, kind.reason, feature_specs, notes, choices)
+    is_multiscale = (kind.name, config.features, config.threshold.rule) == (
+        "series",
+        "auto",
+        "calibrated",
+    )
+    return FeaturePlan(kind.name, kind.reason, feature_specs, notes, choices, None, is_multiscale)
 
 
 def _create_panel_plan(table: Table, config: Config) -> FeaturePlan:
@@ -103,7 +110,7 @@ def build_training_data(
     return TrainingData(
         rows,
         table.weights,
-        dated=table.dates is not None,
+        dated=table.is_series,
         optional=tuple(i for i, f in enumerate(feature_specs) if f.optional or f.conditional),
         categorical=tuple(i for i, f in enumerate(feature_specs) if f.column[0] in table.levels),
         allow_missing=True,

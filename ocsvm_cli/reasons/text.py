@@ -14,8 +14,10 @@ from ocsvm_cli.reasons.feature_units import (
     format_subject,
     get_quantity,
 )
+from ocsvm_cli.reasons.views import convert_level, describe_view
 from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.panels import PRICE
+from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 lazy from ocsvm_cli.pipeline import ScoringResult
 
 NEGLIGIBLE_VALUE = 1e-6
@@ -29,15 +31,28 @@ def format_reasons(scored: ScoringResult) -> pl.Series:
     if (panel := scored.pipeline.panel) and len(flagged):
         ticker_indices, days = panel.locate_rows(scored.source)
     for row in flagged.tolist():
-        references = zip(scores.top_features[row], scores.reference_values[row], strict=True)
         clauses = [panel.describe_move(ticker_indices[row], days[row])] if panel else []
         clauses += [
-            describe_deviation(scored, row, index, float(reference))
-            for index, reference in references
+            describe_top_feature(scored, row, rank)
+            for rank, index in enumerate(scores.top_features[row].tolist())
             if index >= len(clauses)  # in a panel, that clause has described the return
         ]
         reasons[row] = "; ".join(clauses) or None
     return pl.Series(reasons, dtype=pl.String)
+
+
+def describe_top_feature(scored: ScoringResult, row: int, rank: int) -> str:
+    """Return the clause of the reason of `row` for its top feature of this `rank`."""
+    scores, cell = scored.predictions.scores, (row, rank)
+    index, reference = int(scores.top_features[cell]), float(scores.reference_values[cell])
+    if not isinstance(scores, ViewScores) or (kind := int(scores.top_kinds[cell])) == ViewKind.ROW:
+        return describe_deviation(scored, row, index, reference)
+    feature, window = scored.pipeline.feature_specs[index], int(scores.top_windows[cell])
+    value = float(scores.top_values[cell])
+    if kind != ViewKind.LEVEL:
+        return describe_view(feature.column[0], kind, window, value, reference)
+    feature, factor = convert_level(feature, window)
+    return describe_number(feature, factor * value, factor * reference)
 
 
 def describe_deviation(scored: ScoringResult, row: int, index: int, reference: float) -> str:

@@ -17,7 +17,7 @@ from ocsvm_cli.report.explanation_text import (
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.style import BLACK, BLUE, GRAY, VERMILION, CaptionedFigure
 from ocsvm_cli.report.time_figures import draw_series
-from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation
+from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation, Subsequence
 
 MAX_FEATURES = 12
 CONTEXT_ROWS = 60
@@ -36,6 +36,9 @@ def create_explanation_figure(
     if run.is_time_series:
         layout.append(["time", "time"])
         heights.append(TIME_PANEL_HEIGHT)
+    if subsequence := explanation.subsequence:
+        layout.append(["subsequence", "subsequence"])
+        heights.append(TIME_PANEL_HEIGHT)
     if features:
         layout.append(["values", "contributions"])
         heights.append(FEATURE_HEIGHT * len(features) + 0.2)
@@ -46,6 +49,8 @@ def create_explanation_figure(
     figure.suptitle(style.format_label(describe_outcome(explanation)), weight="bold", size=13)
     if run.is_time_series:
         _draw_context(panels["time"], run, explanation, row_index)
+    if subsequence:
+        _draw_subsequence(panels["subsequence"], subsequence)
     if features:
         _draw_values(panels["values"], features)
         panels["values"].set_title(f"Values against {describe_comparison_rows(run)}")
@@ -66,6 +71,15 @@ def _draw_context(axes: Axes, run: RunView, explanation: Explanation, row_index:
     draw_series(axes, run, name, slice(start, min(row_index + CONTEXT_ROWS, entity_rows.stop)))
     axes.axvline(run.times[row_index], color=BLACK, linewidth=0.8, linestyle="--", zorder=1)
     style.set_labels(axes, f"{name or 'score'}, with flags", "", "")
+
+
+def _draw_subsequence(axes: Axes, subsequence: Subsequence) -> None:
+    offsets = np.arange(1 - len(subsequence.values), 1)
+    label = f"nearest normal, {subsequence.rows_earlier:,} rows earlier"
+    axes.plot(offsets, subsequence.nearest_normal, color=BLUE, linewidth=1, label=label)
+    axes.plot(offsets, subsequence.values, color=VERMILION, linewidth=1.5, label="up to this row")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    style.set_labels(axes, f"{subsequence.column}, last {len(offsets)} rows", "", "")
 
 
 def _draw_values(axes: Axes, features: list[FeatureExplanation]) -> None:

@@ -25,6 +25,7 @@ RESERVED_COLUMNS = frozenset(
         "flag",
         "reason",
         "alert",
+        "smoothed_score",
         "input_row",
         "kind",
         "label",
@@ -71,7 +72,9 @@ def select_top_rows(scores: pl.DataFrame) -> pl.DataFrame:
     """Return the `TOP_ROWS` highest scores, flagged or not. Rounding keeps ties in file order."""
     order = [-pl.col("score").round(9), pl.col("row")]
     ranked = scores.drop_nulls("score").bottom_k(TOP_ROWS, by=order).sort(order)
-    return ranked.select(pl.exclude("margin", "level", "reason", "alert"), "reason")
+    return ranked.select(
+        pl.exclude("margin", "level", "reason", "alert", "smoothed_score"), "reason"
+    )
 
 
 def select_latest_rows(scores: pl.DataFrame, pipeline: Pipeline) -> pl.DataFrame:

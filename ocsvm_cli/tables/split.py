@@ -18,9 +18,9 @@ def split_table(table: Table, split: SplitConfig, seed: int) -> tuple[Table, Tab
     if table.input_rows is None:
         table = replace(table, input_rows=np.arange(len(table)))
     train, test = table.select_rows(train_indices), table.select_rows(test_indices)
-    method = f"at random with seed {seed}" if table.dates is None else "in time"
+    method = "in time" if table.is_series else f"at random with seed {seed}"
     note = f"data.split divides the rows {method}: {len(train):,} train, {len(test):,} are scored."
-    if split.train_on == "normal" and table.dates is not None:
+    if split.train_on == "normal" and table.is_series:
         # The other rows stay in the series, since later rows' features look back at them.
         weights = 1.0 if train.weights is None else train.weights
         train = replace(train, weights=np.where(train.labels == 0, weights, 0.0))
@@ -33,7 +33,7 @@ def draw_split(table: Table, split: SplitConfig, seed: int) -> tuple[Ints, Ints]
         raise InputError(
             f"data.split.train_on=normal needs labels, and {table.source} has none. Set data.label."
         )
-    if table.dates is None:
+    if not table.is_series:
         train, test = _draw_stratified_split(table, split, seed)
     else:
         train, test = _split_in_time(table, split)
@@ -68,10 +68,10 @@ def _draw_stratified_split(table: Table, split: SplitConfig, seed: int) -> tuple
 
 def _split_in_time(table: Table, split: SplitConfig) -> tuple[Ints, Ints]:
     """Train on the earliest rows of each entity. Rows with equal dates stay together."""
-    assert table.dates is not None
+    times = np.arange(len(table)) if table.dates is None else table.dates
     is_training = np.zeros(len(table), bool)
-    for indices in [np.argsort(table.dates)] if is_panel(table) else _group_by_entity(table):
-        dates = table.dates[indices]
+    for indices in [np.argsort(times)] if is_panel(table) else _group_by_entity(table):
+        dates = times[indices]
         first_test_index = min(_count_training_rows(len(indices), split), len(indices) - 1)
         is_training[indices] = dates < dates[first_test_index]
     return np.flatnonzero(is_training), np.flatnonzero(~is_training)

@@ -1,4 +1,7 @@
-"""Episodes of alarms, and which of their rows are kept out of training and the reference."""
+"""Episodes of flags, and which of their rows a single joint view does not learn.
+
+One kernel on scaled features, unlike the views' quantiles, is distorted by a few extreme rows.
+"""
 
 from typing import NamedTuple
 
@@ -17,13 +20,6 @@ SEVERITY_FACTOR, FAULT_FACTOR = 10.0, 100.0
 """In multiples of the distance from the median normal score to the cutoff of `EPISODE_LEVEL`.
 
 Volatility clusters, and shifts that leave most single rows in their normal range, stay below 100.
-"""
-DRIFT_ROWS = 500
-"""An episode this long is learnt as drift, apart from its rows beyond `FAULT_FACTOR`."""
-RECURRENCE_COUNT, MIN_DUTY_CYCLE = 3, 0.25
-"""So many lasting episodes that fill this fraction of the time are a mode of operation.
-
-Working hours and weekends (2/7) may be absent from the first window, and must still be learnt.
 """
 MAX_MILD_FRACTION, MAX_SEVERE_FRACTION = 0.02, 0.005
 """How much of the reference one episode's mild and severe rows may be: below 5% and 1% rates."""
@@ -69,15 +65,6 @@ def find_lasting_episodes(p_values: Floats, first_number: int, earlier: Ints) ->
     return np.concatenate([earlier[has_ended], episodes])
 
 
-def find_fault_rows(scores: Floats, normal_scores: Floats) -> Bools:
-    """Return a mask of the lasting episodes of `scores`, open ones too, that are faults."""
-    is_normal = ~(scores > compute_severe_score(normal_scores, FAULT_FACTOR))
-    is_fault = np.zeros(len(scores), bool)
-    for start, stop in find_lasting_episodes(is_normal.astype(float), 0, np.empty((0, 2), np.intp)):
-        is_fault[start:stop] = stop - start >= MIN_LASTING_ROWS or stop == len(scores)
-    return is_fault
-
-
 def find_excess_faults(scores: Floats) -> Bools:
     """Return a mask of the highest reference `scores`: the faults beyond `MAX_FAULT_FRACTION`.
 
@@ -91,7 +78,7 @@ def find_excess_faults(scores: Floats) -> Bools:
 
 
 def select_normal_rows(
-    scores: Floats, episodes: Ints, older_scores: Floats, accept_after: int | None
+    scores: Floats, episodes: Ints, older_scores: Floats, accept_after: int
 ) -> RowSelection:
     """Decide which recent rows, with these `scores`, count as normal.
 
@@ -99,31 +86,17 @@ def select_normal_rows(
     from before these rows. A lasting episode is not trained on, nor is any severe row. Other
     alarms stay in the reference: leaving them out would raise the false-alarm rate at each refit.
     """
-    ages, lengths = np.full(len(scores), -1), np.zeros(len(scores), np.intp)
-    is_accepted = np.zeros(len(scores), bool)
-    for index, (start, stop) in enumerate(episodes.tolist()):
+    ages, is_accepted = np.full(len(scores), -1), np.zeros(len(scores), bool)
+    for start, stop in episodes.tolist():
         rows = np.arange(max(start, 0), stop)
-        ages[rows], lengths[rows] = rows - start, stop - start
-        has_ended = stop + MAX_EPISODE_BREAK < len(scores)
-        is_accepted[rows] = has_ended and _is_recurring(episodes[: index + 1])
-    if accept_after is not None:
-        is_accepted |= lengths >= accept_after
+        ages[rows], is_accepted[rows] = rows - start, stop - start >= accept_after
     is_scored = ~np.isnan(scores)
     normal_scores = np.concatenate([older_scores, scores[is_scored & (ages < MIN_ALARMS)]])
     is_severe = scores > compute_severe_score(normal_scores)
     is_fault = is_severe
     if is_severe.any():
         is_fault = scores > compute_severe_score(normal_scores, FAULT_FACTOR)
-    is_accepted |= (lengths >= DRIFT_ROWS) & ~is_fault
     is_withheld = (is_severe | (ages >= 0)) & ~is_accepted
     fractions = np.where(is_severe, MAX_SEVERE_FRACTION * ~is_fault, MAX_MILD_FRACTION)
     for_reference = is_scored & (ages < np.maximum(fractions * len(normal_scores), MIN_ALARMS))
     return RowSelection(is_scored & ~is_withheld, for_reference)
-
-
-def _is_recurring(episodes: Ints) -> bool:
-    """Whether the last of `episodes` follows others that are too frequent to be faults."""
-    if len(episodes) < RECURRENCE_COUNT:
-        return False
-    starts, stops = episodes[-RECURRENCE_COUNT:].T
-    return bool((stops - starts)[:-1].sum() >= MIN_DUTY_CYCLE * (starts[-1] - starts[0]))

@@ -22,12 +22,16 @@ from ocsvm_cli.model.significance import compute_adaptive_levels
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.state import WalkedRows
-from ocsvm_cli.timeseries.episodes import DRIFT_ROWS
+from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS
 from ocsvm_cli.timeseries.learner import Detector, Learner
+from ocsvm_cli.timeseries.normality import find_minority_rows
 from ocsvm_cli.timeseries.schedule import Schedule, create_schedule
-from ocsvm_cli.timeseries.update.continuity import OtherRecordingError
+from ocsvm_cli.timeseries.update.continuity import OtherRecordingError, has_price_features
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergedRows, MergeMode
 from ocsvm_cli.timeseries.update.plan import plan_update
+from ocsvm_cli.timeseries.update.undated import add_row_dates
+from ocsvm_cli.timeseries.view_learner import ViewLearner
+from ocsvm_cli.timeseries.views.scores import get_alert_scores
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk, start_walk
 
 WEEK = np.timedelta64(7, "D")
@@ -42,6 +46,8 @@ class History[M: Detector]:
     first_date: str
     budget_factor: float = 1.0
     """The adaptive level at the first row of the walk's log, as a multiple of the rate."""
+    is_dated: bool = True
+    """Without dates, the walk takes a row's number for its seconds since 1970."""
 
     @property
     def dates(self) -> Dates:
@@ -69,17 +75,30 @@ def fit_series[M: Detector](
     walk_config: WalkForwardConfig | Schedule,
     threshold: ThresholdConfig,
     progress: Progress = skip_progress,
+    *,
+    is_clean: bool = False,
 ) -> SeriesResult[M]:
-    """Walk forward through `table` from its first row."""
+    """Walk forward through `table` from its first row. If `is_clean`, all its rows are normal."""
+    if not (is_dated := table.dates is not None):
+        table = add_row_dates(table)
     assert table.dates is not None
     step = estimate_step(table.dates)
     rows, previous_prices = _compute_rows(learner, table, step, 0)
     indices = np.flatnonzero(learner.find_scorable_rows(rows))
     schedule = walk_config
     if not isinstance(schedule, Schedule):
-        schedule = create_schedule(schedule, len(table), len(indices))
-    weights = np.ones(len(table)) if table.weights is None else table.weights
+        schedule = replace(
+            create_schedule(schedule, len(table), len(indices)),
+            is_multiscale=isinstance(learner, ViewLearner),
+            training_count=len(indices),
+            is_training_clean=is_clean,
+        )
+    weights = np.ones(len(table)) if table.weights is None else table.weights.copy()
     first, later = np.split(indices, [schedule.first_count])
+    is_minority = np.zeros(len(first), bool)
+    if not (schedule.is_training_clean or has_price_features(learner.feature_specs)):
+        is_minority = find_minority_rows(rows[first][:, learner.list_measured_features()])
+        weights[first[is_minority]] = 0.0
     if (usable_count := np.count_nonzero(weights[first] > 0)) < MIN_TRAINING_ROWS:
         raise InputError(
             f"A time series needs at least {MIN_TRAINING_ROWS} rows to train on, and has "
@@ -92,25 +111,30 @@ def fit_series[M: Detector](
     # A slice avoids a copy of the feature matrix, unless a gap has left later rows unscorable.
     is_contiguous = len(later) and later[0] + len(later) == len(rows)
     walked = slice(later[0], None) if is_contiguous else later
-    walk, scores = walk.advance_rows(
+    walk, scores, states = walk.advance_rows(
         learner, table.dates[walked], rows[walked], weights[walked], progress
     )
-    all_scores, levels = Scores.create_unscored(len(rows)), np.full(len(rows), np.nan)
+    all_scores, levels = learner.create_unscored(len(rows)), np.full(len(rows), np.nan)
     all_scores.assign_rows(later, scores)
     if not schedule.hides_first_window:
         all_scores.assign_rows(first, first_scores)
     lookback = LookbackBuffer.create_buffer(table, learner.feature_specs, step)
-    history = History(lookback, walk, str(table.dates[0]))
+    history = History(lookback, walk, str(table.dates[0]), is_dated=is_dated)
     if _is_budgeted(threshold):
         history, walked_levels = _compute_budget_levels(history, scores, len(first), threshold.rate)
         levels[later] = walked_levels
     predictions = _flag_rows(all_scores, levels, threshold)
-    notes = tuple(_describe_open_episode(walk, predictions))
-    alert_scores, shift_states = np.append(first_scores.score, scores.score), np.zeros_like(indices)
-    normal_scores = first_scores.score
+    first_alert_scores, states = get_alert_scores(first_scores), np.r_[np.zeros_like(first), states]
     walked_rows = WalkedRows(
-        0, table.dates[indices], indices, alert_scores, shift_states, table.dates, normal_scores
+        0,
+        table.dates[indices],
+        indices,
+        np.append(first_alert_scores, get_alert_scores(scores)),
+        states,
+        table.dates,
+        first_alert_scores[weights[first] > 0],
     )
+    notes = _describe_minority(table, first[is_minority], is_dated=is_dated)
     return SeriesResult(history, rows, predictions, len(table), walked_rows, notes, previous_prices)
 
 
@@ -126,6 +150,8 @@ def score_series[M: Detector](
 
     Rows that the history holds keep their results.
     """
+    if not history.is_dated:
+        table = add_row_dates(table, history.lookback, mode)
     try:
         merged = history.lookback.merge_file(table, learner.feature_specs, mode)
     except OtherRecordingError:
@@ -145,11 +171,11 @@ def score_series[M: Detector](
     if plan.kept_count < walk.memory.row_count:
         walk = walk.restore_state(learner, plan.kept_count)
     memory, first_count = walk.memory, walk.schedule.first_count
-    walk, new_scores = walk.advance_rows(
+    walk, new_scores, states = walk.advance_rows(
         learner, dates[walked], rows[walked], weights[walked], progress
     )
 
-    scores, levels = Scores.create_unscored(len(rows)), np.full(len(rows), np.nan)
+    scores, levels = learner.create_unscored(len(rows)), np.full(len(rows), np.nan)
     scores.assign_rows(walked, new_scores)
     recalled = np.flatnonzero(plan.log_indices >= 0)
     log_indices = plan.log_indices[recalled]
@@ -158,11 +184,13 @@ def score_series[M: Detector](
         rows[recalled] = memory.log.rows[log_indices]
         if walk.schedule.hides_first_window:
             hidden = recalled[log_indices + memory.log_start < first_count]
-            scores.assign_rows(hidden, Scores.create_unscored(len(hidden)))
+            scores.assign_rows(hidden, learner.create_unscored(len(hidden)))
     if len(rescored := np.flatnonzero(plan.is_rescored)):
-        scores.assign_rows(rescored, learner.score_rows(history.walk.scorer, rows[rescored]))
+        span = rescored[0] + np.flatnonzero(is_scorable[rescored[0] : rescored[-1] + 1])
+        span_scores = learner.score_rows(history.walk.scorer, rows[span])
+        scores.assign_rows(rescored, span_scores.select_rows(plan.is_rescored[span]))
     lookback = history.lookback.replace_rows(merged.table, learner.feature_specs)
-    updated = History(lookback, walk, history.first_date, history.budget_factor)
+    updated = replace(history, lookback=lookback, walk=walk)
     if _is_budgeted(threshold):
         skipped_count = max(first_count - memory.log_start, 0)
         sequence = [memory.log.scores.select_rows(slice(skipped_count, None)), new_scores]
@@ -180,7 +208,6 @@ def score_series[M: Detector](
         notes.append(f"threshold.adaptive suppressed {format_count(count, 'alarm')}.")
     if (is_evicted := plan.is_evicted[file_indices]).any():
         notes += _score_evicted_rows(learner, history, table, threshold, is_evicted, predictions)
-    notes += _describe_open_episode(walk, predictions)
     previous_prices = {name: prices[file_indices] for name, prices in previous_prices.items()}
     positions = np.full(len(rows), -1)
     positions[file_indices] = np.arange(len(table))
@@ -188,8 +215,8 @@ def score_series[M: Detector](
         memory.row_count,
         dates[walked],
         positions[walked],
-        new_scores.score,
-        np.zeros_like(walked),
+        get_alert_scores(new_scores),
+        states,
         dates[file_indices],
     )
     return SeriesResult(
@@ -271,20 +298,21 @@ def _describe_update[M: Detector](
         len(merged.table) == merged.known_count
     ):
         last_date = history.dates[-1]
-        notes.append(f"{merged.table.source} has no new rows: the model's last is {last_date}.")
+        last_row = last_date if history.is_dated else f"row {last_date.astype(int)}"
+        notes.append(f"{merged.table.source} has no new rows: the model's last is {last_row}.")
     return notes
 
 
-def _describe_open_episode[M: Detector](walk: Walk[M], predictions: Predictions) -> list[str]:
-    """Return a note on how to accept a new regime, if the last row ends a very long episode."""
-    if not predictions.flag[-1] or walk.schedule.is_frozen or walk.schedule.config.accept_after:
-        return []
-    if walk.memory.measure_open_episode() < DRIFT_ROWS:
-        return []
-    return [
-        f"The latest episode has lasted over {DRIFT_ROWS} rows. If it is the new normal, run or "
-        "fit again with walk_forward.accept_after=200."
-    ]
+def _describe_minority(table: Table, indices: Ints, *, is_dated: bool) -> tuple[str, ...]:
+    """Return a note on a state that the first window holds for long, and that is not learnt."""
+    if len(indices) < LASTING_ROWS:
+        return ()
+    assert table.dates is not None
+    first, last = (table.dates[i] if is_dated else f"row {i}" for i in indices[[0, -1]])
+    return (
+        f"The training rows start with a shift: {len(indices):,} rows from {first} to {last} are "
+        "far from the majority of the first window, and are not learnt.",
+    )
 
 
 def _score_evicted_rows[M: Detector](

@@ -1,19 +1,20 @@
 """The bounded memory of a walk: its recent rows in full, and a sample of the older ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
 from ocsvm_cli.model.scores import Scores, concatenate_scores
+from ocsvm_cli.timeseries.alerts.alert import convert_to_times
 from ocsvm_cli.timeseries.episodes import (
-    RECURRENCE_COUNT,
+    RowSelection,
     find_lasting_episodes,
     select_normal_rows,
 )
 from ocsvm_cli.timeseries.schedule import Schedule
+from ocsvm_cli.timeseries.views.tails import GOLDEN_RATIO
 
 MAX_TRAINING_ROWS = 1000
 RECENCY_ROWS = 500
@@ -21,8 +22,9 @@ RECENCY_ROWS = 500
 MAX_REFERENCE_ROWS = 5000
 """Older rows in the reference; with the recent ones, the smallest p-value is about 0.00016."""
 MAX_PROBE_ROWS = 200
-GOLDEN_RATIO = 0.6180339887498949
-"""Its multiples modulo 1 are evenly spread, and alias with no daily or weekly cycle."""
+SEGMENT_ROWS, MIN_SEGMENTS, MAX_SEGMENTS, MAX_SEGMENT_CELLS = 2048, 3, 16, 2**21
+"""Views train on runs of consecutive rows: as many as hold this many feature values."""
+MAX_ANOMALIES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,11 @@ class Sample:
         """Return the rows at `indices`."""
         return Sample(self.values[indices], self.weights[indices], self.row_numbers[indices])
 
+    def append_rows(self, later: Sample) -> Sample:
+        """Return these rows, followed by those of `later`."""
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        return Sample(*map(np.concatenate, pairs))
+
 
 class RefitSamples(NamedTuple):
     """The input of one refit."""
@@ -73,6 +80,8 @@ class RefitSamples(NamedTuple):
     reference: Sample
     probes: Floats
     """The feature rows behind some recent reference scores."""
+    is_refit_required: bool
+    """Whether the user has set the schedule, so that each refit fits the views."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +97,12 @@ class Memory:
     """The latest reference scores from before the log."""
     episodes: Ints
     """The start and stop row numbers of the last lasting episodes that start before the log."""
+    anomalies: Ints = field(default_factory=lambda: np.empty((0, 4), np.intp))
+    """The last lasting anomalies: start and stop row number, and first and last microsecond."""
+    sampled_count: int = 0
+    """Rows of the log before this number are already in the samples, or left out for good."""
+    state_start: int = 0
+    """The first row of the normal state, if that has replaced an earlier one."""
 
     @classmethod
     def create_from_log(cls, log: RowLog) -> Memory:
@@ -103,34 +118,62 @@ class Memory:
 
     def truncate_log(self, row_count: int) -> Memory:
         """Return the memory without the rows from number `row_count` on."""
-        return replace(self, log=self.log.select_rows(slice(row_count - self.log_start)))
-
-    def measure_open_episode(self) -> int:
-        """Return the length in rows of the lasting episode that includes the last row, or 0."""
-        episodes = find_lasting_episodes(self.log.scores.p_value, self.log_start, self.episodes)
-        start, stop = episodes[-1].tolist() if len(episodes) else (0, 0)
-        return stop - start if stop == self.row_count else 0
-
-    def collect_samples(self, schedule: Schedule) -> tuple[RefitSamples, Memory]:
-        """Return the samples of a refit now, and the compacted memory."""
-        log, accept_after = self.log, schedule.config.accept_after
-        episodes = find_lasting_episodes(log.scores.p_value, self.log_start, self.episodes)
-        counted_scores = np.where(log.weights > 0, log.scores.score, np.nan)
-        selection = select_normal_rows(
-            counted_scores, episodes - self.log_start, self.reference.values, accept_after
+        memory = replace(
+            self,
+            log=self.log.select_rows(slice(row_count - self.log_start)),
+            anomalies=self.anomalies[self.anomalies[:, 1] <= row_count],
         )
-        training = self._extend_sample(self.training, log.rows, selection.for_training)
-        reference = self._extend_sample(self.reference, log.scores.score, selection.for_reference)
+        if row_count >= self.sampled_count:
+            return memory
+        samples = (
+            s.select_rows(s.row_numbers < row_count) for s in (self.training, self.reference)
+        )
+        return memory.replace_samples(*samples)
+
+    def record_anomaly(self, row_count: int) -> Memory:
+        """Return the memory with the last `row_count` rows as a lasting anomaly."""
+        times = convert_to_times(self.log.dates[-row_count:][[0, -1]])
+        anomaly = [self.row_count - row_count, self.row_count, *times]
+        return replace(self, anomalies=np.vstack([self.anomalies, anomaly])[-MAX_ANOMALIES:])
+
+    def replace_samples(self, training: Sample, reference: Sample) -> Memory:
+        """Return the memory in which these samples stand for all rows so far."""
+        return replace(self, training=training, reference=reference, sampled_count=self.row_count)
+
+    def collect_samples(self, schedule: Schedule, open_count: int) -> tuple[RefitSamples, Memory]:
+        """Return the samples of a refit now, and the compacted memory.
+
+        The last `open_count` rows belong to an open anomaly.
+        """
+        log, episodes = self.log, self.episodes
+        numbers = np.arange(self.log_start, self.row_count)
+        is_counted = (log.weights > 0) & (numbers >= self.sampled_count)
+        if schedule.is_multiscale:
+            is_normal = numbers < self.row_count - open_count
+            for start, stop in (self.anomalies[:, :2] - self.log_start).clip(0).tolist():
+                is_normal[start:stop] = False
+            is_normal |= schedule.is_training_clean & (numbers < schedule.training_count)
+            selection = RowSelection(is_counted & is_normal, is_counted & is_normal)
+        else:
+            episodes = find_lasting_episodes(log.scores.p_value, self.log_start, episodes)
+            scores, older_scores = (
+                np.where(is_counted, log.scores.score, np.nan),
+                self.reference.values,
+            )
+            selection = select_normal_rows(
+                scores, episodes - self.log_start, older_scores, schedule.accept_after
+            )
+        training = Sample(log.rows, log.weights, numbers).select_rows(selection.for_training)
+        training = self.training.append_rows(training)
+        reference = Sample(log.scores.score, log.weights, numbers).select_rows(
+            selection.for_reference
+        )
+        reference = self.reference.append_rows(reference)
         memory = self._drop_old_rows(training, reference, episodes, schedule)
         indices = np.flatnonzero(selection.for_reference)
-        probes = log.rows[indices[_sample_evenly(indices + self.log_start, 1.0, MAX_PROBE_ROWS)]]
+        probes = log.rows[indices[_sample_evenly(numbers[indices], 1.0, MAX_PROBE_ROWS)]]
         training = _subsample_training_rows(training, self.row_count, schedule)
-        return RefitSamples(training, reference, probes), memory
-
-    def _extend_sample(self, older: Sample, values: Floats, is_selected: Bools) -> Sample:
-        indices = np.flatnonzero(is_selected)
-        recent = Sample(values[indices], self.log.weights[indices], indices + self.log_start)
-        return _concatenate_samples([older, recent])
+        return RefitSamples(training, reference, probes, bool(schedule.config.refit_every)), memory
 
     def _drop_old_rows(
         self, training: Sample, reference: Sample, episodes: Ints, schedule: Schedule
@@ -138,26 +181,42 @@ class Memory:
         if (dropped_count := len(self.log) - schedule.retained_count) <= 0:
             return self
         log_start = self.log_start + dropped_count
-        training = training.select_rows(training.row_numbers < log_start)
-        reference = reference.select_rows(reference.row_numbers < log_start)
-        return Memory(
-            self.log.select_rows(slice(dropped_count, None)),
-            log_start,
-            _subsample_training_rows(training, self.row_count, schedule),
-            reference.select_rows(slice(-MAX_REFERENCE_ROWS, None)),
-            episodes[episodes[:, 0] < log_start][-RECURRENCE_COUNT:],
+        stop = max(log_start, self.sampled_count)
+        training = training.select_rows(slice(int(training.row_numbers.searchsorted(stop))))
+        reference = reference.select_rows(reference.row_numbers < stop)
+        return replace(
+            self,
+            log=self.log.select_rows(slice(dropped_count, None)),
+            log_start=log_start,
+            training=_subsample_training_rows(training, self.row_count, schedule),
+            reference=reference.select_rows(slice(-MAX_REFERENCE_ROWS, None)),
+            episodes=episodes[episodes[:, 0] < log_start][-1:],
         )
 
 
-def _concatenate_samples(parts: Sequence[Sample]) -> Sample:
-    return Sample(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+def select_segments(sample: Sample, row_count: int | None) -> Sample:
+    """Return a bounded number of runs of `sample`: more of those near `row_count`, if given."""
+    max_count = MAX_SEGMENT_CELLS // (SEGMENT_ROWS * sample.values.shape[1])
+    max_count = min(max(max_count, MIN_SEGMENTS), MAX_SEGMENTS)
+    segments = sample.row_numbers // SEGMENT_ROWS
+    distinct = segments[np.diff(segments, prepend=-1) > 0]
+    if len(distinct) <= max_count:
+        return sample
+    spacings = 1.0 if row_count is None else (row_count // SEGMENT_ROWS - distinct - 1.0).clip(0)
+    return sample.select_rows(
+        np.isin(segments, distinct[_sample_evenly(distinct, spacings, max_count)])
+    )
 
 
 def _subsample_training_rows(sample: Sample, row_count: int, schedule: Schedule) -> Sample:
+    if schedule.is_frozen and schedule.is_multiscale:
+        return select_segments(sample, None)
     if schedule.config.growing or schedule.is_frozen:
         return sample
     if schedule.config.window:
         return sample.select_rows(slice(-schedule.config.window, None))
+    if schedule.is_multiscale:
+        return select_segments(sample, row_count)
     spacings = (row_count - sample.row_numbers + RECENCY_ROWS).astype(float)
     return sample.select_rows(_sample_evenly(sample.row_numbers, spacings, MAX_TRAINING_ROWS))
 

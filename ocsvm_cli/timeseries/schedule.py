@@ -3,18 +3,18 @@
 import sys
 from dataclasses import dataclass
 
-from ocsvm_cli.config.threshold import WalkForwardConfig
+import numpy as np
+
+from ocsvm_cli.arrays import Bools, Ints
+from ocsvm_cli.config.threshold import DEFAULT_ACCEPT_AFTER, WalkForwardConfig
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS
 
 FIRST_WINDOW, MIN_ROWS_TO_WALK = 250, 500
 MIN_REFIT_PERIOD, MAX_REFIT_PERIOD, REFIT_DIVISOR = 21, 500, 10
 """A model changes little until its past has grown by a tenth."""
 RETAINED_ROWS = 1000
-BASELINE_FRACTIONS = 2 / 3, 1 / 2
-"""A longer baseline detects smaller faults, and a shorter one earlier faults.
-
-A third takes slow changes in healthy pump logs (SKAB) for faults.
-"""
+VIEW_REFIT_DIVISOR, MAX_VIEW_REFIT_PERIOD = 5, 4000
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Schedule:
     """Whether those rows are reported as unscored, since their scores depend on later rows."""
     retained_count: int = RETAINED_ROWS
     """How many recent rows keep their results in a model."""
+    is_multiscale: bool = False
+    """Whether the score is a sum over views."""
+    training_count: int = 0
+    """The rows that were given for training, of which the majority is normal."""
+    is_training_clean: bool = False
+    """Whether the user states that all of those are normal."""
 
     @property
     def is_frozen(self) -> bool:
@@ -35,17 +41,29 @@ class Schedule:
         return self.config.enabled is False
 
     @property
-    def baseline_counts(self) -> list[int]:
-        """In a short file, the counts of first rows that a fault may follow, largest first."""
-        if self.hides_first_window or self.is_frozen:
-            return []
-        return [min(FIRST_WINDOW, int(f * self.first_count)) for f in BASELINE_FRACTIONS]
+    def accept_after(self) -> int:
+        return self.config.accept_after or DEFAULT_ACCEPT_AFTER
 
-    def find_next_refit(self, refit_count: int) -> int:
-        """Return the row count of the refit that follows the one after `refit_count` rows."""
+    def has_outlasted(self, row_numbers: Ints, ages: Ints) -> Bools:
+        """Return a mask of the training rows at which an anomaly of these `ages` is normal."""
+        is_majority = ages >= LASTING_ROWS if self.is_training_clean else 2 * ages > row_numbers + 1
+        return np.asarray(is_majority & (row_numbers < self.training_count))
+
+    def find_shifts(self, row_numbers: Ints, ages: Ints) -> Bools:
+        """Return a mask of the rows at which an anomaly of these `ages` is a shift."""
+        return np.asarray((ages >= self.accept_after) | self.has_outlasted(row_numbers, ages))
+
+    def find_next_refit(self, refit_count: int, state_start: int = 0) -> int:
+        """Return the row count of the refit that follows the one after `refit_count` rows.
+
+        `state_start` is the first row of the state that the model learns.
+        """
         if self.is_frozen:
             return sys.maxsize
-        period = min(max(refit_count // REFIT_DIVISOR, MIN_REFIT_PERIOD), MAX_REFIT_PERIOD)
+        divisor, max_period = REFIT_DIVISOR, MAX_REFIT_PERIOD
+        if self.is_multiscale:
+            divisor, max_period = VIEW_REFIT_DIVISOR, MAX_VIEW_REFIT_PERIOD
+        period = min(max((refit_count - state_start) // divisor, MIN_REFIT_PERIOD), max_period)
         return refit_count + (self.config.refit_every or period)
 
     def find_last_refit(self, row_count: int) -> int:
@@ -65,6 +83,8 @@ def is_walk_requested(config: WalkForwardConfig) -> bool:
 def create_schedule(config: WalkForwardConfig, row_count: int, scorable_count: int) -> Schedule:
     """Return the schedule for `row_count` rows, of which `scorable_count` have their features."""
     first_count = config.window or FIRST_WINDOW
+    if scorable_count < first_count:  # a window that never fills is all rows so far
+        first_count = min(first_count, FIRST_WINDOW)
     if is_walk_requested(config) and scorable_count < first_count:
         raise InputError(
             f"Walking forward starts after {first_count:,} rows, and only {scorable_count:,} have "

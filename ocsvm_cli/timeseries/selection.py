@@ -1,6 +1,7 @@
 """Which `conditional` features a fit uses, decided from its training rows alone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from ocsvm_cli.features.formulas import SEASONS, resolve_window
 from ocsvm_cli.timeseries.bounds import Bound, FeatureBounds
 from ocsvm_cli.timeseries.memory import MAX_TRAINING_ROWS, Sample
 
+MIN_READINGS, MAX_TESTED_ROWS = 20, 4096
+"""A column gets views from this many values on. Its latest ones decide on drift and season."""
 MIN_WINDOWS = 20
 """A window statistic is used once the past holds this many windows that do not overlap."""
 MIN_BOUNDED_WINDOWS = 5
@@ -32,6 +35,63 @@ STUCK_RATIO, STUCK_SCORE = 0.1, 1e4
 """A window's deviation is bounded at this fraction of its training minimum. At 0, it is a fault."""
 
 
+class SignalChoice(NamedTuple):
+    """The features that the views read for one column, by index."""
+
+    value: int
+    signal: int
+    """The value, its seasonal residual or, if it drifts, its difference."""
+    level: int
+    """The seasonal residual, or else the value."""
+    drift_bound: float
+    """How far the value may be from its median because its range is not known yet; else 0."""
+
+
+def choose_signals(
+    feature_specs: Sequence[Feature], rows: Floats, row_numbers: Ints, step: float
+) -> list[SignalChoice]:
+    """Return a choice for each numeric column with enough values in the training `rows`."""
+    choices = []
+    for features in _group_by_column(feature_specs):
+        by_kind = {str(each.period or each.kind): index for index, each in features.items()}
+        known = np.flatnonzero(~np.isnan(rows[:, value := by_kind["value"]]))[-MAX_TESTED_ROWS:]
+        if "difference" not in by_kind or len(known) < min(MIN_READINGS, len(rows) / 2):
+            continue
+        values, bound = rows[known, value], find_drift_bound(rows[known, value])
+        ratios = {
+            index: _compute_seasonal_ratio(values, residuals, row_numbers[known], seconds / step)
+            for period, (seconds, _) in SEASONS.items()
+            if (index := by_kind.get(period))
+            and 2 * np.isfinite(residuals := rows[known, index]).sum() >= len(known)
+        }
+        if ratios and ratios[season := min(ratios, key=ratios.__getitem__)] < MAX_SEASONAL_RATIO:
+            choices.append(SignalChoice(value, season, season, bound))
+        else:
+            choices.append(
+                SignalChoice(value, by_kind["difference"] if bound else value, value, bound)
+            )
+    return choices
+
+
+def find_drift_bound(values: Floats) -> float:
+    """Return how far consecutive `values` may go from their median if they drift, or else 0."""
+    values = values[~np.isnan(values)][-MAX_TESTED_ROWS:]
+    if len(values) < MIN_EFFECTIVE_ROWS or not (magnitude := np.abs(values).max()):
+        return 0.0
+    scaled = values / magnitude
+    bound = _find_drift_bound(scaled, np.diff(scaled, prepend=np.nan), len(scaled))
+    return float((bound or 0.0) * scaled.std() * magnitude)
+
+
+def _group_by_column(feature_specs: Sequence[Feature]) -> list[dict[int, Feature]]:
+    """Return the conditional features of each column, by index."""
+    columns: dict[str, dict[int, Feature]] = {}
+    for index, feature in enumerate(feature_specs):
+        if feature.conditional:
+            columns.setdefault(feature.column[0], {})[index] = feature
+    return list(columns.values())
+
+
 def select_features(
     feature_specs: Sequence[Feature], training: Sample, step: float
 ) -> tuple[Bools, FeatureBounds]:
@@ -40,17 +100,13 @@ def select_features(
     `step` is the typical spacing of the series' rows, in seconds.
     """
     is_used = np.ones(len(feature_specs), bool)
-    columns: dict[str, dict[int, Feature]] = {}
-    for index, feature in enumerate(feature_specs):
-        if feature.conditional:
-            columns.setdefault(feature.column[0], {})[index] = feature
-    if not columns:
+    if not (columns := _group_by_column(feature_specs)):
         return is_used, FeatureBounds.fit([], training.values)
     rows, row_count = training.values, _count_represented_rows(training)
     is_known = 2 * np.isfinite(rows).sum(axis=0) >= len(rows)
     is_varying = np.fmax.reduce(rows) > np.fmin.reduce(rows)
     bounds = []
-    for features in columns.values():
+    for features in columns:
         for index, feature in features.items():
             window = resolve_window(feature)
             has_windows = window <= 1 or row_count >= MIN_WINDOWS * window

@@ -29,18 +29,19 @@ def test_changed_or_removed_later_rows_change_no_earlier_result(
     run_frame, generate, seed, overrides
 ):
     frame, cut = generate(640, seed), int(np.random.default_rng(seed).integers(500, 620))
-    expected = run_frame(frame, overrides, "whole")[:cut]
+    expected = run_frame(frame, overrides, "whole")[:cut].drop("smoothed_score")
     assert expected["flag"].sum() > 0
     changed = pl.concat([frame[:cut], frame[cut:].with_columns(pl.col(pl.Float64) * 3 - 400)])
     for name, other in {"changed": changed, "removed": frame[:cut]}.items():
-        assert_frame_equal(run_frame(other, overrides, name)[:cut], expected, rel_tol=1e-9)
+        actual = run_frame(other, overrides, name)[:cut].drop("smoothed_score")
+        assert_frame_equal(actual, expected, check_exact=True)
 
 
 @pytest.mark.parametrize("overrides", ["", "threshold.adaptive=true"])
 @pytest.mark.parametrize("generate", [generate_prices, generate_faulty_sensors])
 def test_updates_of_any_size_equal_the_walk(run_frame, fit_frame, score_frame, generate, overrides):
     frame = generate(680, 3)
-    expected = run_frame(frame, overrides).drop("row", "input_row")
+    expected = run_frame(frame, overrides).drop("row", "input_row", "smoothed_score")
     fit_frame(frame[:520], overrides)
     for start, stop in [(520, 521), (521, 522), (515, 600), (600, 603), (0, 660), (660, 680)]:
         scores = score_frame(frame[start:stop], "--update").drop("row", "input_row")

@@ -55,7 +55,7 @@ class TrialJob:
             and not self.trial.is_benchmark
             and self.unsplit is not None
             and len(self.unsplit.train) >= MIN_THREADED_ROWS
-            and self.unsplit.train.dates is None
+            and not self.unsplit.train.is_series
             and self.unsplit.train.entities is None
         )
 

@@ -93,7 +93,7 @@ def _is_decided_by_certificate(config: Config, dataset: Dataset, training: Train
         config.threshold.rule == "boundary"
         and dataset.test is None
         and table.labels is None
-        and table.dates is None
+        and not table.is_series
         and config.data.start is None
         and config.data.end is None
         and len(training.fits) == 1
@@ -107,7 +107,7 @@ def _select_validation_rows(scoring: ScoringResult) -> Bools:
 
     The seed is not used, or the means over repeats would share rows between the two halves.
     """
-    labels, is_time_series = scoring.features.labels, scoring.features.dates is not None
+    labels, is_time_series = scoring.features.labels, scoring.features.is_series
     is_validation = np.zeros(len(scoring.rows), bool)
     for label in (0, 1):
         indices = np.flatnonzero(labels == label)

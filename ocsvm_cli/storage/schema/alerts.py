@@ -17,6 +17,11 @@ class RevisableTrackerRecord(Record):
     times: IntVector
     row_count: int
 
+    def build_tracker(self) -> RevisableTracker:
+        check_equal_lengths(range(len(self.scores) + 1), self.times)
+        trackers = self.tracker.build_tracker(), self.checkpoint.build_tracker()
+        return RevisableTracker(*trackers, self.scores, self.times, self.row_count)
+
 
 class SilenceRecord(Record):
     timeouts: IntVector
@@ -37,10 +42,7 @@ class AlertStateRecord(Record):
     ended_gaps: tuple[Gap, ...]
 
     def build_state(self) -> AlertState:
-        stored = self.anomalies
         check_equal_lengths(self.columns, *dict(self.silence).values())
-        check_equal_lengths(range(len(stored.scores) + 1), stored.times)
-        trackers = stored.tracker.build_tracker(), stored.checkpoint.build_tracker()
-        anomalies = RevisableTracker(*trackers, stored.scores, stored.times, stored.row_count)
+        anomalies = self.anomalies.build_tracker()
         silence = SilenceTracker(**dict(self.silence))
         return replace(AlertState(**dict(self)), anomalies=anomalies, silence=silence)

@@ -34,6 +34,16 @@ class FeatureExplanation:
 
 
 @dataclass(frozen=True)
+class Subsequence:
+    """A column's values up to the row, and the most similar earlier run of normal rows."""
+
+    column: str
+    values: list[float]
+    nearest_normal: list[float]
+    rows_earlier: int
+
+
+@dataclass(frozen=True)
 class Explanation:
     """A row's stored results, its context in the run, and its features."""
 
@@ -49,4 +59,6 @@ class Explanation:
     """The row's input columns."""
     features: list[FeatureExplanation] = field(default_factory=list)
     """By falling contribution."""
+    subsequence: Subsequence | None = None
+    """In a series, for the column that the reason names first."""
     warnings: list[str] = field(default_factory=list)

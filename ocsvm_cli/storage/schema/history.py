@@ -3,7 +3,10 @@
 from ocsvm_cli.config.threshold import WalkForwardConfig
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.scores import Scores
+from ocsvm_cli.storage.schema.alerts import RevisableTrackerRecord
+from ocsvm_cli.storage.schema.model import ModelRecord
 from ocsvm_cli.storage.schema.record import (
+    DataRecord,
     DateVector,
     FloatMatrix,
     FloatVector,
@@ -12,16 +15,19 @@ from ocsvm_cli.storage.schema.record import (
     Record,
     check_equal_lengths,
 )
+from ocsvm_cli.storage.schema.tracker import TrackerRecord
+from ocsvm_cli.storage.schema.views import ViewsRecord
 from ocsvm_cli.timeseries.bounds import FeatureBounds
 from ocsvm_cli.timeseries.history import History
 from ocsvm_cli.timeseries.learner import Scorer
 from ocsvm_cli.timeseries.memory import Memory, RowLog, Sample
 from ocsvm_cli.timeseries.schedule import Schedule
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
-from ocsvm_cli.timeseries.walk_forward import Walk
+from ocsvm_cli.timeseries.views.scores import ViewScores
+from ocsvm_cli.timeseries.walk_forward import EarlierState, Walk, start_tracker
 
 
-class ScoresRecord(Record):
+class ScoresRecord(DataRecord, builds=Scores, aligned="*"):
     score: FloatVector
     margin: FloatVector
     slack: FloatVector
@@ -29,6 +35,15 @@ class ScoresRecord(Record):
     min_p_value: FloatVector
     top_features: IntMatrix
     reference_values: FloatMatrix
+
+
+class ViewScoresRecord(ScoresRecord, builds=ViewScores, aligned="*"):
+    short_score: FloatVector
+    delayed_terms: FloatMatrix
+    top_kinds: IntMatrix
+    top_windows: IntMatrix
+    top_values: FloatMatrix
+    top_fractions: FloatMatrix
 
 
 class LookbackRecord(Record):
@@ -39,57 +54,48 @@ class LookbackRecord(Record):
 
     def build_buffer(self) -> LookbackBuffer:
         check_equal_lengths(self.dates, *self.columns.values())
-        return LookbackBuffer(self.dates, self.columns, self.required_row_count, self.step)
+        return LookbackBuffer(**dict(self))
 
 
-class RowLogRecord(Record):
+class RowLogRecord(DataRecord, builds=RowLog, aligned="*"):
     dates: DateVector
     rows: FloatMatrix
     weights: FloatVector
-    scores: ScoresRecord
-
-    def build_log(self) -> RowLog:
-        arrays = dict(self.scores)
-        check_equal_lengths(self.dates, self.rows, self.weights, *arrays.values())
-        return RowLog(self.dates, self.rows, self.weights, Scores(**arrays))
+    scores: ViewScoresRecord | ScoresRecord
 
 
-class ScoreSampleRecord(Record):
+class ScoreSampleRecord(DataRecord, builds=Sample, aligned="*"):
     values: FloatVector
     weights: FloatVector
     row_numbers: IntVector
 
-    def build_sample(self) -> Sample:
-        check_equal_lengths(self.values, self.weights, self.row_numbers)
-        return Sample(self.values, self.weights, self.row_numbers)
 
-
-class RowSampleRecord(ScoreSampleRecord):
+class RowSampleRecord(ScoreSampleRecord, builds=Sample, aligned="*"):
     values: FloatMatrix
 
 
-class MemoryRecord(Record):
+class MemoryRecord(DataRecord, builds=Memory):
     log: RowLogRecord
     log_start: int
     training: RowSampleRecord
     reference: ScoreSampleRecord
     episodes: IntMatrix
-
-    def build_memory(self, feature_count: int) -> Memory:
-        if {self.log.rows.shape[1], self.training.values.shape[1]} != {feature_count}:
-            raise ValueError(f"the stored rows do not have {feature_count} features")
-        samples = self.training.build_sample(), self.reference.build_sample()
-        return Memory(self.log.build_log(), self.log_start, *samples, self.episodes)
+    anomalies: IntMatrix
+    sampled_count: int
+    state_start: int
 
 
-class ScheduleRecord(Record):
+class ScheduleRecord(DataRecord, builds=Schedule):
     config: WalkForwardConfig
     first_count: int
     hides_first_window: bool
     retained_count: int
+    is_multiscale: bool
+    training_count: int
+    is_training_clean: bool
 
 
-class BoundsRecord(Record):
+class BoundsRecord(DataRecord, builds=FeatureBounds, aligned="*"):
     columns: IntVector
     centers: FloatVector
     scales: FloatVector
@@ -98,16 +104,32 @@ class BoundsRecord(Record):
 
 
 class ScorerRecord(Record):
-    """The scorer's model and reference are those of the pipeline."""
+    """The scorer's model, which holds its reference, is that of the pipeline."""
 
     bounds: BoundsRecord
+    views: ViewsRecord | None
 
     def build_scorer(self, model: Model) -> Scorer[Model]:
         if model.calibration is None:
             raise ValueError("the model of a time series has no reference scores")
-        arrays = dict(self.bounds)
-        check_equal_lengths(*arrays.values())
-        return Scorer(model, FeatureBounds(**arrays), model.calibration.reference)
+        views = self.views.build() if self.views else None
+        return Scorer(model, self.bounds.build(), model.calibration.reference, views)
+
+
+class EarlierScorerRecord(ScorerRecord):
+    model: ModelRecord
+
+
+class EarlierStateRecord(Record):
+    scorer: EarlierScorerRecord
+    tracker: TrackerRecord
+    training: RowSampleRecord
+    reference: ScoreSampleRecord
+
+    def build_state(self, feature_count: int) -> EarlierState[Model]:
+        scorer = self.scorer.build_scorer(self.scorer.model.build_model(feature_count))
+        samples = self.training.build(), self.reference.build()
+        return EarlierState(scorer, self.tracker.build_tracker(), *samples)
 
 
 class WalkRecord(Record):
@@ -115,6 +137,24 @@ class WalkRecord(Record):
     memory: MemoryRecord
     scorer: ScorerRecord
     refit_count: int
+    next_refit: int | None
+    anomalies: RevisableTrackerRecord | None
+    """Both are None after a migration, and follow from the rest."""
+    earlier: EarlierStateRecord | None
+
+    def build_walk(self, model: Model, feature_count: int) -> Walk[Model]:
+        schedule, memory = self.schedule.build(), self.memory.build()
+        if {memory.log.rows.shape[1], memory.training.values.shape[1]} != {feature_count}:
+            raise ValueError(f"the stored rows do not have {feature_count} features")
+        return Walk(
+            schedule,
+            memory,
+            self.scorer.build_scorer(model),
+            self.refit_count,
+            self.next_refit or schedule.find_next_refit(self.refit_count),
+            self.anomalies.build_tracker() if self.anomalies else start_tracker(memory),
+            self.earlier.build_state(feature_count) if self.earlier else None,
+        )
 
 
 class HistoryRecord(Record):
@@ -122,12 +162,8 @@ class HistoryRecord(Record):
     walk: WalkRecord
     first_date: str
     budget_factor: float
+    is_dated: bool
 
     def build_history(self, model: Model, feature_count: int) -> History[Model]:
-        walk = Walk(
-            Schedule(**dict(self.walk.schedule)),
-            self.walk.memory.build_memory(feature_count),
-            self.walk.scorer.build_scorer(model),
-            self.walk.refit_count,
-        )
-        return History(self.lookback.build_buffer(), walk, self.first_date, self.budget_factor)
+        lookback, walk = self.lookback.build_buffer(), self.walk.build_walk(model, feature_count)
+        return History(lookback, walk, self.first_date, self.budget_factor, self.is_dated)

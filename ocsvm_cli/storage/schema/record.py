@@ -2,7 +2,7 @@
 
 from collections.abc import Sized
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainValidator
@@ -18,6 +18,31 @@ class Record(BaseModel):
     model_config = ConfigDict(
         from_attributes=True, validate_by_name=True, extra="forbid", frozen=True, defer_build=True
     )
+
+
+class DataRecord(Record):
+    """A record whose fields are the arguments of a runtime class."""
+
+    runtime_type: ClassVar[type]
+    aligned_fields: ClassVar[str]
+
+    def __init_subclass__(cls, builds: type, aligned: str = "") -> None:
+        """`aligned` names the fields that must have equal lengths; "*" stands for all."""
+        super().__init_subclass__()
+        cls.runtime_type, cls.aligned_fields = builds, aligned
+
+    def build(self) -> Any:
+        """Return the runtime object, with those of the nested records."""
+        values = {name: _build_value(value) for name, value in self}
+        names = values if self.aligned_fields == "*" else self.aligned_fields.split()
+        check_equal_lengths(*(values[name] for name in names))
+        return self.runtime_type(**values)
+
+
+def _build_value(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_build_value, value))
+    return value.build() if isinstance(value, DataRecord) else value
 
 
 def _validate_array(dtype_kind: str, dimension_count: int, value: object) -> np.ndarray:
@@ -36,6 +61,7 @@ def check_equal_lengths(*arrays: Sized) -> None:
 
 type FloatVector = Annotated[Any, PlainValidator(partial(_validate_array, "f", 1))]
 type FloatMatrix = Annotated[Any, PlainValidator(partial(_validate_array, "f", 2))]
+type FloatCube = Annotated[Any, PlainValidator(partial(_validate_array, "f", 3))]
 type IntVector = Annotated[Any, PlainValidator(partial(_validate_array, "i", 1))]
 type IntMatrix = Annotated[Any, PlainValidator(partial(_validate_array, "i", 2))]
 type BoolVector = Annotated[Any, PlainValidator(partial(_validate_array, "b", 1))]

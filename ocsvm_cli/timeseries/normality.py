@@ -1,0 +1,47 @@
+"""The majority is normal: within the first window, and at each time of day and of week."""
+
+import numpy as np
+
+from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.features.formulas import SEASONS
+from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS
+
+LEARNING_INTERVAL = 2000
+"""The false-alert interval, in rows, of the anomalies that decide what is learnt."""
+MINORITY_DISTANCE = 8.0
+"""In median absolute deviations."""
+MIN_OVERLAP = 0.5
+
+
+def find_minority_rows(rows: Floats) -> Bools:
+    """Return a mask of the first window's lasting anomalies, which no earlier model could see.
+
+    They are runs of rows far from a column's median: of `LASTING_ROWS`, or at either end.
+    """
+    is_minority, indices = np.zeros(len(rows), bool), np.arange(len(rows))
+    for values in rows.T:
+        if len(known := values[np.isfinite(values)]):
+            median = np.quantile(known, 0.5, method="lower")
+            limit = MINORITY_DISTANCE * np.median(np.abs(known / 2 - median / 2))
+            is_far = np.abs(values / 2 - median / 2) > limit
+            starts = np.maximum.accumulate(np.where(is_far, 0, indices + 1))
+            stops = np.minimum.accumulate(np.where(is_far, len(rows), indices)[::-1])[::-1]
+            is_cut = (starts == 0) | (stops == len(rows))
+            is_minority |= is_far & (is_cut | (stops - starts >= LASTING_ROWS))
+    return np.asarray(is_minority & (2 * is_minority.sum() <= len(rows)))
+
+
+def is_recurring(anomalies: Ints) -> bool:
+    """Whether most earlier days, or weeks, had a lasting anomaly at the time of the last one.
+
+    `anomalies` is `Memory.anomalies`. A cycle counts from that of the first anomaly on.
+    """
+    earlier, (start, stop) = anomalies[:-1, 2:] / 1e6, anomalies[-1, 2:] / 1e6
+    for period, cycle_count in (SEASONS["day"], SEASONS["week"]) if len(earlier) else ():
+        lags = period * np.arange(1, cycle_count + 1)[:, None]
+        overlaps = np.minimum(earlier[:, 1], stop - lags) - np.maximum(earlier[:, 0], start - lags)
+        is_matched = overlaps.clip(0).sum(axis=1) > MIN_OVERLAP * (stop - start)
+        observed_count = np.count_nonzero(stop - lags > earlier[0, 0])
+        if stop - start < period and 2 * is_matched.sum() > observed_count:
+            return True
+    return False

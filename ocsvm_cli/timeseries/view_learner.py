@@ -1,0 +1,180 @@
+"""Fitting and scoring one step of a walk whose score is a sum over views."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
+from ocsvm_cli.features.timing import estimate_step
+from ocsvm_cli.model.calibration import CalibrationDistribution
+from ocsvm_cli.model.model import INFINITY_SCORE
+from ocsvm_cli.model.scores import Scores
+from ocsvm_cli.parallel.threads import limit_blas_threads
+from ocsvm_cli.timeseries.bounds import FeatureBounds
+from ocsvm_cli.timeseries.learner import (
+    Detector,
+    Learner,
+    Scorer,
+    create_in_sample_reference,
+    name_infinite_features,
+    raise_to_quantiles,
+)
+from ocsvm_cli.timeseries.memory import Memory, RefitSamples, Sample, select_segments
+from ocsvm_cli.timeseries.selection import choose_signals
+from ocsvm_cli.timeseries.views.attribution import NORMAL_Z, attribute_views
+from ocsvm_cli.timeseries.views.context import ContextEffects
+from ocsvm_cli.timeseries.views.ensemble import WEIGHTS, FittedViews, ViewEnsemble, compute_terms
+from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
+from ocsvm_cli.timeseries.views.signals import Windows
+from ocsvm_cli.timeseries.views.subsequences import PointFitter
+from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
+
+MAX_ROW_VIEW_ROWS, MAX_PROBE_ROWS = 600, 600
+MIN_ROW_WIDTH = np.array(0.01)
+MAX_BLOCK_ROWS, MAX_BLOCK_CELLS = 4096, 2**19
+EXPIRY_DIVISOR, MAX_FIT_AGE = 5, 32_768
+"""Views are fitted again when the past has grown by a fifth, or by this many rows."""
+NO_REFERENCE = CalibrationDistribution(np.empty(0), np.ones(1))
+
+
+@dataclass(frozen=True, eq=False)
+class ViewLearner[M: Detector](Learner[M]):
+    """Its detector is the view of whole rows, which alone sees categories."""
+
+    fit_points: PointFitter
+
+    @property
+    def block_rows(self) -> int:
+        return min(MAX_BLOCK_ROWS, MAX_BLOCK_CELLS // len(self.feature_specs) + 1)
+
+    def create_unscored(self, row_count: int) -> ViewScores:
+        return ViewScores.create_unscored(row_count)
+
+    def find_scorable_rows(self, rows: Floats) -> Bools:
+        is_missing = np.isnan(rows)
+        is_missing[:, self.context_features] = True
+        return np.asarray(~is_missing.all(axis=1))
+
+    def fit_scorer(
+        self, samples: RefitSamples, memory: Memory, previous: Scorer[M] | None
+    ) -> Scorer[M]:
+        scorer, count = previous, memory.row_count
+        if scorer is None or scorer.views is None or count >= scorer.views.expiry:
+            scorer, probe_scores = self._fit_views(samples.training, memory.log.dates)
+            assert scorer.views is not None
+            age = min((count - memory.state_start) // EXPIRY_DIVISOR, MAX_FIT_AGE)
+            expiry = count + age * (not samples.is_refit_required)
+            views = replace(scorer.views, probe_scores=probe_scores.score, expiry=expiry)
+            scorer = replace(scorer, views=views)
+        assert scorer.views is not None
+        scores = raise_to_quantiles(samples.reference.values, scorer.views.probe_scores)
+        reference = CalibrationDistribution.from_scores(scores, samples.reference.weights)
+        return replace(scorer, reference=reference)
+
+    def score_rows(
+        self, scorer: Scorer[M], rows: Floats, earlier: Floats | None = None, first_number: int = 0
+    ) -> Scores:
+        assert scorer.views is not None
+        ensemble, scores = scorer.views.ensemble, self.create_unscored(len(rows))
+        context_count = ensemble.context_count if ensemble else 1
+        context = rows[:0] if earlier is None else earlier[-context_count:]
+        for start in range(0, len(rows), self.block_rows):
+            block = slice(start, start + self.block_rows)
+            stacked = np.vstack([context, rows[block]])
+            numbers = np.arange(len(stacked)) + first_number + start - len(context)
+            ends = np.arange(len(context), len(stacked))
+            scores.assign_rows(block, self._score_windows(scorer, stacked, numbers, ends))
+            context = stacked[-context_count:]
+        return scores
+
+    def score_out_of_fold(self, dates: Dates, rows: Floats, weights: Floats) -> Scores:
+        """A row that has a weight is scored without the training rows that are near it in time."""
+        is_counted = (weights > 0) & ~np.isinf(rows).any(axis=1)
+        sample = Sample(rows, weights, np.arange(len(rows))).select_rows(is_counted)
+        sample = select_segments(sample, None)
+        scorer, held_out = self._fit_views(sample, dates, is_first=True)
+        reference = create_in_sample_reference(held_out.score, sample.weights)
+        scores = self.score_rows(scorer := replace(scorer, reference=reference), rows)
+        ends = np.arange(len(sample.values))
+        held_out = self._score_windows(scorer, sample.values, sample.row_numbers, ends, True)
+        scores.assign_rows(sample.row_numbers, held_out)
+        return scores
+
+    def _fit_views(
+        self, sample: Sample, dates: Dates, *, is_first: bool = False
+    ) -> tuple[Scorer[M], ViewScores]:
+        """Return a scorer without a reference, and held-out scores: if `is_first`, of all rows."""
+        sample = sample.select_rows(~np.isinf(sample.values).any(axis=1))
+        rows, numbers, effects, ensemble, windows = (
+            sample.values,
+            sample.row_numbers,
+            None,
+            None,
+            None,
+        )
+        categorical = np.array(self.template.categorical, np.intp)
+        with limit_blas_threads():
+            if self.context_features:
+                effects = ContextEffects.fit(rows, np.array(self.context_features), categorical)
+                rows = effects.remove_effects(rows)
+            choices = choose_signals(self.feature_specs, rows, numbers, estimate_step(dates))
+            if choices:
+                ensemble, windows = ViewEnsemble.fit(rows, numbers, choices, self.fit_points)
+        is_used = np.isin(np.arange(rows.shape[1]), [*categorical, *(c.signal for c in choices)])
+        indices = spread_indices(len(rows), MAX_ROW_VIEW_ROWS)
+        values = np.where(is_used | (not is_used.any()), rows[indices], np.nan)
+        model = self.fit_rows(values, sample.weights[indices], None if is_first else str(dates[-1]))
+        row_scores = model.score(rows[indices], "calibrated").score
+        row_tails = Tails.fit(row_scores[None, None], MIN_ROW_WIDTH, is_two_sided=False)
+        views = FittedViews(effects, ensemble, row_tails)
+        scorer = Scorer(model, FeatureBounds.fit([], rows), NO_REFERENCE, views)
+        ends = np.arange(len(rows)) if is_first else indices
+        without_reasons = replace(self, reason_level=0.0)
+        return scorer, without_reasons._score_windows(
+            scorer, sample.values, numbers, ends, True, windows
+        )
+
+    def _score_windows(
+        self,
+        scorer: Scorer[M],
+        raw_rows: Floats,
+        numbers: Ints,
+        ends: Ints,
+        is_held_out: bool = False,
+        inputs: Windows | None = None,
+    ) -> ViewScores:
+        """Return the scores of the rows at `ends`. `inputs` saves computing the windows again."""
+        views = scorer.views
+        assert views is not None
+        rows = views.effects.remove_effects(raw_rows) if views.effects else raw_rows
+        scores = ViewScores.extend_scores(scorer.model.score(rows[ends], "calibrated"))
+        row_z = views.row_tails.compute_z(scores.score[None, None])[0, 0]
+        row_terms = WEIGHTS[ViewKind.ROW] * compute_terms(row_z)
+        scores.score[:] = scores.short_score[:] = scores.delayed_terms[:, 0] = row_terms
+        if ensemble := views.ensemble:
+            if inputs is None:
+                inputs = Windows(
+                    ensemble.signals.standardize_rows(rows), numbers, ends, is_held_out
+                )
+            results = ensemble.add_scores(scores, inputs := replace(inputs, ends=ends))
+        is_infinite = np.isinf(rows[ends])
+        for each in scores.score, scores.short_score, scores.delayed_terms[:, 0]:
+            each[is_infinite.any(axis=1)] = INFINITY_SCORE
+        if not (requested := self.rank_scores(scorer, scores)).any():
+            return scores
+        indices = np.flatnonzero(requested)
+        if ensemble and inputs:
+            evidence = attribute_views(scores, indices, results, ensemble.signals, inputs)
+            # Only the view of whole rows sees a category, or an unusual mix of usual values.
+            is_hidden = (evidence < compute_terms(np.array(NORMAL_Z))) & (row_z[indices] > NORMAL_Z)
+            indices = indices[is_hidden | (evidence == 0)]
+            scores.top_features[indices], scores.top_kinds[indices] = -1, ViewKind.ROW
+        scorer.model.add_reasons(scores, rows[ends], np.isin(np.arange(len(ends)), indices))
+        name_infinite_features(scores, is_infinite)
+        scores.top_kinds[is_infinite.any(axis=1)] = ViewKind.ROW
+        if views.effects:  # a reason states a value as the file has it
+            offsets = np.take_along_axis((raw_rows - rows)[ends], scores.top_features, axis=1)
+            offsets = np.where(scores.top_kinds <= ViewKind.LEVEL, offsets, 0.0)
+            scores.top_values[:] += offsets
+            scores.reference_values[:] += np.nan_to_num(offsets)
+        return scores

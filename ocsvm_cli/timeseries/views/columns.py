@@ -1,0 +1,241 @@
+"""The views that score each column on its own statistic: level, residual and conditional."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.timeseries.selection import find_drift_bound
+from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
+from ocsvm_cli.timeseries.views.scores import ViewKind
+from ocsvm_cli.timeseries.views.signals import Windows, fill_zeros
+from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
+
+WINDOWS = 1, 8, 32, 128
+MIN_WINDOW_COUNT = 4
+"""A window is used once the training rows hold this many that do not overlap."""
+MIN_WIDTH = 0.01
+"""In standard deviations of the column."""
+FEW_WINDOWS = 2.0
+"""A tail that is measured on k windows is widened by 1 + this / k."""
+DRIFT_Z = 1.4
+"""The z of a drifting level at its 99.9% prediction bound, which is that of a normal variable."""
+MAX_REGRESSION_ROWS = 2000
+MAX_ORDER, MAX_WIDE_ORDER, MAX_NARROW_COLUMNS = 64, 16, 4
+ROWS_PER_COEFFICIENT = 16
+AUTOREGRESSION_RIDGE, CONDITIONAL_RIDGE = 3e-6, 1e-4
+LAG_QUANTILE, LAG_MARGIN = 0.005, 0.5
+"""Lags are clipped to this range, so that a spike does not spoil the next forecasts."""
+NOISE_FLOOR = 0.1
+"""Added to a window's mean error before the logarithm, relative to the usual error."""
+FOLD_COUNT = 5
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnView:
+    """The window means of one series for each of `positions`."""
+
+    kind: ClassVar[ViewKind]
+    positions: Ints
+    """The rows of `Windows.values` that the scores belong to."""
+    densities: Floats
+    """The fraction of training rows in which each has a value."""
+    tails: Tails
+
+    @property
+    def windows(self) -> tuple[int, ...]:
+        return WINDOWS[: len(self.tails.medians)]
+
+    def compute_scores(self, inputs: Windows) -> Floats:
+        """Return z, shape (window, position, end)."""
+        return self.tails.compute_z(self.compute_statistics(inputs, self.windows))
+
+    def compute_row_scores(self, inputs: Windows) -> Floats:
+        """Return the uncompressed z for a window of one row, at every row of `inputs`."""
+        deviations = self._get_series(inputs) - self.tails.medians[0, :, None]
+        upper, lower = self.tails.widths[:, 0, :, None]
+        return np.asarray(np.fmax(np.maximum(deviations / upper, -deviations / lower), 0.0))
+
+    def compute_statistics(self, inputs: Windows, windows: tuple[int, ...]) -> Floats:
+        """Return the window means; NaN at a missing value. Other missing values are skipped."""
+        series, ends = self._get_series(inputs), inputs.ends
+        is_missing = np.isnan(series)
+        means = np.empty((len(windows), len(series), len(ends)))
+        for index, window in enumerate(windows):
+            sums = inputs.get_sums((self.kind, "sum"), window, lambda: fill_zeros(series))
+            counts: Floats | int = window
+            if is_missing.any() or self.densities.min() < 1:
+                known = inputs.get_sums((self.kind, "count"), window, lambda: 1.0 - is_missing)
+                counts = np.maximum(known.take(ends, 1), np.ceil(window * self.densities)[:, None])
+            means[index] = sums.take(ends, 1) / counts
+        means[:, is_missing.take(ends, 1)] = np.nan
+        return means
+
+    def describe_scores(self, inputs: Windows) -> tuple[Floats, Floats]:
+        """Return the statistics and their nearest normal values, in standard deviations."""
+        statistics = self.compute_statistics(inputs, self.windows)
+        return statistics, self.tails.clip_statistics(statistics)
+
+    def _compute_series(self, inputs: Windows) -> Floats:
+        raise NotImplementedError
+
+    def _get_series(self, inputs: Windows) -> Floats:
+        return inputs.get_cached(self.kind, lambda: self._compute_series(inputs))
+
+    def _fit_tails(self, training: Windows, drift_bounds: Floats) -> Self:
+        """A positive entry of `drift_bounds` is the range to allow, in standard deviations."""
+        counts = training.history_counts
+        windows = tuple(w for w in WINDOWS if w == 1 or has_enough_windows(counts, w))
+        view = replace(self, densities=1 - np.isnan(self._get_series(training)).mean(axis=1))
+        statistics = view.compute_statistics(training, windows)
+        for index, window in enumerate(windows):
+            statistics[index, :, counts < window - 1] = np.nan
+        tails = Tails.fit(statistics, np.maximum(drift_bounds / DRIFT_Z, MIN_WIDTH))
+        tails.widths[:] *= 1 + FEW_WINDOWS * np.array(windows)[:, None] / len(counts)
+        return replace(view, tails=tails)
+
+
+def has_enough_windows(history_counts: Ints, window: int) -> bool:
+    """Whether rows with these `Windows.history_counts` can train a view of `window` rows."""
+    return int(np.count_nonzero(history_counts >= window - 1)) > (MIN_WINDOW_COUNT - 1) * window
+
+
+UNFITTED = np.empty(0), Tails(np.empty(0), np.empty(0), np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class LevelView(ColumnView):
+    """Each signal's window mean, and that of the raw value. It finds steps and outages."""
+
+    kind = ViewKind.LEVEL
+
+    @classmethod
+    def fit(cls, training: Windows, drift_bounds: Floats) -> LevelView:
+        return cls(np.arange(len(drift_bounds)), *UNFITTED)._fit_tails(training, drift_bounds)
+
+    def _compute_series(self, inputs: Windows) -> Floats:
+        return inputs.values
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualView(ColumnView):
+    """The absolute error of an autoregression. It finds spikes, noise and a stuck sensor."""
+
+    kind = ViewKind.RESIDUAL
+    coefficients: Floats
+    """Shape (position, 1 + order): the intercept, then the newest lag."""
+    lag_limits: Floats
+    """Shape (2, position)."""
+    usual_errors: Floats
+
+    @classmethod
+    def fit(cls, training: Windows, column_count: int) -> ResidualView:
+        values, counts = training.get_filled_values()[:column_count], training.history_counts
+        max_order = MAX_ORDER if column_count <= MAX_NARROW_COLUMNS else MAX_WIDE_ORDER
+        order = min(len(counts) // ROWS_PER_COEFFICIENT, max_order, int(np.median(counts)))
+        ends = np.flatnonzero(counts >= order)
+        ends = ends[spread_indices(len(ends), MAX_REGRESSION_ROWS)]
+        limits = np.quantile(values[:, ends], [LAG_QUANTILE, 1 - LAG_QUANTILE], axis=1)
+        limits += np.outer([-LAG_MARGIN, LAG_MARGIN], limits[1] - limits[0])
+        coefficients = np.zeros((column_count, 1 + order))
+        for index, clipped in enumerate(values.clip(*limits[..., None])):
+            known_ends = ends[~np.isnan(training.values[index, ends])]
+            inputs = clipped[known_ends[:, None] - np.arange(1 + order)]
+            targets, inputs[:, 0] = inputs[:, 0].copy(), 1.0
+            gram = inputs.T @ inputs + AUTOREGRESSION_RIDGE * len(ends) * np.eye(1 + order)
+            coefficients[index] = np.linalg.solve(gram, targets @ inputs)
+        view = cls(np.arange(column_count), *UNFITTED, coefficients, limits, np.zeros(column_count))
+        errors = np.abs(view._get_errors(training)[:, ends])
+        usual = fill_zeros(errors).sum(axis=1) / np.maximum((~np.isnan(errors)).sum(axis=1), 1)
+        view = replace(view, usual_errors=usual)._fit_tails(training, np.zeros(column_count))
+        view.tails.widths[1, 0] = np.inf  # one good forecast is no anomaly
+        return view
+
+    def compute_statistics(self, inputs: Windows, windows: tuple[int, ...]) -> Floats:
+        """Longer windows are on a logarithmic scale, on which too little noise stands out too."""
+        statistics = super().compute_statistics(inputs, windows)
+        statistics[1:] = np.log(np.maximum(statistics[1:] + self._offsets, MIN_WIDTH**2 / 2))
+        return statistics
+
+    def describe_scores(self, inputs: Windows) -> tuple[Floats, Floats]:
+        """For one row, the error has its sign."""
+        values, references = super().describe_scores(inputs)
+        for each in values, references:
+            each[1:] = np.exp(each[1:]) - self._offsets
+            each[:] = np.maximum(each + self.usual_errors[:, None], 0.0)
+            each[0] *= np.sign(self._get_errors(inputs)[:, inputs.ends])
+        return values, references
+
+    @property
+    def _offsets(self) -> Floats:
+        return (1 + NOISE_FLOOR) * self.usual_errors[:, None] + MIN_WIDTH**2
+
+    def _compute_series(self, inputs: Windows) -> Floats:
+        """Centered, so that an incomplete window tends to the usual error."""
+        series = np.abs(self._get_errors(inputs)) - self.usual_errors[:, None]
+        series[:, inputs.history_counts < self.coefficients.shape[1] - 1] *= 0
+        return series
+
+    def _get_errors(self, inputs: Windows) -> Floats:
+        def compute_errors() -> Floats:
+            count, weights = len(self.positions), self.coefficients
+            errors = inputs.values[:count] - weights[:, :1]
+            lags = inputs.get_filled_values()[:count].clip(*self.lag_limits[..., None])
+            subtract_forecasts(errors, lags, weights[:, 1:].copy())
+            if inputs.is_held_out:  # Akaike's final prediction error
+                errors *= 1 + weights.shape[1] / errors.shape[1]
+            return errors
+
+        return inputs.get_cached("errors", compute_errors)
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalView(ColumnView):
+    """A column's error when it is predicted from the others. It finds a broken relation."""
+
+    kind = ViewKind.CONDITIONAL
+    matrix: Floats
+    """From a row, and a last entry of 1, to its errors."""
+    tolerances: Floats
+    """An error is unknown if missing columns can change it by more than this."""
+    fold_matrices: tuple[Floats, ...] = field(default=())
+    """The matrix without each block of the training rows. They are not stored."""
+
+    @classmethod
+    def fit(cls, training: Windows, positions: Ints) -> ConditionalView:
+        values = training.get_filled_values()[positions]
+        blocks = np.array_split(_append_ones(values), FOLD_COUNT, axis=1)
+        grams = np.array([block @ block.T for block in blocks])
+        total = grams.sum(axis=0)
+        ridge = CONDITIONAL_RIDGE * values.shape[1] + len(positions) ** 2 / values.shape[1]
+        matrix, *folds = (_solve_conditionals(total - gram, ridge) for gram in (0, *grams))
+        tolerances = np.sqrt(np.maximum((matrix @ total * matrix).sum(1), 0) / values.shape[1])
+        view = cls(positions, *UNFITTED, matrix, tolerances, tuple(folds))
+        bounds = [find_drift_bound(errors) for errors in view._get_series(training)]
+        return view._fit_tails(training, np.array(bounds))
+
+    def _compute_series(self, inputs: Windows) -> Floats:
+        values = _append_ones(inputs.get_filled_values()[self.positions])
+        errors = np.zeros((len(self.positions), values.shape[1]))
+        if inputs.is_held_out:
+            blocks = np.array_split(values, FOLD_COUNT, axis=1)
+            errors = np.hstack([m @ b for m, b in zip(self.fold_matrices, blocks, strict=True)])
+        else:
+            add_product(errors, self.matrix, values)
+        if (is_missing := np.isnan(inputs.values[self.positions])).any():
+            leaks = np.zeros_like(errors)
+            is_unknown = np.isnan(inputs.get_recent_values()[self.positions])
+            add_product(leaks, np.abs(self.matrix[:, :-1]), is_unknown.astype(float))
+            errors[is_missing | (leaks > self.tolerances[:, None])] = np.nan
+        return errors
+
+
+def _append_ones(values: Floats) -> Floats:
+    return np.vstack([values, np.ones(values.shape[1])])
+
+
+def _solve_conditionals(gram: Floats, ridge: float) -> Floats:
+    """Each row of a precision matrix, over its diagonal entry, gives that column's error."""
+    precision = np.linalg.inv(gram + np.diag(ridge + 1e-12 * gram.diagonal()))
+    return np.ascontiguousarray((precision / precision.diagonal()[:, None])[:-1])

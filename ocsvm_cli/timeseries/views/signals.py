@@ -1,0 +1,135 @@
+"""The input of every view: each column as a standardized signal, and sums over its windows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.timeseries.selection import SignalChoice
+
+MAX_MAGNITUDE = 1e12
+"""In standard deviations. Squares of it do not overflow."""
+TRIMMED_FRACTION = 0.005
+CONSTANT_RESOLUTION = 1e-9
+"""The scale of a constant column, relative to its value."""
+MAX_FILLED_ROWS = 32
+"""A sparse sensor's reading stands for this many later rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """The features that the views read: first each column's signal, then the other raw values.
+
+    A column's signal is its value, its seasonal residual or, if it drifts, its change.
+    """
+
+    features: Ints
+    columns: Ints
+    """For each of `features`, the position of its column's signal."""
+    levels: Ints
+    """For each column, the position of its seasonal residual, or else of its value."""
+    centers: Floats
+    scales: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats, choices: Sequence[SignalChoice]) -> Signals:
+        """Estimate the center and the scale of the chosen features of the training `rows`."""
+        derived = [index for index, each in enumerate(choices) if each.signal != each.value]
+        features = [each.signal for each in choices] + [choices[i].value for i in derived]
+        centers, scales = np.empty((2, len(features)))
+        for index, feature in enumerate(features):
+            centers[index], scales[index] = _measure_spread(rows[:, feature])
+        columns = np.array([*range(len(choices)), *derived], np.intp)
+        levels = np.array([features.index(each.level) for each in choices], np.intp)
+        return cls(np.array(features, np.intp), columns, levels, centers, scales)
+
+    def standardize_rows(self, rows: Floats) -> Floats:
+        """Return the standardized features, shape (feature, row); NaN where not finite."""
+        values = rows.T[self.features]
+        with np.errstate(over="ignore"):
+            scaled = (values - self.centers[:, None]) / self.scales[:, None]
+        scaled.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE, out=scaled)
+        scaled[np.isinf(values)] = np.nan
+        return np.ascontiguousarray(scaled)
+
+
+def _measure_spread(values: Floats) -> tuple[float, float]:
+    """Return the median, and the standard deviation without the rare extremes if that is not 0."""
+    values = np.sort(values[np.isfinite(values)])
+    center, trimmed_count = values[len(values) // 2], int(TRIMMED_FRACTION * len(values))
+    resolution = CONSTANT_RESOLUTION * abs(center)
+    for part in values[trimmed_count : len(values) - trimmed_count], values:
+        if (magnitude := max(part[-1] - center, center - part[0])) > resolution:
+            return center, magnitude * ((part - center) / magnitude).std()
+    return center, resolution or CONSTANT_RESOLUTION**2
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Rows of standardized features, and the positions at which the scored windows end."""
+
+    values: Floats
+    """Shape (feature, row), with NaN for a missing value."""
+    row_numbers: Ints
+    """Increasing. Training rows skip those that were not learnt."""
+    ends: Ints
+    is_held_out: bool = False
+    """Whether these are training rows, to be scored as if the fit had not seen them."""
+    cache: dict[object, Floats] = field(default_factory=dict)
+    """Shared by copies with other `ends`."""
+
+    def get_cached(self, key: object, compute: Callable[[], Floats]) -> Floats:
+        """Return the array stored under `key`, computing it on first use."""
+        if key not in self.cache:
+            self.cache[key] = compute()
+        return self.cache[key]
+
+    @cached_property
+    def history_counts(self) -> Ints:
+        """For each row, how many consecutive rows precede it."""
+        indices = np.arange(len(self.row_numbers))
+        is_start = np.diff(self.row_numbers, prepend=-2) != 1
+        return indices - np.maximum.accumulate(indices * is_start)
+
+    def get_recent_values(self) -> Floats:
+        """Return `values` with each missing one replaced by a recent reading, if there is one."""
+        return self.get_cached("recent", lambda: _fill_forward(self.values))
+
+    def get_filled_values(self) -> Floats:
+        """Return the recent values, with the center where there is none."""
+        return self.get_cached("filled", lambda: fill_zeros(self.get_recent_values()))
+
+    def get_sums(self, key: object, window: int, compute: Callable[[], Floats]) -> Floats:
+        """Return the sums of the last `window` entries of the array that `compute` returns."""
+        return self.reduce_windows(key, window, compute, np.add)
+
+    def reduce_windows(
+        self, key: object, window: int, compute: Callable[[], Floats], reduce: np.ufunc
+    ) -> Floats:
+        """`window` is a power of two. Combining halves gives the same bits in any batch."""
+
+        def combine_halves() -> Floats:
+            half = window // 2
+            halves = self.reduce_windows(key, half, compute, reduce)
+            result = np.empty_like(halves)
+            result[:, :half] = halves[:, :half]
+            reduce(halves[:, half:], halves[:, :-half], out=result[:, half:])
+            return result
+
+        return self.get_cached((key, window), compute if window == 1 else combine_halves)
+
+
+def fill_zeros(values: Floats) -> Floats:
+    """Return `values` with 0 in place of NaN."""
+    return np.where(np.isnan(values), 0.0, values)
+
+
+def _fill_forward(values: Floats) -> Floats:
+    if not (is_missing := np.isnan(values)).any():
+        return values
+    indices = np.arange(values.shape[1])
+    sources = np.maximum.accumulate(indices * ~is_missing, axis=1)
+    filled = np.take_along_axis(values, sources, axis=1)
+    return np.where(indices - sources <= MAX_FILLED_ROWS, filled, np.nan)

@@ -1,0 +1,178 @@
+"""The kernel views: One-Class SVMs on embedded subsequences (Ma and Perkins, 2003)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.kernels import Kernel, compute_log_kernel_sums
+from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, _solve_gamma
+from ocsvm_cli.solver import Certificate, Problem, solve
+from ocsvm_cli.timeseries.views.scores import ViewKind
+from ocsvm_cli.timeseries.views.signals import Windows
+from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
+
+MAX_BLOCKS = 16
+"""A longer subsequence is embedded as this many block means."""
+STRIDES_PER_WINDOW = 8
+TAPER = 4.0
+"""A block's weight falls by exp(−this) over the window, so that a score follows the newest rows."""
+DEVIATION_FLOOR = 0.2
+"""Added to a subsequence's deviation before it is normalized, relative to the median one."""
+MAX_TRAINING_POINTS, MAX_HELD_OUT_POINTS, HELD_OUT_GROUPS = 500, 400, 6
+NU = 0.5
+RESOLUTION, MIN_RESOLUTION = 0.02, 1e-3
+"""The smallest tail width of a distance: relative to the points' spread, and absolute."""
+
+
+class PointDetector(Protocol):
+    """A detector of embedded subsequences."""
+
+    def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
+        """Return the scores, as if the training points in `is_excluded` had not been seen."""
+
+
+type PointFitter = Callable[[Floats], PointDetector]
+
+
+@dataclass(frozen=True, eq=False)
+class SubsequenceSvm:
+    """An RBF One-Class SVM whose score, √(−log f / γ), is a soft distance to the nearest point."""
+
+    support_points: NDArray[np.float32]
+    """In single precision, which holds the training points exactly."""
+    alpha: Floats
+    gamma: float
+    certificate: Certificate
+    source_indices: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+    """The index of each support vector among the training points. It is not stored."""
+
+    @classmethod
+    def fit(cls, points: Floats, tol: float) -> SubsequenceSvm:
+        """Solve to the duality gap `tol`."""
+        points = points.astype(np.float32).astype(float)
+        gamma = _solve_gamma(points, "rbf", min(NEIGHBOR_COUNT, len(points) / 4))
+        gamma = min(gamma or np.inf, MIN_RESOLUTION**-2)
+        solution = solve(Problem(points, None, NU, Kernel("rbf", gamma)), tol=tol)
+        support = np.flatnonzero(solution.alpha > 0)
+        support_points = points[support].astype(np.float32)
+        return cls(support_points, solution.alpha[support], gamma, solution.certificate, support)
+
+    @cached_property
+    def _centers(self) -> Floats:
+        return self.support_points.astype(float)
+
+    def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
+        centers, alpha = self._centers, self.alpha
+        if is_excluded is not None and (is_kept := ~is_excluded[self.source_indices]).any():
+            centers, alpha = centers[is_kept], alpha[is_kept] / alpha[is_kept].sum()
+        log_sums = compute_log_kernel_sums(Kernel("rbf", self.gamma), points, centers, alpha)
+        return np.asarray(np.sqrt(np.maximum(-log_sums, 0.0) / self.gamma))
+
+
+@dataclass(frozen=True, eq=False)
+class SubsequenceView:
+    """One detector for each of `positions`, or for the joint view one for all of them."""
+
+    kind: ViewKind
+    window: int
+    positions: Ints
+    deviation_floors: Floats
+    detectors: tuple[PointDetector, ...]
+    tails: Tails
+    training_rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+    """The number of the last row of each training point. They are not stored."""
+
+    @classmethod
+    def fit(
+        cls,
+        kind: ViewKind,
+        window: int,
+        positions: Ints,
+        training: Windows,
+        fit_points: PointFitter,
+    ) -> SubsequenceView:
+        ends = np.flatnonzero(training.history_counts >= window - 1)
+        held_out_ends = ends[spread_indices(len(ends), MAX_HELD_OUT_POINTS)]
+        ends = ends[: -(window // 4)]  # else the next rows would match their own beginning
+        ends = ends[spread_indices(len(ends), MAX_TRAINING_POINTS)]
+        tails, numbers = Tails(*np.empty((3, 0))), training.row_numbers[ends]
+        view = cls(ViewKind.SHAPE, window, positions, np.empty(0), (), tails, numbers)
+        if kind == ViewKind.NORMALIZED_SHAPE:
+            deviations = np.median(_measure_deviations(view._embed_windows(training, ends)), (1, 2))
+            view = replace(view, deviation_floors=DEVIATION_FLOOR * deviations + MIN_RESOLUTION)
+        view = replace(view, kind=kind)
+        points = view._embed_windows(training, ends)
+        view = replace(view, detectors=tuple(map(fit_points, points)))
+        min_widths = MIN_RESOLUTION + RESOLUTION * np.sqrt(points.var(axis=1).sum(axis=1))
+        distances = view._compute_distances(training, held_out_ends)
+        return replace(view, tails=Tails.fit(distances[None], min_widths, is_two_sided=False))
+
+    @property
+    def windows(self) -> tuple[int, ...]:
+        return (self.window,)
+
+    def compute_scores(self, inputs: Windows) -> Floats:
+        """Return z, shape (1, detector, end). A long window is scored at a stride."""
+        offsets = inputs.row_numbers[inputs.ends] % max(self.window // STRIDES_PER_WINDOW, 1)
+        is_complete = inputs.history_counts[inputs.ends] >= offsets + self.window - 1
+        ends, indices = np.unique((inputs.ends - offsets)[is_complete], return_inverse=True)
+        z = np.zeros((1, len(self.detectors), len(offsets)))
+        if len(ends):
+            distances = self._compute_distances(inputs, ends)
+            z[..., is_complete] = self.tails.compute_z(distances[None])[..., indices]
+        return z
+
+    def _compute_distances(self, inputs: Windows, ends: Ints) -> Floats:
+        """Held out, a window is not compared with training windows that are near it in time."""
+        points = self._embed_windows(inputs, ends)
+        distances = np.empty(points.shape[:2])
+        group_count = min(HELD_OUT_GROUPS, len(ends)) if inputs.is_held_out else 1
+        for index in range(group_count):
+            group = slice(index * len(ends) // group_count, (index + 1) * len(ends) // group_count)
+            is_excluded = None
+            if inputs.is_held_out:
+                first, last = inputs.row_numbers[ends[group][[0, -1]]]
+                rows = self.training_rows
+                is_excluded = (first - self.window < rows) & (rows < last + self.window)
+            for column, detector in enumerate(self.detectors):
+                distances[column, group] = detector.score_points(points[column, group], is_excluded)
+        if self.kind != ViewKind.JOINT:
+            distances[np.isnan(inputs.get_recent_values()[self.positions[:, None], ends])] = np.nan
+        return distances
+
+    def _embed_windows(self, inputs: Windows, ends: Ints) -> Floats:
+        """Return the points, shape (detector, end, dimension)."""
+        if self.kind == ViewKind.JOINT:
+            return self._embed_state(inputs, ends)[None]
+        block_count = min(self.window, MAX_BLOCKS)
+        block_rows, weights = self.window // block_count, _compute_taper(block_count)
+        sums = inputs.get_sums("filled", block_rows, inputs.get_filled_values)
+        indices = ends[:, None] - block_rows * np.arange(block_count)
+        points = np.stack([sums[position].take(indices) for position in self.positions.tolist()])
+        points -= (points * weights).sum(axis=-1, keepdims=True)
+        points *= np.sqrt(weights * block_count) / block_rows
+        if self.kind == ViewKind.NORMALIZED_SHAPE:
+            points /= _measure_deviations(points) + self.deviation_floors[:, None, None]
+        return points
+
+    def _embed_state(self, inputs: Windows, ends: Ints) -> Floats:
+        """Each column's window mean and deviation, compressed so that no one of them dominates."""
+        values, cells = inputs.get_filled_values(), (self.positions, ends[:, None])
+        means = inputs.get_sums("filled", self.window, lambda: values)[cells] / self.window
+        squares = inputs.get_sums("squares", self.window, lambda: values**2)[cells] / self.window
+        return np.arcsinh(np.hstack([means, np.sqrt(np.maximum(squares - means**2, 0.0))]))
+
+
+@cache
+def _compute_taper(block_count: int) -> Floats:
+    weights = np.exp(-TAPER * np.arange(block_count) / block_count)
+    return np.asarray(weights / weights.sum())
+
+
+def _measure_deviations(points: Floats) -> Floats:
+    return np.asarray(np.sqrt((points * points).mean(axis=-1, keepdims=True)))

@@ -1,0 +1,69 @@
+"""Putting the statistics of all views on one scale: z, in widths of their normal tails."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.model.view import measure_upper_tail
+
+MAX_QUANTILE_ROWS = 1500
+GOLDEN_RATIO = 0.6180339887498949
+OTHER_TAIL_WEIGHT = 0.1
+"""A skewed statistic's short tail is widened by this fraction of both tails."""
+KNEE, EXTREME_Z = 2.0, 3.0
+"""Beyond z = `KNEE`, a heavy tail is compressed until its training maximum is at `EXTREME_Z`.
+
+A rare command or a known spike then outranks no new fault, and no outlier hides a later fault.
+"""
+MAX_Z = 1e4
+SIGNS = np.array([1.0, -1.0])[:, None, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    """The normal range of a view's statistics, for each window and column."""
+
+    medians: Floats
+    """Shape (window, column)."""
+    widths: Floats
+    """Shape (side, window, column), with the upper side first. An unused side is infinite."""
+    slopes: Floats
+    """The compression beyond `KNEE`, with the shape of `widths`."""
+
+    @classmethod
+    def fit(cls, statistics: Floats, min_widths: Floats, is_two_sided: bool = True) -> Tails:
+        """Measure held-out `statistics` (window, column, row), in which NaN is skipped."""
+        sample = statistics[..., spread_indices(statistics.shape[-1], MAX_QUANTILE_ROWS)]
+        medians, upper = measure_upper_tail(sample)
+        lower = measure_upper_tail(-sample)[1] if is_two_sided else np.full_like(upper, np.inf)
+        widths = np.stack([upper, lower]) + (
+            OTHER_TAIL_WEIGHT * (upper + lower) if is_two_sided else 0
+        )
+        widths = np.where(np.isnan(widths), np.inf, np.maximum(widths, min_widths))
+        extremes = np.stack([np.fmax.reduce(statistics, -1), np.fmin.reduce(statistics, -1)])
+        extreme_z = np.fmax(SIGNS * (extremes - medians) / widths, EXTREME_Z)
+        return cls(medians, widths, (EXTREME_Z - KNEE) / (extreme_z - KNEE))
+
+    def compute_z(self, statistics: Floats) -> Floats:
+        """Return z ≥ 0 for `statistics` of the first windows; 0 where one is NaN."""
+        count = len(statistics)
+        deviations = statistics - self.medians[:count, :, None]
+        is_low = deviations < 0
+        widths, slopes = self.widths[:, :count, :, None], self.slopes[:, :count, :, None]
+        z = np.fmax(np.abs(deviations) / np.where(is_low, widths[1], widths[0]), 0.0)
+        compressed = KNEE + (z - KNEE) * np.where(is_low, slopes[1], slopes[0])
+        return np.asarray(np.minimum(np.minimum(z, compressed), MAX_Z))
+
+    def clip_statistics(self, statistics: Floats) -> Floats:
+        """Return the nearest value with z ≤ 1, about the 97th percentile, for each statistic."""
+        highs, lows = (self.medians + SIGNS * self.widths)[..., None]
+        return np.asarray(statistics.clip(lows, highs))
+
+
+def spread_indices(count: int, max_count: int) -> Ints:
+    """Return at most `max_count` increasing indices below `count` that alias with no cycle."""
+    if count <= max_count:
+        return np.arange(count)
+    slots = np.arange(max_count)
+    return np.unique(((slots + slots * GOLDEN_RATIO % 1) * count / max_count).astype(np.intp))
