@@ -84,7 +84,7 @@ def _format_last_date(member: Member) -> str | None:
 def _describe_boundaries(model: Model) -> list[dict[str, object]]:
     return [
         {"nu": svm.nu, "gamma": svm.kernel.gamma, "n_rows": svm.n_rows, **asdict(svm.certificate)}
-        for svm in model.boundaries
+        for svm in model.svms
     ]
 
 
@@ -112,7 +112,7 @@ def export_model(
     if data is not None:
         table = read_table([data], pipeline.data, pipeline.input_schema)
         text = format_libsvm_rows(pipeline, table)
-    elif pipeline.member.model.boundaries[0].transform.scale is not None:
+    elif pipeline.member.model.svms[0].transform.scale is not None:
         terminal.print_warnings(
             "A LIBSVM model cannot hold this model's preprocessing, so give it preprocessed rows: "
             f"ocsvm export {model} --data FILE writes them."

@@ -62,7 +62,8 @@ def run_sweep(
         )
     summary = result.results.summary
     features = summary_text.describe_features(summary["data"]["features"])
-    terminal.print_message(*summary["notes"], features, color="dim")
+    groups = [] if json or param else summary["groups"]  # the findings have these
+    terminal.print_message(*(n for n in summary["notes"] if n not in groups), features, color="dim")
     warnings = [*summary["warnings"].values(), *(renderer.warnings if renderer else [])]
     outcome = result.describe_output(has_report=report)
     if json:
@@ -98,7 +99,7 @@ def _print_results(run: RunView, later_lines: list[str], *, only_sweeps: bool) -
     fit, lines, glossary = run.summary["fit"], [""], Glossary()
     if not only_sweeps:
         lines.append(" ".join([findings.describe_counts(run), *findings.describe_context(run)]))
-        lines += findings.describe_detections(run)
+        lines += [*findings.describe_detections(run), *run.summary["groups"]]
         lines += [status.sentence] if (status := findings.find_latest_status(run)) else []
         lines += findings.describe_alerts(run)
     lines += findings.describe_sweeps(run)

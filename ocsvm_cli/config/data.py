@@ -50,6 +50,8 @@ class DataConfig(Section):
     """The value of the label column that means anomaly."""
     confirmed: str | None = None
     """A column of reviewed rows to learn from: 1 is an anomaly, 0 is normal, blank is unknown."""
+    review: str | None = None
+    """The review.csv of an earlier run on these data, with its column `confirmed` filled in."""
     weight: str | None = None
     """The column of row weights."""
     date: str | None = None
@@ -87,7 +89,7 @@ class DataConfig(Section):
     @property
     def input_paths(self) -> tuple[str, ...]:
         """Every file that a run reads."""
-        return (*self.path, *self.test_path, *([self.events] if self.events else []))
+        return (*self.path, *self.test_path, *filter(None, (self.events, self.review)))
 
     def merge_inferred_options(self, inferred_options: DataConfig) -> Self:
         """This config, with the keys that it leaves unset taken from an earlier read."""

@@ -12,7 +12,7 @@ from ocsvm_cli.config.yaml_loader import MAX_BYTES, ConfigDocument, parse_yaml
 from ocsvm_cli.errors import InputError
 
 STANDARD_INPUT = "-"
-PATH_KEYS = ("path", "test_path", "events")
+PATH_KEYS = ("path", "test_path", "events", "review")
 SOURCE_KEYS = ("datasets", "source")
 """Keys that hold a path or the name of a bundled study."""
 

@@ -41,6 +41,8 @@ class ModelConfig(Section):
     """The constant term of the `poly` and `sigmoid` kernels."""
     regimes: Annotated[int, Field(ge=1, le=50)] = 1
     """Local models: find this many regimes, and give each its own boundary and bandwidth."""
+    views: Literal["auto", "local"] = "auto"
+    """With `auto` γ, a table also gets the rank and the global view; `local` is one SVM alone."""
 
     @model_validator(mode="after")
     def _check_gamma_or_bandwidth(self) -> Self:

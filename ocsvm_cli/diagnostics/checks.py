@@ -86,7 +86,7 @@ def _check_geometry(pipeline: Pipeline, fit: LastFit, is_walked: bool) -> Iterat
     is_price_kernel = (
         has_price_moves(pipeline.feature_specs) and settings.model.gamma == PRICE_GAMMA
     )
-    svm, indices = fit.result.model.boundaries[-1], np.flatnonzero(fit.training.find_usable_rows())
+    svm, indices = fit.result.model.svms[-1], np.flatnonzero(fit.training.find_usable_rows())
     indices = indices[-svm.n_rows :] if is_walked else indices
     if not svm.kernel.radial or settings.model.regimes > 1 or len(indices) < MIN_GEOMETRY_ROWS:
         return

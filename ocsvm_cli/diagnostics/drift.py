@@ -21,7 +21,7 @@ def find_shifted_features(model: Model, rows: Floats) -> list[int]:
     """
     rows = model.imputer.fill_optional(rows[select_evenly_spaced(len(rows), SAMPLE_SIZE)])
     probes = model.missing_value_probes
-    training_rows = probes.rows if probes else np.vstack([svm.rows for svm in model.boundaries])
+    training_rows = probes.rows if probes else np.vstack([svm.rows for svm in model.svms])
     shifts = np.array(list(map(_compute_significant_shift, training_rows.T, rows.T, strict=True)))
     if not shifts.any():
         contributions = model.attribute_rows(rows)[0]

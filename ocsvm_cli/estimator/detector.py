@@ -22,7 +22,12 @@ from ocsvm_cli.estimator.inputs import (
     compute_total_variance,
     infer_frame_schema,
 )
-from ocsvm_cli.estimator.parameters import resolve_categorical, resolve_config, validate_weights
+from ocsvm_cli.estimator.parameters import (
+    resolve_categorical,
+    resolve_config,
+    validate_confirmed,
+    validate_weights,
+)
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.kernels.sparse import should_densify
@@ -47,7 +52,7 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    nu, gamma, kernel, degree, coef0, trim, regimes : the config keys `model.*`.
+    nu, gamma, kernel, degree, coef0, trim, regimes, views : the config keys `model.*`.
     scale, pca, stretch : `preprocess.*`.
     threshold, rate : `threshold.rule` and `threshold.rate`.
     solver, tol, max_iter : `solver.name`, `solver.tol` and `solver.max_iter`.
@@ -58,6 +63,7 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     alpha_ : (n_samples,) multipliers, which sum to 1 in each regime.
     nu_, gamma_, rho_, certificate_ : the values used and the certificate, of the last regime.
+    certificates_ : the certificate of each view, by name. The attributes above are the local one's.
     offset_ : `decision_function` is `score_samples - offset_`.
     notes_ : sentences on the rows and columns that the fit left out.
     """
@@ -72,6 +78,7 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         coef0: float = 0.0,
         trim: float | Auto = "auto",
         regimes: int = 1,
+        views: str = "auto",
         scale: str = "zscore",
         pca: float | None = None,
         stretch: bool = True,
@@ -90,6 +97,7 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         self.coef0 = coef0
         self.trim = trim
         self.regimes = regimes
+        self.views = views
         self.scale = scale
         self.pca = pca
         self.stretch = stretch
@@ -101,8 +109,17 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         self.seed = seed
         self.categorical = categorical
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on `X`, (n_samples, n_features), with optional (n_samples,) weights; ignore `y`."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        confirmed: ArrayLike | None = None,
+    ) -> Self:
+        """Fit on `X`, (n_samples, n_features), with optional (n_samples,) weights; ignore `y`.
+
+        `confirmed` has 1 for each confirmed anomaly, 0 for a confirmed normal row, and else NaN.
+        """
         self._config = resolve_config(self)
         self._frame_schema: FrameSchema | None = None
         self._sparse_map: SparseKernelMap | None = None
@@ -113,13 +130,15 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         elif self.kernel == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise InputError(f"A precomputed kernel must be square, not {rows.shape}.")
         training = self._create_training_data(rows, sample_weight)
+        training = replace(training, confirmed=validate_confirmed(confirmed, len(rows)))
         config = self._config
         calibrated = config.threshold.rule == "calibrated"
         fit = fit_model(training, config, calibrate=calibrated)
         # The boundary rule needs no calibration, so that waits until `p_value` is called.
         self._uncalibrated = None if calibrated else replace(training, rows=rows.copy())
-        self._model, svm = fit.model, fit.model.boundaries[-1]
+        self._model, svm = fit.model, fit.model.svms[-1]
         self.certificate_, self.rho_, self.nu_ = svm.certificate, svm.certificate.rho, svm.nu
+        self.certificates_ = {name: each.certificate for name, each in fit.model.view_svms.items()}
         self.gamma_ = (self._sparse_map or svm).kernel.gamma
         self.alpha_ = _compute_row_multipliers(fit, training)
         self.notes_ += fit.notes
@@ -283,7 +302,7 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _compute_row_multipliers(fit: FitResult, training: TrainingData) -> Floats:
     """Return α for each training row. The copies of a row share its α by their weights."""
-    svms = fit.model.boundaries
+    svms = fit.model.svms
     multipliers, alpha = np.concatenate([svm.alpha for svm in svms]), np.zeros(len(training.rows))
     if all(svm.duplicate_counts.max() == 1 for svm in svms):
         alpha[fit.support] = multipliers
@@ -292,7 +311,7 @@ def _compute_row_multipliers(fit: FitResult, training: TrainingData) -> Floats:
     order = np.argsort(support_hashes)
     row_hashes = hash_rows(fit.model.imputer.fill_optional(training.rows))
     indices = find_hashes(row_hashes, support_hashes[order])
-    is_support = indices >= 0
+    is_support = (indices >= 0) & training.find_usable_rows()
     vectors = order[indices[is_support]]
     weights = np.ones(len(vectors)) if training.weights is None else training.weights[is_support]
     alpha[is_support] = multipliers[vectors] * weights / np.bincount(vectors, weights)[vectors]

@@ -13,7 +13,7 @@ from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.validation import validate_config
 from ocsvm_cli.errors import InputError
 
-MODEL_PARAMETERS = ("nu", "gamma", "kernel", "degree", "coef0", "trim", "regimes")
+MODEL_PARAMETERS = ("nu", "gamma", "kernel", "degree", "coef0", "trim", "regimes", "views")
 OTHER_PARAMETERS = ("scale", "pca", "stretch", "threshold", "rate", "solver", "tol", "max_iter")
 
 
@@ -53,6 +53,22 @@ def validate_weights(sample_weight: ArrayLike | None, row_count: int) -> Floats 
             "not all zero."
         )
     return weights
+
+
+def validate_confirmed(confirmed: ArrayLike | None, row_count: int) -> Floats | None:
+    """Return `confirmed` as a (row_count,) array of 1, 0 and NaN, or None if it is None."""
+    if confirmed is None:
+        return None
+    expected = f"confirmed needs 1 (anomaly), 0 (normal) or NaN for each of the {row_count} rows"
+    try:
+        labels = np.array(confirmed, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{expected}: {error}.") from None
+    if labels.shape != (row_count,):
+        raise InputError(f"{expected}, and has the shape {labels.shape}.")
+    if (invalid := np.flatnonzero((labels != 0) & (labels != 1) & ~np.isnan(labels))).size:
+        raise InputError(f"{expected}, and has {labels[invalid[0]]:g} at index {invalid[0]}.")
+    return labels
 
 
 def resolve_categorical(

@@ -1,13 +1,14 @@
 """The training and test rows of a config, and digests that detect changes to them."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.experiment.review import apply_review
 from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.files import hash_json
 from ocsvm_cli.pipeline import create_feature_plan
@@ -41,7 +42,7 @@ class Dataset:
             roles = (table.dates, table.labels, table.weights, table.groups, table.entities)
             header = [*table.columns, sorted(table.levels), *(role is None for role in roles)]
             content.update(repr(header).encode())
-            for values in (*table.columns.values(), *roles):
+            for values in (*table.columns.values(), *roles, table.confirmed):
                 if values is not None:
                     is_text = np.asarray(values).dtype.kind in "OTU"
                     content.update(repr(values.tolist()).encode() if is_text else values.tobytes())
@@ -71,7 +72,24 @@ def load_unsplit_dataset(config: Config) -> Dataset:
         columns = list_required_columns(create_feature_plan(train, config).feature_specs)
         options = config.data.merge_inferred_options(train.inferred_options)
         test = read_table(config.data.test_path, options, train.schema.require_columns(columns))
-    return Dataset(train, test)
+    if config.data.review or train.confirmed is not None:
+        if (plan := create_feature_plan(train, config)).kind != "table":
+            raise InputError(
+                f"{train.source} is a time series, and confirmed rows are for tables. If its rows "
+                "are independent, set data.kind=table; to end an alert, use `ocsvm accept`."
+            )
+        if config.data.review:
+            columns = list_required_columns(plan.feature_specs)
+            train, test = apply_review(config.data.review, train, test, columns)
+    return Dataset(train, test) if config.data.split else _create_dataset(train, test)
+
+
+def _create_dataset(train: Table, test: Table | None, unsplit: Dataset | None = None) -> Dataset:
+    """Metrics leave the confirmed rows out, so the scored rows lose their labels there."""
+    scored = train if test is None else test
+    if scored.labels is not None and scored.confirmed is not None:
+        scored = replace(scored, labels=np.where(np.isnan(scored.confirmed), scored.labels, np.nan))
+    return Dataset(scored, None) if test is None else Dataset(train, scored, unsplit)
 
 
 def split_dataset(unsplit: Dataset, config: Config) -> Dataset:
@@ -81,7 +99,7 @@ def split_dataset(unsplit: Dataset, config: Config) -> Dataset:
     if unsplit.test is not None:
         key = "data.test_path" if config.data.test_path else "synthetic.groups"
         raise InputError(f"data.split and {key} both define the test rows. Keep one of them.")
-    return Dataset(*split_table(unsplit.train, config.data.split, config.seed), unsplit)
+    return _create_dataset(*split_table(unsplit.train, config.data.split, config.seed), unsplit)
 
 
 class DatasetCache:

@@ -78,7 +78,7 @@ def _project_rows(evaluation: Evaluation) -> Projection | None:
         return None
     scores = {name: each.scores.score[indices] for name, each in evaluation.detectors.items()}
     points, axis_labels, grid = model.imputer.fill(scored.rows[indices]), names[:2], None
-    support = np.vstack([boundary.rows for boundary in model.boundaries])
+    support = np.vstack([svm.rows for svm in model.svms])
     support_count = len(support)
     support = support[select_evenly_spaced(support_count, MAX_MARKED_POINTS)]
     if len(names) <= 2 and len(numeric) == 1:

@@ -11,6 +11,7 @@ from ocsvm_cli.experiment.tables import build_run_tables, compute_metrics_by_kin
 from ocsvm_cli.experiment.trials.svm_trial import summarize_fit
 from ocsvm_cli.features.timing import format_time_unit
 from ocsvm_cli.formatting import format_list
+from ocsvm_cli.model.fitting import describe_views
 from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
 from ocsvm_cli.pipeline import TrainingResult
@@ -53,8 +54,12 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
     """Return the part of the summary that `ocsvm fit` prints too."""
     settings, fit = trained.pipeline.settings, trained.reported_fit.result
     notes = [*trained.features.notes, *fit.notes]
-    gammas = [each.kernel.gamma for each in fit.model.boundaries]
-    choices = [*describe_hyperparameters(settings, gammas), *trained.choices]
+    gammas = [each.kernel.gamma for each in fit.model.svms]
+    choices = [
+        *describe_hyperparameters(settings, gammas),
+        *describe_views(fit.model),
+        *trained.choices,
+    ]
     if trained.walked:
         choices.append(
             f"Walked forward through {len(trained.fits):,} fits: each row is scored, scaled and "
@@ -75,6 +80,7 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
         fit=summarize_last_fit(trained),
         threshold=summarize_threshold(settings.threshold),
         notes=notes,
+        groups=list(fit.groups),
         choices=choices,
         warnings=collect_training_warnings(trained),
     )

@@ -11,11 +11,13 @@ from ocsvm_cli.experiment.evaluation import Evaluation, evaluate_detectors
 from ocsvm_cli.experiment.manifest import create_manifest
 from ocsvm_cli.experiment.plot_data import build_plot_data
 from ocsvm_cli.experiment.results import build_results
+from ocsvm_cli.experiment.review import build_review_frame
 from ocsvm_cli.experiment.sweeps.plan import TrialPlan, build_trial_plan, run_trial_plan
 from ocsvm_cli.experiment.sweeps.tables import sanitize_file_stem
 from ocsvm_cli.experiment.trials.result import TrialStore
 from ocsvm_cli.experiment.trials.scheduler import TrialScheduler
 from ocsvm_cli.experiment.trials.svm_trial import fit_and_score
+from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import save_model
@@ -62,6 +64,8 @@ class RunResult[R = files.Results]:
             lines.append(f"Trials reused from an earlier start: {self.reused_trials}.")
         if earlier is not None:
             lines.append(f"The results that were in {directory} are now in {earlier}.")
+        if (review := directory / files.REVIEW).exists():
+            lines.append(f"To review: fill in `confirmed`, and run again with data.review={review}")
         location = f"Report: {directory / files.REPORT}" if has_report else f"Results: {directory}"
         return [*lines, location]
 
@@ -83,13 +87,17 @@ def run_experiment(
     plan = build_trial_plan(config)
     output.check_inputs_outside(plan.input_paths)
     manifest = create_manifest(config, plan.input_paths, dataset.digest)
-    name = sanitize_file_stem(output.name)
+    name, is_calibrated = sanitize_file_stem(output.name), config.threshold.rule == "calibrated"
     with lock_run_directory(output.directory, name, config, manifest, reuse=output.reuse) as paths:
         scheduler = create_scheduler(paths, cluster, progress)
         evaluation, results = compute_run_results(config, dataset, plan, scheduler)
         results.plots.update(build_plot_data(evaluation))
         save_model(evaluation.trained.pipeline, paths.work / files.MODEL)
         files.write_results(paths.work, results)
+        if (pipeline := evaluation.trained.pipeline).kind == "table" and is_calibrated:
+            columns = list_required_columns(pipeline.feature_specs)
+            frame = build_review_frame(evaluation.scored.source, results.scores, columns)
+            files.write_review(paths.work, frame)
         if render_report is not None:
             render_report(paths.work, progress)
     return RunResult(paths, results, scheduler.store.reused_count)

@@ -4,13 +4,17 @@ A row is compared with those, and not with the overall mean. A row between two r
 therefore explained too, although each of its features is ordinary alone.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.kernels import compute_distances
 from ocsvm_cli.model.fitted_svm import FittedSvm
 from ocsvm_cli.model.marginal_kernel import TILE_ENTRIES
+from ocsvm_cli.parallel.threads import split_range
 from ocsvm_cli.preprocessing.row_hash import RowHashes
+from ocsvm_cli.preprocessing.transform import Transform
 
 NEIGHBOR_COUNT = 32
 """The support vectors that are averaged into a row's reference values."""
@@ -19,23 +23,33 @@ MIN_RARE_LEVEL_RARITY = 1.0
 
 
 def attribute_scores(
-    svm: FittedSvm, rows: Floats, row_hashes: RowHashes, missing: Bools, excluded: Bools
+    svm: FittedSvm,
+    rows: Floats,
+    row_hashes: RowHashes,
+    missing: Bools,
+    other_views: Sequence[tuple[Transform, float]] = (),
 ) -> tuple[Floats, Floats]:
-    """Return each feature's contribution to each row's score, and the nearest normal values.
+    """Return each feature's contribution to each row's score, and a near row of `svm.rows`.
 
-    `rows` are finite, `missing` masks their imputed cells, and `excluded` masks the support
-    vectors that are no reference.
+    `rows` are finite, and `missing` masks their imputed cells. The distances in `other_views`
+    count too, each with its weight.
     """
     if not svm.kernel.radial:
         return _attribute_by_replacement(svm, rows)
-    offsets = np.where(excluded, np.inf, -np.log(svm.alpha) / svm.kernel.gamma)
     self_indices = svm.find_support_indices(row_hashes, len(rows))
     step = 1 + 4 * TILE_ENTRIES // max(len(svm.alpha), NEIGHBOR_COUNT * svm.support_points.shape[1])
-    tiles = [slice(start, start + step) for start in range(0, len(rows), step)]
-    references = np.vstack(
-        [_compute_references(svm, rows[t], missing[t], self_indices[t], offsets) for t in tiles]
-    )
-    contributions = svm.transform.attribute_distances(rows, references, missing)
+    contributions, references = np.empty((2, *rows.shape))
+    for tile in split_range(len(rows), step):
+        neighbors, typical = _find_neighbors(svm, rows[tile], missing[tile], self_indices[tile])
+        contributions[tile] = sum(
+            weight * transform.attribute_distances(rows[tile], typical, missing[tile])
+            for transform, weight in ((svm.transform, 1.0), *other_views)
+        )
+        # The quoted row is the one closest to the typical values in the features that contribute.
+        errors = np.abs(neighbors - typical[:, None])
+        errors /= np.maximum(np.abs(rows[tile] - typical)[:, None], errors).clip(1e-300)
+        costs = np.einsum("ikd,id->ik", errors, contributions[tile].clip(0))
+        references[tile] = neighbors[np.arange(len(costs)), costs.argmin(axis=1)]
     for category in svm.transform.categories:
         # A rare level contributes even where the nearest normal rows have a rare level too.
         index = category.column_index
@@ -48,17 +62,17 @@ def attribute_scores(
     return contributions, references
 
 
-def _compute_references(
-    svm: FittedSvm, rows: Floats, missing: Bools, self_indices: Ints, offsets: Floats
-) -> Floats:
-    """Return the mean of the support vectors with the largest terms in f, weighted by those."""
+def _find_neighbors(
+    svm: FittedSvm, rows: Floats, missing: Bools, self_indices: Ints
+) -> tuple[Floats, Floats]:
+    """Return the support vectors with the largest terms in f, and their mean weighted by those."""
     queries = svm.transform.apply(rows)
     if missing.any() and svm.kernel.name == "rbf":
         expanded_missing = missing[:, svm.transform.map_to_features(rows.shape[1])]
         costs = svm.marginal_kernel.compute_matrix(queries, expanded_missing)
     else:
         costs = compute_distances(svm.kernel, queries, svm.support_points)
-    costs += offsets
+    costs -= np.log(svm.alpha) / svm.kernel.gamma
     costs[self_indices >= 0, self_indices[self_indices >= 0]] = np.finfo(float).max
     nearest = _find_smallest(costs)
     costs = np.take_along_axis(costs, nearest, axis=1)
@@ -68,7 +82,7 @@ def _compute_references(
     # Vectors on opposite sides would average to the row itself, so only the nearest side counts.
     directions = svm.support_points[nearest] - queries[:, None]
     terms *= np.einsum("ikd,id->ik", directions, directions[:, 0]) >= 0
-    neighbors = svm.rows[nearest]
+    neighbors = svm.rows[np.where(terms > 0, nearest, nearest[:, :1])]
     # Levels cannot be averaged: they are those of the nearest support vector.
     for category in svm.transform.categories:
         codes = neighbors[:, :, category.column_index]
@@ -77,7 +91,8 @@ def _compute_references(
     differences = neighbors - neighbors[:, :1]
     deviations = np.abs(differences - np.einsum("ik,ikd->id", terms, differences)[:, None])
     # Each mean is rounded to a value that occurs, so that a count or a 0/1 column stays whole.
-    return np.take_along_axis(neighbors, deviations.argmin(axis=1)[:, None], axis=1)[:, 0]
+    typical = np.take_along_axis(neighbors, deviations.argmin(axis=1)[:, None], axis=1)[:, 0]
+    return neighbors, typical
 
 
 def _find_smallest(costs: Floats) -> Ints:

@@ -37,9 +37,9 @@ def remove_contamination(
         for cluster in separated.clusters[:MAX_DESCRIBED_CLUSTERS]:
             notes.append(
                 f"A cluster of training rows ({_format_size(sample, cluster)}) lies apart, around "
-                f"{_format_center(sample, cluster, feature_names)}. It is learnt as normal: it "
-                "counts in the p-values, and in the fit with reduced weights. If these rows are "
-                "anomalies, remove them or set model.trim."
+                f"{_format_center(sample, cluster, feature_names)}. For new rows it is learnt "
+                "as normal: it counts in the p-values, and in the fit with reduced weights. If "
+                "these rows are anomalies, confirm them (data.review) or set model.trim."
             )
     else:
         return sample, notes

@@ -38,6 +38,8 @@ class FittedSvm:
     """The index of each support vector in the training data. It is not stored."""
     trace: Sequence[TracePoint] = ()
     """The solver's steps. It is not stored."""
+    robust_weights: Floats | float = 1.0
+    """The factor on the weight of each fitted row, which other views reuse. It is not stored."""
     query_transform: Transform | None = None
     """For a fold: maps the scored rows in place of `transform`. It is not stored."""
 
@@ -62,6 +64,11 @@ class FittedSvm:
             return np.full(row_count, -1)
         sorted_hashes, order = self._hash_index
         return order[find_hashes(row_hashes, sorted_hashes)]
+
+    def select_support(self, indices: Ints) -> FittedSvm:
+        """Return a copy with only the support vectors at `indices`."""
+        names = "rows", "alpha", "duplicate_counts", "row_hashes"
+        return replace(self, **{name: getattr(self, name)[indices] for name in names})
 
     def rehash_rows(self) -> FittedSvm:
         """Return a copy that recognizes its support vectors by their imputed values."""

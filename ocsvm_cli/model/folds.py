@@ -16,7 +16,7 @@ SMALL_SAMPLE_SIZE = 500
 MAX_CALIBRATION_ROWS = 10_000
 """More reference scores than this add little, so no more undated rows are held out."""
 
-type Scorer = Callable[[Floats], Floats]
+type RowScorer = Callable[[Floats], Floats]
 
 
 def assign_folds(count: int, seed: int, *, dated: bool, folds: int) -> Ints:
@@ -28,7 +28,7 @@ def assign_folds(count: int, seed: int, *, dated: bool, folds: int) -> Ints:
 
 
 def compute_held_out_scores(
-    fit: Callable[[WeightedRows], Scorer],
+    fit: Callable[[WeightedRows], RowScorer],
     sample: WeightedRows,
     seed: int,
     queries: Floats | None = None,

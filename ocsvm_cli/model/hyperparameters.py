@@ -37,6 +37,8 @@ class Hyperparameters:
     """Whether the user states that no training row is an anomaly."""
     whitening_strength: float | None = None
     """Set for a fold, which must share it with the whole fit."""
+    multiple_views: bool = False
+    """Whether undated rows get the rank view and the global view too."""
 
 
 def resolve_hyperparameters(config: FitConfig) -> Hyperparameters:
@@ -45,28 +47,31 @@ def resolve_hyperparameters(config: FitConfig) -> Hyperparameters:
     adaptive = calibrated and model.given_gamma is None and Kernel(model.kernel).radial
     uncontaminated = model.trim == 0
     auto_nu = UNCONTAMINATED_NU if uncontaminated else CONTAMINATED_NU
+    whitens = adaptive and model.kernel == "rbf" and preprocess.stretch
+    whitens &= preprocess.scale == "zscore" and preprocess.pca is None
     return Hyperparameters(
         nu=(auto_nu if calibrated else config.threshold.rate) if model.nu == "auto" else model.nu,
         gamma=model.given_gamma,
         adaptive=adaptive,
         robust=adaptive and model.trim == "auto",
-        partial_whitening=adaptive
-        and model.kernel == "rbf"
-        and preprocess.stretch
-        and preprocess.scale == "zscore"
-        and preprocess.pca is None,
+        partial_whitening=whitens,
+        multiple_views=whitens and model.views == "auto" and model.regimes == 1,
         uncontaminated=uncontaminated,
     )
 
 
 def choose_gamma(
-    points: Floats, weights: Floats, kernel_name: str, hyperparameters: Hyperparameters
+    points: Floats,
+    weights: Floats,
+    kernel_name: str,
+    hyperparameters: Hyperparameters,
+    neighbor_count: float = NEIGHBOR_COUNT,
 ) -> float:
     """Return γ for the preprocessed rows `points`."""
     if hyperparameters.adaptive and len(points) > 2:
         size = len(points) if hyperparameters.uncontaminated else CONTAMINATED_SAMPLE_SIZE
         pool = points[select_evenly_spaced(len(points), size)]
-        neighbor_count = min(NEIGHBOR_COUNT, max(len(pool) / 4, 1.5))
+        neighbor_count = min(neighbor_count, max(len(pool) / 4, 1.5))
         if gamma := _solve_gamma(pool, kernel_name, neighbor_count):
             return gamma
     spreads = compute_mean_and_std(points, weights)[1]

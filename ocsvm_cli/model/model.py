@@ -1,31 +1,38 @@
 """A fitted model: the imputer, the One-Class SVMs and their calibration, as one object."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.model.attribution import attribute_scores
 from ocsvm_cli.model.calibration import Calibration
+from ocsvm_cli.model.confirmed import ConfirmedRows
 from ocsvm_cli.model.fitted_svm import FittedSvm, score_regimes
-from ocsvm_cli.model.missing_values import MissingValueProbes, QuantileMapper
-from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores
+from ocsvm_cli.model.global_view import GlobalView
+from ocsvm_cli.model.missing_values import MissingValueProbes
+from ocsvm_cli.model.rank_view import RankView
+from ocsvm_cli.model.score_maps import ScoreMap
+from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores, apply_threshold
+from ocsvm_cli.model.svm_view import INFINITY_SCORE, SvmView
 from ocsvm_cli.parallel.threads import limit_blas_threads
 from ocsvm_cli.preprocessing.imputation import MedianImputer, find_complete_rows
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
+from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
+from ocsvm_cli.preprocessing.transform import Transform
 
 __all__ = ["INFINITY_SCORE", "Calibration", "Model"]
 
-INFINITY_SCORE = 1e30
-"""The score of a row with an infinite value. It is finite so that metrics and plots can use it."""
 MIN_CONTRIBUTION_RATIO = 0.25
 """A feature with less than this fraction of the largest contribution is left out of a reason."""
 MIN_REFERENCE_P_VALUE = 0.1
 """A reason compares a row only with support vectors whose own p-value is above this."""
-MAX_RANKED_SUPPORT_VECTORS = 10_000
-"""Ranking them costs their number squared, which one reason must not wait for beyond this."""
+MAX_REASON_CANDIDATES = 3000
+"""Scoring them costs their number times that of the support vectors."""
+MIN_REASON_NU = 0.5
+"""Under this, the support vectors are mostly unusual rows, so other training rows are added."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +40,32 @@ class Model:
     """Scores feature rows (n, features), which may hold NaN, infinities and category codes."""
 
     imputer: MedianImputer
-    boundaries: tuple[FittedSvm, ...]
-    """One for each regime."""
+    svms: tuple[FittedSvm, ...]
+    """The local view: one for each regime."""
     calibration: Calibration | None
     missing_value_probes: MissingValueProbes | None = None
     """None for a model that scores only complete rows."""
+    threshold: ThresholdConfig | None = None
+    """A reason quotes only rows that this accepts. None for dated rows."""
+    local_surprise: ScoreMap | None = None
+    """Puts the local scores on the scale of the other views. None if there are no others."""
+    rank_view: RankView | None = None
+    global_view: GlobalView | None = None
+    confirmed: ConfirmedRows | None = None
+
+    @cached_property
+    def local_view(self) -> SvmView:
+        return SvmView(self.svms, self.imputer, self.missing_value_probes)
+
+    @cached_property
+    def _rank_scorer(self) -> SvmView:
+        return replace(self.local_view, svms=(self.view_svms["rank"],))
+
+    @property
+    def view_svms(self) -> dict[str, FittedSvm]:
+        """The SVM of each view, by name. That of the local view is the last regime's."""
+        others = {"rank": self.rank_view, "global": self.global_view}
+        return {"local": self.svms[-1]} | {n: view.svm for n, view in others.items() if view}
 
     def score(self, rows: Floats, rule: str) -> Scores:
         """Return the scores, margins and p-values; NaN for a row that cannot be scored.
@@ -57,11 +85,12 @@ class Model:
             return result
         row_hashes = hash_rows(filled) if rule == "calibrated" else None
         with limit_blas_threads():
-            scores, margins, regimes = self.score_with_svms(
-                self.boundaries, filled, row_hashes, boundary_rule=rule == "boundary"
+            scores, margins, regimes = self.local_view.score_rows(
+                self.svms, filled, row_hashes, boundary_rule=rule == "boundary"
             )
+            scores = self.combine_views(scores, filled, row_hashes)
         result.margin[selection] = margins
-        result.slack[selection] = np.array([b.certificate.slack for b in self.boundaries])[regimes]
+        result.slack[selection] = np.array([svm.certificate.slack for svm in self.svms])[regimes]
         if (calibration := self.calibration) is not None:
             if row_hashes is not None:
                 indices = find_hashes(row_hashes, calibration.row_hashes)
@@ -71,50 +100,21 @@ class Model:
         result.score[selection] = scores
         return result
 
-    def score_with_svms(
-        self,
-        svms: Sequence[FittedSvm],
-        rows: Floats,
-        row_hashes: RowHashes | None = None,
-        *,
-        boundary_rule: bool = False,
-    ) -> tuple[Floats, Floats, Ints]:
-        """Return each row's score, margin and regime under `svms`: the model's own, or a fold's."""
-        rhos, finite = [svm.certificate.rho for svm in svms], np.isfinite(rows)
-        if finite.all():
-            scores, f, regimes = score_regimes(svms, rows, row_hashes)
-            if np.isfinite(scores).all():
-                return scores, f - np.array(rhos)[regimes], regimes
-        else:
-            filled = np.where(finite, rows, self.imputer.medians)
-            scores, f, regimes = score_regimes(svms, filled, row_hashes, ~finite)
-        # A value so large that the kernel overflows counts as infinite.
-        rho, infinite = np.array(rhos)[regimes], np.isinf(rows).any(axis=1) | ~np.isfinite(scores)
-        if (incomplete := ~finite.all(axis=1) & ~infinite).any():
-            mapper = self._boundary_mapper if boundary_rule else self._calibrated_mapper
-            mapped = mapper.map_scores(scores[incomplete], ~finite[incomplete])
-            scores[incomplete] = mapped
-            radial = svms[0].kernel.radial
-            f[incomplete] = (
-                rho[incomplete] * np.exp(-mapped) if radial else rho[incomplete] - mapped
-            )
-        scores[infinite] = INFINITY_SCORE
-        return scores, np.where(infinite, -np.abs(rho), f - rho), regimes
-
-    @cached_property
-    def _calibrated_mapper(self) -> QuantileMapper:
-        return self._create_mapper(keep_tied_terms=False)
-
-    @cached_property
-    def _boundary_mapper(self) -> QuantileMapper:
-        return self._create_mapper(keep_tied_terms=True)
-
-    def _create_mapper(self, *, keep_tied_terms: bool) -> QuantileMapper:
-        probes = self.missing_value_probes
-        assert probes is not None
-        return QuantileMapper(
-            probes, self.boundaries, self.imputer, keep_tied_terms=keep_tied_terms
-        )
+    def combine_views(
+        self, local_scores: Floats, rows: Floats, row_hashes: RowHashes | None
+    ) -> Floats:
+        """Return the scores of `rows` under all views, from their `local_scores`."""
+        if self.local_surprise is None:
+            return local_scores
+        scores = self.local_surprise.map_scores(local_scores)
+        if (rank := self.rank_view) is not None:
+            scores = rank.mix_scores(scores, self._rank_scorer.compute_scores(rows, row_hashes))
+        filled = self.imputer.fill(rows)
+        if self.global_view is not None and row_hashes is not None:
+            scores = self.global_view.adjust_scores(scores, filled, row_hashes)
+        if self.confirmed is not None:
+            scores = self.confirmed.adjust_scores(scores, filled)
+        return np.where(local_scores == INFINITY_SCORE, INFINITY_SCORE, scores)
 
     def add_reasons(self, scores: Scores, rows: Floats, requested: Bools) -> None:
         """Fill `top_features` and `reference_values` for the `requested` rows that lack them."""
@@ -142,33 +142,47 @@ class Model:
         contributions, references = np.empty((2, *rows.shape))
         with limit_blas_threads():
             regimes = np.zeros(len(rows), np.intp)
-            if len(self.boundaries) > 1:
-                regimes = score_regimes(self.boundaries, filled, row_hashes, missing)[2]
+            if len(self.svms) > 1:
+                regimes = score_regimes(self.svms, filled, row_hashes, missing)[2]
             for regime in np.unique(regimes):
-                svm, group = self.boundaries[regime], regimes == regime
+                svm, group = self._accepted_rows[regime], regimes == regime
                 contributions[group], references[group] = attribute_scores(
-                    svm, filled[group], row_hashes[group], missing[group], self._outlying[regime]
+                    svm, filled[group], row_hashes[group], missing[group], self._weigh_rank_view()
                 )
         contributions[missing] = np.where(np.isnan(rows[missing]), -np.inf, np.inf)
         return contributions, references
 
-    @cached_property
-    def _outlying(self) -> list[Bools]:
-        return [self._find_outlying(svm) for svm in self.boundaries]
+    def _weigh_rank_view(self) -> list[tuple[Transform, float]]:
+        """Return its transform, and the slope of the score in its distance over the local one."""
+        if (rank := self.rank_view) is None or self.local_surprise is None:
+            return []
+        local_slope = self.svms[0].kernel.gamma / self.local_surprise.tail_width
+        slope = rank.svm.kernel.gamma / rank.surprise.tail_width
+        return [(rank.svm.transform, rank.share * slope / ((1 - rank.share) * local_slope))]
 
-    def _find_outlying(self, svm: FittedSvm) -> Bools:
-        """Return a mask of the support vectors that are too unusual to compare a row with."""
-        outlying = np.zeros(len(svm.alpha), bool)
-        if (calibration := self.calibration) is not None and len(calibration.row_hashes):
-            indices = find_hashes(svm.row_hashes, calibration.row_hashes)
-            scores = calibration.held_out_scores[indices[indices >= 0]]
-            outlying[indices >= 0] = (
-                calibration.reference.compute_p_values(scores) <= MIN_REFERENCE_P_VALUE
-            )
-        elif svm.kernel.radial and len(svm.alpha) <= MAX_RANKED_SUPPORT_VECTORS:
-            # Without held-out scores, as in a time series, rank by leave-one-out score.
+    @cached_property
+    def _accepted_rows(self) -> list[FittedSvm]:
+        """Each regime's SVM with the rows that a reason may quote as its support vectors."""
+        return [self._select_accepted(svm) if svm.kernel.radial else svm for svm in self.svms]
+
+    def _select_accepted(self, svm: FittedSvm) -> FittedSvm:
+        svm = svm.select_support(select_evenly_spaced(len(svm.alpha), MAX_REASON_CANDIDATES))
+        if self.threshold is None:
+            # Without a fixed threshold, as in a time series, rank by leave-one-out score.
             # An outlier's α is its fraction of the training rows, divided by ν.
-            order = np.argsort(-svm.score_rows(svm.rows, svm.row_hashes)[0], kind="stable")
-            outlying[order] = svm.nu * svm.alpha[order].cumsum() <= MIN_REFERENCE_P_VALUE
-        # With a small ν nearly every support vector is unusual, and they are all that there is.
-        return outlying if 2 * outlying.sum() < len(outlying) else np.zeros_like(outlying)
+            order = np.argsort(svm.score_rows(svm.rows, svm.row_hashes)[0], kind="stable")
+            fractions = svm.nu * (svm.alpha.sum() - svm.alpha[order].cumsum() + svm.alpha[order])
+            accepted = np.sort(order[fractions > MIN_REFERENCE_P_VALUE])
+            return svm.select_support(accepted) if 2 * len(accepted) > len(order) else svm
+        if (complete := hash_rows(svm.rows) == svm.row_hashes).mean() > 0.1:
+            svm = svm.select_support(np.flatnonzero(complete))  # no imputed value is quoted
+        if self.missing_value_probes is not None and svm.nu < MIN_REASON_NU:
+            rows = np.unique(np.vstack([svm.rows, self.missing_value_probes.rows]), axis=0)
+            counts = np.ones(len(rows), np.intp)
+            svm = replace(
+                svm, rows=rows, alpha=counts.astype(float), duplicate_counts=counts
+            ).rehash_rows()
+        scores = self.score(svm.rows, self.threshold.rule)
+        flags = apply_threshold(scores, self.threshold.model_copy(update={"fdr": None})).flag
+        grades = np.where(flags, 0, 2 - (scores.p_value <= MIN_REFERENCE_P_VALUE))
+        return svm.select_support(np.flatnonzero(grades == grades.max()))

@@ -8,17 +8,17 @@ lazy from sklearn.exceptions import ConvergenceWarning
 lazy from sklearn.mixture import GaussianMixture
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.config.model import FitConfig
+from ocsvm_cli.config.model import FitConfig, SolverConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.model.fitted_svm import FittedSvm
 from ocsvm_cli.model.folds import compute_first_fold_weights
 from ocsvm_cli.model.hyperparameters import Hyperparameters, choose_gamma
 from ocsvm_cli.model.robust_weights import compute_robust_weights
-from ocsvm_cli.preprocessing.transform import fit_preprocessing, fit_scaling
+from ocsvm_cli.preprocessing.transform import Transform, fit_preprocessing, fit_scaling
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 from ocsvm_cli.preprocessing.whitening import add_partial_whitening
-from ocsvm_cli.progress import Progress
+from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.solver import Problem, solve
 
 MIN_REGIME_ROWS = 10
@@ -35,42 +35,10 @@ def fit_svms(
     return tuple(_fit_svm(regime, config, hyperparameters, progress) for regime in regimes)
 
 
-def refit_preprocessing(
-    svm: FittedSvm, sample: WeightedRows, subset: WeightedRows, config: FitConfig
-) -> FittedSvm:
-    """Return `svm`, fitted on `sample`, with its preprocessing learnt from `subset` alone.
-
-    With its own term left out too, a held-out row is scored nearly as by a new fit: at a large ν,
-    the multipliers around an outlying row are at their upper bounds in any fit.
-    """
-    transform = fit_preprocessing(subset, config.preprocess)
-    if (strength := svm.transform.whitening_strength) is not None:
-        transform = add_partial_whitening(transform, subset, subset.weights, strength)
-    if sample.dated:  # adjacent rows are alike, so the terms of the whole block are left out
-        kept = np.isin(svm.source_indices, subset.source_indices)
-        if kept.any():
-            alpha, counts = svm.alpha[kept] / svm.alpha[kept].sum(), svm.duplicate_counts[kept]
-            return replace(
-                svm,
-                transform=transform,
-                rows=svm.rows[kept],
-                alpha=alpha,
-                duplicate_counts=counts,
-                row_hashes=svm.row_hashes[kept],
-            )
-    independent_counts = np.zeros(sample.source_indices.max() + 1, np.intp)
-    independent_counts[sample.source_indices] = sample.independent_counts
-    # A score leaves out 1 / duplicate_counts of the row's own term. A new row that ties by chance
-    # loses one copy, so a held-out row must lose two, itself and one more, to be comparable.
-    counts = np.maximum(independent_counts[svm.source_indices] // 2, 1)
-    return replace(svm, transform=transform, duplicate_counts=counts)
-
-
 def _fit_svm(
     sample: WeightedRows, config: FitConfig, hyperparameters: Hyperparameters, progress: Progress
 ) -> FittedSvm:
-    model, solver, nu = config.model, config.solver, hyperparameters.nu
-    transform = fit_preprocessing(sample, config.preprocess)
+    model, transform = config.model, fit_preprocessing(sample, config.preprocess)
     if hyperparameters.partial_whitening:
         # With many columns, new rows look the further out the fewer rows the covariance has. So
         # the whole fit estimates it from as many as a fold does, and their scores are comparable.
@@ -82,9 +50,25 @@ def _fit_svm(
     points, weights = transform.apply(sample.rows), sample.weights
     gamma = hyperparameters.gamma or choose_gamma(points, weights, model.kernel, hyperparameters)
     kernel = Kernel(model.kernel, gamma, model.degree, model.coef0)
+    factors: Floats | float = 1.0
     if hyperparameters.robust:
-        weights = weights * compute_robust_weights(sample, points, kernel, config.preprocess.scale)
-    problem = _create_problem(points, weights, sample, nu, kernel)
+        factors = compute_robust_weights(sample, points, kernel, config.preprocess.scale)
+        sample = replace(sample, weights=weights * factors)
+    svm = solve_svm(sample, transform, points, kernel, hyperparameters.nu, config.solver, progress)
+    return replace(svm, robust_weights=factors)
+
+
+def solve_svm(
+    sample: WeightedRows,
+    transform: Transform,
+    points: Floats,
+    kernel: Kernel,
+    nu: float,
+    solver: SolverConfig,
+    progress: Progress = skip_progress,
+) -> FittedSvm:
+    """Solve the One-Class SVM of `points`, which are the rows of `sample` under `transform`."""
+    problem = _create_problem(points, sample, nu, kernel)
     solution = solve(
         problem, solver.name, tol=solver.tol, max_iter=solver.max_iter, progress=progress
     )
@@ -106,9 +90,8 @@ def _fit_svm(
     )
 
 
-def _create_problem(
-    points: Floats, weights: Floats, sample: WeightedRows, nu: float, kernel: Kernel
-) -> Problem:
+def _create_problem(points: Floats, sample: WeightedRows, nu: float, kernel: Kernel) -> Problem:
+    weights = sample.weights
     if kernel.name == "precomputed":
         kernel = replace(kernel, gram=points[:, sample.source_indices])
         points = np.arange(len(points), dtype=float)[:, None]

@@ -32,6 +32,8 @@ class TrainingData:
     """For messages. Without them, features are named by their indices."""
     min_scales: Floats | float = 0.0
     """Scaling divides no feature by less than this."""
+    confirmed: Floats | None = None
+    """1 for a confirmed anomaly, which is not trained on, 0 for a confirmed normal row, or NaN."""
 
     @property
     def requires_complete_rows(self) -> bool:
@@ -42,9 +44,19 @@ class TrainingData:
         """One BLAS pass that rules out NaN, infinities and values over `MAX_MAGNITUDE`."""
         return bool(np.isfinite(np.vdot(self.rows, self.rows)))
 
+    @property
+    def has_confirmed_rows(self) -> bool:
+        return self.confirmed is not None and not np.isnan(self.confirmed).all()
+
+    def select_confirmed_rows(self, label: int) -> Floats:
+        """Return the rows that are confirmed as `label`, and have a finite value."""
+        rows = self.rows[self.confirmed == label]
+        return np.asarray(rows[np.isfinite(rows).any(axis=1)])
+
     def select_rows(self, indices: Ints) -> TrainingData:
         weights = None if self.weights is None else self.weights[indices]
-        return replace(self, rows=self.rows[indices], weights=weights)
+        confirmed = None if self.confirmed is None else self.confirmed[indices]
+        return replace(self, rows=self.rows[indices], weights=weights, confirmed=confirmed)
 
     def find_usable_rows(self) -> Bools:
         """Return a mask of the rows to train on: with a value, a weight, and no infinity."""
@@ -55,6 +67,8 @@ class TrainingData:
             infinite = np.isinf(self.rows)
             infinite[:, self.optional] = False
             usable = np.isfinite(self.rows).any(axis=1) & ~infinite.any(axis=1)
+        if self.confirmed is not None:
+            usable &= self.confirmed != 1
         return usable if self.weights is None else usable & (self.weights > 0)
 
     def prepare_sample(self, *, deduplicate: bool = True) -> tuple[WeightedRows, MedianImputer]:
@@ -66,7 +80,8 @@ class TrainingData:
         if not len(source_indices):
             raise InputError(
                 f"None of the {len(self.rows):,} rows can be trained on: each has a weight of "
-                "zero, an infinity, no values, or too few earlier rows for its features."
+                "zero, an infinity, no values, too few earlier rows for its features, or is a "
+                "confirmed anomaly."
                 f"{self._describe_infinite_features()}"
             )
         row_count = len(source_indices)

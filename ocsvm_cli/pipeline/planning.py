@@ -28,7 +28,8 @@ from ocsvm_cli.tables.panels import PRICE, is_panel, select_market_rows
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.schedule import is_walk_requested
 
-UNSTORED_DATA_KEYS = {"path": (), "test_path": (), "start": None, "end": None, "events": None}
+UNSTORED_DATA_KEYS: dict[str, object] = {"path": (), "test_path": ()}
+UNSTORED_DATA_KEYS |= dict.fromkeys(("start", "end", "events", "review"))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Fitting and scoring independent rows."""
 
+from dataclasses import replace
+
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.computation import compute_feature_rows, create_feature_table
@@ -26,6 +28,7 @@ def fit_table(
     """Fit one model on all rows of `table`."""
     rows = compute_feature_rows(table, plan.feature_specs)
     training = planning.build_training_data(table, plan.feature_specs, rows)
+    training = replace(training, confirmed=table.confirmed)
     fit = fit_model(training, planning.extract_fit_settings(config), progress, calibrate=calibrate)
     features = create_feature_table(table, plan.feature_specs, rows)
     fingerprint = planning.compute_fingerprint(rows)

@@ -22,7 +22,7 @@ def hash_rows(rows: Floats) -> RowHashes:
     return np.asarray(np.einsum("ij->i", bits))
 
 
-def find_hashes(hashes: RowHashes, sorted_hashes: RowHashes) -> Ints:
+def find_hashes[T: np.unsignedinteger](hashes: NDArray[T], sorted_hashes: NDArray[T]) -> Ints:
     """Return the index of each of `hashes` in `sorted_hashes`, or −1."""
     if not len(sorted_hashes):
         return np.full(len(hashes), -1)

@@ -42,6 +42,21 @@ class AsinhFeatures:
 
 
 @dataclass(frozen=True, eq=False)
+class NormalScores:
+    """A copy of some scaled columns, each mapped linearly between its row of `knots`."""
+
+    columns: Ints
+    knots: Floats
+    values: Floats
+
+    def transform_rows(self, scaled: Floats) -> Floats:
+        copies = np.empty((len(scaled), len(self.columns)))
+        for index, column in enumerate(self.columns):
+            copies[:, index] = np.interp(scaled[:, column], self.knots[index], self.values[index])
+        return copies
+
+
+@dataclass(frozen=True, eq=False)
 class ConstantColumns:
     """The columns that were constant in training. Any other value is scaled to ±`z_score`."""
 
@@ -60,7 +75,7 @@ class Transform:
     """Expands finite rows, then multiplies them by `matrix`. Every step is optional.
 
     The expanded columns are the scaled features (for a category, its rarity), the indicators of
-    the categories' levels, and the asinh copies.
+    the categories' levels, and the copies on an asinh scale or as normal scores.
     """
 
     center: Floats | None = None
@@ -69,6 +84,7 @@ class Transform:
     matrix: Floats | None = None
     categories: tuple[CategoryEncoding, ...] = ()
     constants: ConstantColumns | None = None
+    normal_scores: NormalScores | None = None
     whitening_strength: float | None = None
     """What `add_partial_whitening` used for `matrix`. It is not stored."""
 
@@ -91,16 +107,16 @@ class Transform:
             codes = rows[:, category.column_index]
             scaled[:, category.column_index] = category.compute_rarities(codes)
             blocks.append(category.compute_indicators(codes))
-        if self.asinh_features is not None:
-            blocks.append(self.asinh_features.transform_rows(scaled))
+        if copies := self.asinh_features or self.normal_scores:
+            blocks.append(copies.transform_rows(scaled))
         return scaled if len(blocks) == 1 else np.concatenate(blocks, axis=1)
 
     def map_to_features(self, feature_count: int) -> Ints:
         """Return the index of the feature behind each expanded column."""
         blocks = [np.arange(feature_count)]
         blocks += [np.full(len(c.indicator_codes), c.column_index) for c in self.categories]
-        if self.asinh_features is not None:
-            blocks.append(self.asinh_features.columns)
+        if copies := self.asinh_features or self.normal_scores:
+            blocks.append(copies.columns)
         return np.concatenate(blocks)
 
     @cached_property

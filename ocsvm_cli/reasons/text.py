@@ -5,6 +5,7 @@ import math
 import numpy as np
 import polars as pl
 
+from ocsvm_cli.arrays import Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.formatting import quote_text
 from ocsvm_cli.reasons.feature_units import (
@@ -30,6 +31,7 @@ def format_reasons(scored: ScoringResult) -> pl.Series:
     reasons: list[str | None] = [None] * len(scores)
     if (panel := scored.pipeline.panel) and len(flagged):
         ticker_indices, days = panel.locate_rows(scored.source)
+    resembling = _find_resembling_rows(scored, flagged)
     for row in flagged.tolist():
         clauses = [panel.describe_move(ticker_indices[row], days[row])] if panel else []
         clauses += [
@@ -37,8 +39,22 @@ def format_reasons(scored: ScoringResult) -> pl.Series:
             for rank, index in enumerate(scores.top_features[row].tolist())
             if index >= len(clauses)  # in a panel, that clause has described the return
         ]
+        clauses += ["resembles a confirmed anomaly"] * (row in resembling)
         reasons[row] = "; ".join(clauses) or None
     return pl.Series(reasons, dtype=pl.String)
+
+
+def _find_resembling_rows(scored: ScoringResult, indices: Ints) -> set[int]:
+    """Return those of the row `indices` that resemble a confirmed anomaly of their entity."""
+    found, entities = set(), scored.features.entities
+    for name, member in scored.pipeline.members.items() if scored.pipeline.kind == "table" else ():
+        if (confirmed := member.model.confirmed) is not None:
+            rows = (
+                indices if name is None or entities is None else indices[entities[indices] == name]
+            )
+            mask = confirmed.find_resembling(member.model.imputer.fill(scored.rows[rows]))
+            found.update(rows[mask].tolist())
+    return found
 
 
 def describe_top_feature(scored: ScoringResult, row: int, rank: int) -> str:

@@ -221,7 +221,7 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
         [b"time,x", b"2024-01-31 09:30:00,1.5"]
     )
     model = next(iter(pipeline.members.values())).model
-    rows = model.boundaries[0].rows[:1]
+    rows = model.svms[0].rows[:1]
     model.add_reasons(model.score(rows, "calibrated"), rows, np.ones(1, bool))
     if pipeline.is_time_series:
         sample = np.random.default_rng(0).standard_normal((INITIAL_FIT_ROWS, 3))

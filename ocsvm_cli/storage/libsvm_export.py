@@ -16,8 +16,8 @@ def format_libsvm_model(pipeline: Pipeline) -> str:
     """Its decision values are our margins, on rows that have been through our preprocessing."""
     if pipeline.entities:
         raise InputError("A LIBSVM file holds one model, and this file has one for each entity.")
-    *others, boundary = pipeline.member.model.boundaries
-    kernel = boundary.kernel
+    *others, svm = pipeline.member.model.svms
+    kernel = svm.kernel
     if others or kernel.name not in KERNEL_TYPES:
         lacking = "local models" if others else f"{kernel.name} kernel"
         raise InputError(f"LIBSVM has no {lacking}, so this model cannot be exported.")
@@ -28,11 +28,11 @@ def format_libsvm_model(pipeline: Pipeline) -> str:
         f"gamma {kernel.gamma!r}",
         f"coef0 {kernel.coef0!r}",
         "nr_class 2",
-        f"total_sv {len(boundary.alpha)}",
-        f"rho {boundary.certificate.rho!r}",
+        f"total_sv {len(svm.alpha)}",
+        f"rho {svm.certificate.rho!r}",
         "SV",
     ]
-    return "\n".join(header) + "\n" + _format_lines(boundary.alpha, boundary.support_points)
+    return "\n".join(header) + "\n" + _format_lines(svm.alpha, svm.support_points)
 
 
 def format_libsvm_rows(pipeline: Pipeline, table: Table) -> str:
@@ -40,7 +40,7 @@ def format_libsvm_rows(pipeline: Pipeline, table: Table) -> str:
     rows = pipeline.member.model.imputer.fill_optional(
         compute_features(table, pipeline.feature_specs).stack_columns(pipeline.names)
     )
-    rows = pipeline.member.model.boundaries[0].transform.apply(rows[find_complete_rows(rows)])
+    rows = pipeline.member.model.svms[0].transform.apply(rows[find_complete_rows(rows)])
     return _format_lines(np.ones(len(rows), int), rows)
 
 

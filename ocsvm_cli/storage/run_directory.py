@@ -25,6 +25,7 @@ from ocsvm_cli.storage.table_output import format_markdown, strip_formula_guards
 FORMAT = 2
 MANIFEST, CONFIG, SUMMARY, SCORES = "run.json", "config.yaml", "summary.json", "scores.csv"
 MODEL, PLOTS, REPORT, SPLITS = "model.ocsvm", "plots.npz", "report.html", "splits.npz"
+REVIEW = "review.csv"
 TABLES, FIGURES, TRIALS = "tables", "figures", "trials"
 SCORE_COLUMN_TYPES: dict[str, pl.DataType] = {
     **dict.fromkeys(("row", "input_row", "flag"), pl.Int64()),
@@ -115,6 +116,13 @@ def write_results(directory: Path, results: Results) -> None:
     with open_atomically(directory / PLOTS) as file:
         np.savez_compressed(file, **results.plots)
     _write_summary(directory, results.summary)
+
+
+def write_review(directory: Path, frame: pl.DataFrame) -> None:
+    """A repeated run keeps the file that is there, which may hold a reviewer's answers."""
+    if not (directory / REVIEW).exists():
+        with open_atomically(directory / REVIEW) as file:
+            write_csv(frame, file)
 
 
 def write_benchmark_results(directory: Path, results: BenchmarkResults) -> None:

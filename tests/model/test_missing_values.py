@@ -49,7 +49,7 @@ def test_predict_row_without_values_warns_and_is_not_normal():
 def test_marginal_score_matches_least_squares_over_missing_columns(preprocess, row_count):
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((120, 5)) @ rng.standard_normal((5, 5))
-    svm = fit_model(TrainingData(rows[:100]), FitConfig(preprocess=preprocess)).model.boundaries[0]
+    svm = fit_model(TrainingData(rows[:100]), FitConfig(preprocess=preprocess)).model.svms[0]
     queries, missing = rows[100:][:row_count], np.tile(np.arange(5) == 1, (row_count, 1))
     expanded = svm.transform.map_to_features(5) == 1
     matrix = np.eye(5) if svm.transform.matrix is None else svm.transform.matrix

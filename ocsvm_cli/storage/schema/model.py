@@ -1,102 +1,96 @@
 """The stored form of a model: preprocessing, support vectors and calibration."""
 
 import math
+from typing import Any
 
 from pydantic import Field
 
+from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.model.calibration import Calibration, CalibrationDistribution
+from ocsvm_cli.model.confirmed import ConfirmedRows
 from ocsvm_cli.model.fitted_svm import FittedSvm
+from ocsvm_cli.model.global_view import GlobalView
 from ocsvm_cli.model.missing_values import MissingValueProbes
 from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.rank_view import RankView
+from ocsvm_cli.model.score_maps import ScoreMap
 from ocsvm_cli.preprocessing.categories import CategoryEncoding
 from ocsvm_cli.preprocessing.imputation import MedianImputer
-from ocsvm_cli.preprocessing.transform import AsinhFeatures, ConstantColumns, Transform
+from ocsvm_cli.preprocessing.transform import (
+    AsinhFeatures,
+    ConstantColumns,
+    NormalScores,
+    Transform,
+)
 from ocsvm_cli.solver import Certificate
 from ocsvm_cli.storage.schema.record import (
+    BoolVector,
+    DataRecord,
     FloatMatrix,
     FloatVector,
     HashVector,
     IntVector,
-    Record,
     check_equal_lengths,
 )
 
 
-class ImputerRecord(Record):
+class ImputerRecord(DataRecord, builds=MedianImputer):
     medians: FloatVector
     optional_columns: IntVector
     ignored_columns: IntVector
 
-    def build_imputer(self, feature_count: int) -> MedianImputer:
-        check_equal_lengths(self.medians, range(feature_count))
-        imputer = MedianImputer(self.medians, self.optional_columns, self.ignored_columns)
-        imputer.fill(self.medians[None])  # raises if a column index is out of range
-        return imputer
 
-
-class CategoryRecord(Record):
+class CategoryRecord(DataRecord, builds=CategoryEncoding, aligned="codes frequencies"):
     column_index: int = Field(ge=0)
     codes: FloatVector
     frequencies: FloatVector
     unseen_frequency: float = Field(gt=0)
 
-    def build_encoding(self) -> CategoryEncoding:
-        check_equal_lengths(self.codes, self.frequencies)
+    def build(self) -> Any:
         if not math.isclose(self.frequencies.sum(), 1):  # which bounds the indicator columns
             raise ValueError("the frequencies of a category do not sum to 1")
-        return CategoryEncoding(
-            self.column_index, self.codes, self.frequencies, self.unseen_frequency
-        )
+        return super().build()
 
 
-class ConstantsRecord(Record):
+class ConstantsRecord(DataRecord, builds=ConstantColumns):
     columns: IntVector
     values: FloatVector
     z_score: float
 
-    def build_constants(self) -> ConstantColumns:
-        return ConstantColumns(self.columns, self.values, self.z_score)
 
-
-class AsinhRecord(Record):
+class AsinhRecord(DataRecord, builds=AsinhFeatures):
     columns: IntVector
     median: FloatVector
     width: FloatVector
     mean: FloatVector
     std: FloatVector
 
-    def build_features(self) -> AsinhFeatures:
-        return AsinhFeatures(self.columns, self.median, self.width, self.mean, self.std)
+
+class NormalScoresRecord(DataRecord, builds=NormalScores, aligned="*"):
+    columns: IntVector
+    knots: FloatMatrix
+    values: FloatMatrix
 
 
-class TransformRecord(Record):
+class TransformRecord(DataRecord, builds=Transform):
     center: FloatVector | None
     scale: FloatVector | None
     asinh_features: AsinhRecord | None
     matrix: FloatMatrix | None
     categories: tuple[CategoryRecord, ...]
     constants: ConstantsRecord | None
-
-    def build_transform(self) -> Transform:
-        return Transform(
-            self.center,
-            self.scale,
-            self.asinh_features.build_features() if self.asinh_features else None,
-            self.matrix,
-            tuple(category.build_encoding() for category in self.categories),
-            self.constants.build_constants() if self.constants else None,
-        )
+    normal_scores: NormalScoresRecord | None = None
 
 
-class KernelRecord(Record):
+class KernelRecord(DataRecord, builds=Kernel):
     name: str
     gamma: float
     degree: int
     coef0: float
 
 
-class CertificateRecord(Record):
+class CertificateRecord(DataRecord, builds=Certificate):
     objective: float
     rho: float
     slack: float
@@ -108,7 +102,7 @@ class CertificateRecord(Record):
     converged: bool
 
 
-class SvmRecord(Record):
+class SvmRecord(DataRecord, builds=FittedSvm, aligned="rows alpha duplicate_counts row_hashes"):
     transform: TransformRecord
     kernel: KernelRecord
     nu: float
@@ -119,65 +113,80 @@ class SvmRecord(Record):
     duplicate_counts: IntVector
     row_hashes: HashVector
 
-    def build_svm(self, feature_count: int) -> FittedSvm:
-        check_equal_lengths(self.support_rows, self.alpha, self.duplicate_counts, self.row_hashes)
-        if self.support_rows.shape[1] != feature_count:
-            raise ValueError(f"the support vectors do not have {feature_count} features")
-        transform = self.transform.build_transform()
-        transform.apply(self.support_rows[:1])  # raises if its arrays do not match the features
-        return FittedSvm(
-            transform,
-            Kernel(**self.kernel.model_dump()),
-            self.nu,
-            self.n_rows,
-            Certificate(**self.certificate.model_dump()),
-            self.support_rows,
-            self.alpha,
-            self.duplicate_counts,
-            self.row_hashes,
-        )
 
-
-class DistributionRecord(Record):
+class DistributionRecord(DataRecord, builds=CalibrationDistribution):
     scores: FloatVector
     tail_probabilities: FloatVector
 
-    def build_distribution(self) -> CalibrationDistribution:
+    def build(self) -> Any:
         check_equal_lengths(self.scores, self.tail_probabilities[1:])
-        return CalibrationDistribution(self.scores, self.tail_probabilities)
+        return super().build()
 
 
-class CalibrationRecord(Record):
+class CalibrationRecord(DataRecord, builds=Calibration, aligned="row_hashes held_out_scores"):
     distribution: DistributionRecord = Field(validation_alias="reference")
     row_hashes: HashVector
     held_out_scores: FloatVector
 
-    def build_calibration(self) -> Calibration:
-        check_equal_lengths(self.row_hashes, self.held_out_scores)
-        distribution = self.distribution.build_distribution()
-        return Calibration(distribution, self.row_hashes, self.held_out_scores)
 
-
-class ProbesRecord(Record):
+class ProbesRecord(DataRecord, builds=MissingValueProbes):
     rows: FloatMatrix
     missing_fractions: FloatVector
 
-    def build_probes(self, feature_count: int) -> MissingValueProbes:
-        check_equal_lengths(self.rows[0], self.missing_fractions, range(feature_count))
-        return MissingValueProbes(self.rows, self.missing_fractions)
+
+class ScoreMapRecord(DataRecord, builds=ScoreMap, aligned="knots values"):
+    knots: FloatVector
+    values: FloatVector
+    tail_width: float = Field(gt=0)
+    tail_gain: float
 
 
-class ModelRecord(Record):
+class RankViewRecord(DataRecord, builds=RankView):
+    svm: SvmRecord
+    surprise: ScoreMapRecord
+    share: float = Field(gt=0, lt=1)
+
+
+class GlobalViewRecord(DataRecord, builds=GlobalView):
+    svm: SvmRecord
+    median: float
+    spread: float = Field(gt=0)
+    gain: float
+    quantile_map: ScoreMapRecord
+    training_hashes: HashVector
+
+
+class ConfirmedRecord(
+    DataRecord, builds=ConfirmedRows, aligned="background background_weights self_weights accepted"
+):
+    transform: TransformRecord
+    anomalies: FloatMatrix
+    normal_rows: FloatMatrix
+    background: FloatMatrix
+    background_weights: FloatVector
+    self_weights: FloatVector
+    accepted: BoolVector
+
+
+class ModelRecord(DataRecord, builds=Model):
     imputer: ImputerRecord
-    boundaries: tuple[SvmRecord, ...] = Field(min_length=1)
+    boundaries: tuple[SvmRecord, ...] = Field(min_length=1, validation_alias="svms")
     calibration: CalibrationRecord | None
     missing_value_probes: ProbesRecord | None
+    threshold: ThresholdConfig | None = None
+    local_surprise: ScoreMapRecord | None = None
+    rank_view: RankViewRecord | None = None
+    global_view: GlobalViewRecord | None = None
+    confirmed: ConfirmedRecord | None = None
 
     def build_model(self, feature_count: int) -> Model:
-        probes = self.missing_value_probes
-        return Model(
-            self.imputer.build_imputer(feature_count),
-            tuple(boundary.build_svm(feature_count) for boundary in self.boundaries),
-            self.calibration.build_calibration() if self.calibration else None,
-            probes.build_probes(feature_count) if probes else None,
-        )
+        """Raise unless all arrays match `feature_count`."""
+        model: Model = self.build()
+        row = model.imputer.fill(model.imputer.medians[None])  # raises for a wrong column index
+        check_equal_lengths(row[0], range(feature_count))
+        for svm in (*model.svms, *model.view_svms.values()):
+            check_equal_lengths(svm.rows[0], range(feature_count))
+            svm.transform.apply(row)
+        if (probes := model.missing_value_probes) is not None:
+            check_equal_lengths(probes.rows[0], probes.missing_fractions, range(feature_count))
+        return model

@@ -21,7 +21,7 @@ class PanelRecord(Record):
     accepted_times: dict[str, int]
 
     def build_panel(self) -> Panel[Model]:
-        reference = self.fit.reference.build_distribution()
+        reference = self.fit.reference.build()
         fit = PooledFit(self.fit.day_number, self.fit.model.build_model(1), reference)
         prices = self.prices.build_buffer()
         return Panel(prices, self.dropped_count, fit, self.peaks, self.accepted_times)

@@ -33,7 +33,10 @@ class DataRecord(Record):
 
     def build(self) -> Any:
         """Return the runtime object, with those of the nested records."""
-        values = {name: _build_value(value) for name, value in self}
+        fields = type(self).model_fields
+        values = {
+            str(fields[name].validation_alias or name): _build_value(value) for name, value in self
+        }
         names = values if self.aligned_fields == "*" else self.aligned_fields.split()
         check_equal_lengths(*(values[name] for name in names))
         return self.runtime_type(**values)

@@ -62,6 +62,8 @@ class TrainingSummary(TypedDict):
     fit: FitSummary
     threshold: ThresholdSummary
     notes: list[str]
+    groups: NotRequired[list[str]]
+    """Those of `notes` that name training rows which lie apart from the others."""
     choices: list[str]
     warnings: dict[str, str]
 
