@@ -14,6 +14,8 @@ CENTER_CHUNK_SIZE = 256
 """The most terms that a kernel sum adds in its own precision, before it continues in float64."""
 MIN_EXPONENT = {32: -80.0, 64: -860.0}
 """Radial values stop falling at this power of 2, by bit width: subnormal arithmetic is slow."""
+NEGLIGIBLE_DISTANCE = 20.0
+"""A float32 sum may omit the kernel values under 2 to the minus this."""
 
 type KernelParameters = tuple[int, float, float, int, int, int, int]
 """The formula's index, `gamma`, `coef0`, `degree`, and the address and strides of `gram`."""

@@ -5,20 +5,19 @@ its diagonal. Few columns or a wide kernel give a low rank, and a cost linear in
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.kernels import passes
 from ocsvm_cli.kernels.kernel import Kernel
 from ocsvm_cli.parallel.threads import limit_blas_threads, run_tasks, split_range
 
 LOW_RANK_TOLERANCE = 1e-11
 """The relative error of a sum. A query whose bound exceeds it is summed directly."""
-SUM_RESIDUAL, BOUND_RESIDUAL, RESIDUAL_ROUNDING = 1e-13, 1e-10, 1e-14
-UNCOVERED_FACTOR = 1000
-"""A center whose residual is this many times the sample's is summed directly."""
+MAX_SAMPLE_RESIDUAL, RESIDUAL_ROUNDING = 1e-13, 1e-14
+MAX_CENTER_RESIDUAL = 1e-10
+"""A center with a larger residual is summed directly."""
 SAMPLED_CENTER_COUNT, SAMPLED_QUERY_COUNT = 1500, 500
 MIN_RANK, MAX_RANK = 32, 500
 MIN_FITTING_COST, MIN_SCORING_COST = 1.5e7, 1e8
@@ -44,13 +43,33 @@ def multiply_low_rank(
     The error is at most `LOW_RANK_TOLERANCE` × max(sum, `magnitude`). Query i omits center
     `excluded[i]`, which must be its duplicate. Up to `min_cost` kernel values, the result is None.
     """
-    if (basis := fit_basis(kernel, queries, centers, SUM_RESIDUAL, min_cost)) is None:
+    if (basis := fit_basis(kernel, queries, centers, min_cost)) is None:
         return None
+    pivots, inverse = basis
+    scale, strip_size = passes.get_exponent_scale(kernel), STRIP_ENTRIES // len(pivots)
+    sums, query_residuals = np.empty((2, len(queries)))
+    center_residuals = np.empty(len(centers))
+
+    def compute_features(rows: Floats, residuals: Floats) -> Floats:
+        features = passes.evaluate_matrix(kernel, rows, pivots, scale) @ inverse
+        residuals[:] = np.abs(1 - np.einsum("ij,ij->i", features, features)) + RESIDUAL_ROUNDING
+        return features
+
+    def sum_features(span: slice) -> Floats:
+        features = compute_features(centers[span], center_residuals[span])
+        return (weights[span] * (center_residuals[span] <= MAX_CENTER_RESIDUAL)) @ features
+
+    def project_queries(span: slice) -> None:
+        sums[span] = compute_features(queries[span], query_residuals[span]) @ feature_sum
+
     with limit_blas_threads():
-        feature_sum, uncovered, center_error = basis.sum_features(centers, weights)
-        sums, query_residuals = basis.project_rows(queries, feature_sum)
-    errors = np.sqrt(query_residuals) * center_error
-    sums += passes.multiply_kernel(kernel, queries, centers[uncovered], weights[uncovered])
+        feature_sum = np.sum(run_tasks(sum_features, split_range(len(centers), strip_size)), axis=0)
+        run_tasks(project_queries, split_range(len(queries), strip_size))
+        covered = center_residuals <= MAX_CENTER_RESIDUAL
+        errors = np.sqrt(query_residuals) * (
+            np.abs(weights) @ (covered * np.sqrt(center_residuals))
+        )
+    sums += passes.multiply_kernel(kernel, queries, centers[~covered], weights[~covered])
     if excluded is not None:
         sums -= np.where(excluded >= 0, weights[excluded], 0.0)
     inexact = (~(errors <= LOW_RANK_TOLERANCE * np.maximum(sums, magnitude))).nonzero()[0]
@@ -59,27 +78,13 @@ def multiply_low_rank(
     return sums
 
 
-def compute_low_rank_bounds(
-    kernel: Kernel, queries: Floats, centers: Floats, weights: Floats
-) -> Floats | None:
-    """Return lower bounds on `multiply_low_rank`, for one kernel value for each query and pivot.
-
-    A query's residual is at most 1, so it need not be computed. The bounds are within about 1e-5.
-    """
-    if (basis := fit_basis(kernel, queries, centers, BOUND_RESIDUAL, MIN_SCORING_COST)) is None:
-        return None
-    with limit_blas_threads():
-        feature_sum, uncovered, center_error = basis.sum_features(centers, weights)
-    coefficients = np.concatenate((basis.inverse @ feature_sum, weights[uncovered]))
-    rows = np.vstack((basis.pivots, centers[uncovered]))
-    error = 2 * center_error + RESIDUAL_ROUNDING * float(np.abs(coefficients).sum())
-    return passes.multiply_kernel(kernel, queries, rows, coefficients) - error
-
-
 def fit_basis(
-    kernel: Kernel, queries: Floats, centers: Floats, max_residual: float, min_cost: float
-) -> NystromBasis | None:
-    """Run pivoted Cholesky on a sample. Return None once the decay shows that it will not pay."""
+    kernel: Kernel, queries: Floats, centers: Floats, min_cost: float
+) -> tuple[Floats, Floats] | None:
+    """Return pivot rows, and the matrix that maps a row's kernel values at them to its features.
+
+    This is pivoted Cholesky on a sample. It returns None once the decay shows that it will not pay.
+    """
     direct_cost = len(queries) * len(centers) / (2 if queries is centers else 1)
     if kernel.name != "rbf" or direct_cost <= min_cost:
         return None
@@ -91,9 +96,9 @@ def fit_basis(
     panels, scale = passes.create_panels(rows), passes.get_exponent_scale(kernel)
     pivots: list[int] = []
     with limit_blas_threads():
-        while residuals[pivot := int(residuals.argmax())] > max_residual:
+        while residuals[pivot := int(residuals.argmax())] > MAX_SAMPLE_RESIDUAL:
             rank = len(pivots)
-            expected_residual = max_residual ** ((rank / max_rank) ** 1.5)
+            expected_residual = MAX_SAMPLE_RESIDUAL ** ((rank / max_rank) ** 1.5)
             if rank == max_rank or (rank >= MIN_RANK and residuals.mean() > expected_residual):
                 return None
             column = passes.evaluate_padded_matrix(kernel, rows[[pivot]], panels, scale)[0]
@@ -101,47 +106,4 @@ def fit_basis(
             features[rank] = column / math.sqrt(residuals[pivot])
             residuals -= features[rank] ** 2
             pivots.append(pivot)
-        inverse = np.linalg.inv(np.triu(features[: len(pivots), pivots]))
-    return NystromBasis(kernel, rows[pivots], inverse, UNCOVERED_FACTOR * max_residual)
-
-
-@dataclass(frozen=True, eq=False)
-class NystromBasis:
-    """Maps a row to its features φ, through its kernel values at the pivot rows."""
-
-    kernel: Kernel
-    pivots: Floats
-    inverse: Floats
-    max_center_residual: float
-
-    def sum_features(self, rows: Floats, weights: Floats) -> tuple[Floats, Bools, float]:
-        """Return Σ weight · φ, the rows left out, and Σ |weight| √residual over the others."""
-        residuals = np.empty(len(rows))
-
-        def sum_span(span: slice) -> Floats:
-            features, residuals[span] = self._compute_features(rows[span])
-            covered_weights = weights[span] * (residuals[span] <= self.max_center_residual)
-            return np.asarray(covered_weights.dot(features))
-
-        feature_sum = np.sum(run_tasks(sum_span, self._split_rows(rows)), axis=0)
-        covered = residuals <= self.max_center_residual
-        return feature_sum, ~covered, float(np.abs(weights) @ (covered * np.sqrt(residuals)))
-
-    def project_rows(self, rows: Floats, direction: Floats) -> tuple[Floats, Floats]:
-        """Return φ · direction and the residual of each row."""
-        projections, residuals = np.empty((2, len(rows)))
-
-        def project_span(span: slice) -> None:
-            features, residuals[span] = self._compute_features(rows[span])
-            projections[span] = features.dot(direction)
-
-        run_tasks(project_span, self._split_rows(rows))
-        return projections, residuals
-
-    def _split_rows(self, rows: Floats) -> list[slice]:
-        return split_range(len(rows), STRIP_ENTRIES // len(self.pivots))
-
-    def _compute_features(self, rows: Floats) -> tuple[Floats, Floats]:
-        scale = passes.get_exponent_scale(self.kernel)
-        features = passes.evaluate_matrix(self.kernel, rows, self.pivots, scale) @ self.inverse
-        return features, np.abs(1 - np.einsum("ij,ij->i", features, features)) + RESIDUAL_ROUNDING
+        return rows[pivots], np.linalg.inv(np.triu(features[: len(pivots), pivots]))

@@ -8,12 +8,7 @@ import numpy as np
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels import passes
 from ocsvm_cli.kernels.kernel import Kernel
-from ocsvm_cli.kernels.low_rank import (
-    LOW_RANK_TOLERANCE,
-    MIN_FITTING_COST,
-    compute_low_rank_bounds,
-    multiply_low_rank,
-)
+from ocsvm_cli.kernels.low_rank import LOW_RANK_TOLERANCE, MIN_FITTING_COST, multiply_low_rank
 from ocsvm_cli.kernels.screening import (
     UNIT_KERNEL,
     compute_error_bound,
@@ -23,11 +18,8 @@ from ocsvm_cli.kernels.screening import (
 from ocsvm_cli.parallel.threads import run_tasks, split_range
 lazy from ocsvm_cli.kernels.compiled import loops
 
-ORIGIN_SAMPLE_SIZE = 16
 MIN_SCALED_SPREAD = 0.02
 """Under this, the kernel is so close to constant that float32 cannot resolve it."""
-MIN_LOW_RANK_SCREENING_COST = 1e9
-"""In kernel values. For a smaller product, clusters are cheaper than the Nyström basis."""
 CONVERSION_ENTRIES = 2**18
 DIAGONAL_BLOCK_SIZE = 32
 
@@ -52,8 +44,7 @@ class KernelOperator:
     ) -> KernelOperator:
         if kernel.name != "rbf" or not allow_float32:
             return cls(kernel, table, indices, kernel, table)
-        sample = table.take(indices[:: 1 + len(indices) // ORIGIN_SAMPLE_SIZE], axis=0)
-        sample.sort(axis=0)
+        sample = np.sort(table[indices[:: 1 + len(indices) // passes.ORIGIN_SAMPLE_SIZE]], axis=0)
         origins = sample[None, len(sample) // 2].repeat(1 + 256 // table.shape[1], axis=0).ravel()
         scale, scaled = math.sqrt(passes.get_exponent_scale(kernel)), np.empty(table.shape, "f4")
 
@@ -106,10 +97,12 @@ class KernelOperator:
             )
             if sums is not None:
                 return sums, LOW_RANK_TOLERANCE
+        is_sparse = passes.find_sparse_origin(kernel, rows) is not None
+        error = is_sparse * passes.SPARSE_ERROR_PER_COLUMN * rows.shape[1]
         if queries is centers:
-            return passes.multiply_symmetric(kernel, rows, weights), 0.0
+            return passes.multiply_symmetric(kernel, rows, weights), error
         indices = self.get_indices(queries)
-        return passes.multiply_kernel(kernel, self.table, rows, weights, indices), 0.0
+        return passes.multiply_kernel(kernel, self.table, rows, weights, indices), error
 
     def estimate_product(self, queries: Ints | None, centers: Ints, weights: Floats) -> Floats:
         """Return K[queries, centers] @ weights in the precision of `fast_table`."""
@@ -123,10 +116,6 @@ class KernelOperator:
 
         This and both `compute_*_bounds` methods need `has_float32`.
         """
-        if len(queries) * len(centers) > MIN_LOW_RANK_SCREENING_COST:
-            tables = self.gather_rows(queries), self.gather_rows(centers)
-            if (bounds := compute_low_rank_bounds(self.kernel, *tables, weights)) is not None:
-                return bounds.clip(0.0)
         indices, rows = self.get_indices(queries), self.gather_fast_rows(centers)
         return screen_queries(self.fast_table, indices, rows, weights, threshold)
 
@@ -144,8 +133,11 @@ class KernelOperator:
 
     def compute_change_bounds(self, queries: Ints, centers: Ints, step: Floats) -> Floats:
         """Return a lower bound on K[queries, centers] @ step, for a `step` of any sign."""
-        error = compute_error_bound(self.gather_fast_rows(centers), step)
-        return self.estimate_product(queries, centers, step) - error
+        rows, indices = self.gather_fast_rows(centers), self.get_indices(queries)
+        sums = passes.multiply_kernel(
+            UNIT_KERNEL, self.fast_table, rows, step, indices, allow_sparse=False
+        )
+        return sums - compute_error_bound(rows, step)
 
     def compute_diagonal(self) -> Floats:
         """Return K(x, x) for each row."""

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, VECTOR_BYTES, Kernel
 from ocsvm_cli.parallel.threads import run_tasks, split_range
-lazy from ocsvm_cli.kernels.compiled import loops
+lazy from ocsvm_cli.kernels.compiled import loops, shortcuts
 
 EXP_COST = 14
 """The cost of one kernel value beyond its distance, in columns."""
@@ -29,6 +29,13 @@ MAX_PANEL_BYTES = 2**18
 STRIP_ROWS, MAX_STRIP_COST = 96, 2**36
 MAX_PARTIAL_SUMS = 2**21
 """The entries of a symmetric product's partial sums that are in memory at the same time."""
+
+SEARCH_ENTRIES, ORIGIN_SAMPLE_SIZE = 2**17, 16
+MIN_SPARSE_ENTRIES, MIN_SPARSE_COLUMNS, MAX_SPARSE_DENSITY = 30_000, 24, 0.4
+MAX_SPARSE_SIZE, SPARSE_ERROR_PER_COLUMN = 64.0, 1e-13
+"""The limit on the terms of a sparse center's exponent, and the float64 error that it allows."""
+MAX_BOX_COLUMNS, MIN_BOX_SPREAD = 40, 6.0
+"""Bounding boxes pay in few columns, and past this mean squared norm of the scaled centers."""
 
 NO_ADJUSTMENTS, NO_CENTER_SUMS = np.empty((0, 2)), np.empty(0)
 
@@ -94,6 +101,25 @@ def split_queries(query_count: int, center_count: int, rows: Reals) -> list[slic
     return split_range(query_count, max(row_count, MIN_TASK_ROWS))
 
 
+def find_sparse_origin(kernel: Kernel, rows: Reals) -> Reals | None:
+    """Return a row that `rows` equal in most columns, as one-hot rows do, if there is one."""
+    if rows.size < MIN_SPARSE_ENTRIES or rows.shape[1] < MIN_SPARSE_COLUMNS or kernel.name != "rbf":
+        return None
+    sample = np.sort(rows[:: 1 + len(rows) // ORIGIN_SAMPLE_SIZE], axis=0)
+    origin = sample[len(sample) // 2]
+    return origin if np.count_nonzero(sample != origin) < MAX_SPARSE_DENSITY * sample.size else None
+
+
+def compress_centers(kernel: Kernel, centers: Reals) -> shortcuts.SparseRows | None:
+    if (origin := find_sparse_origin(kernel, centers)) is None:
+        return None
+    starts, size = np.zeros(len(centers) + 1, np.intp), centers.size + 3 * len(centers)
+    sparse = origin, starts, np.empty(size, np.intp), np.empty(size, centers.dtype)
+    shortcuts.compress_rows(centers, MAX_SPARSE_SIZE / get_exponent_scale(kernel), sparse)
+    # A row without values takes four times as long as a dense one.
+    return sparse if np.count_nonzero(np.diff(starts)) > 0.95 * len(centers) else None
+
+
 def multiply_kernel(
     kernel: Kernel,
     table: Reals,
@@ -101,20 +127,29 @@ def multiply_kernel(
     weights: Reals,
     indices: Ints | None = None,
     adjustments: Floats = NO_ADJUSTMENTS,
+    *,
+    allow_sparse: bool = True,
 ) -> Floats:
     """Return K(table[indices], centers) @ weights, for all of `table` if `indices` is None.
 
-    For `adjustments`, see `create_adjustments`.
+    For `adjustments`, see `create_adjustments`. Without `allow_sparse`, each distance is summed
+    from differences, so its rounding error is relative to the distance.
     """
     indices = np.arange(len(table)) if indices is None else indices
     sums, weights = np.zeros(len(indices)), weights.astype(table.dtype, copy=False)
     parameters, scale = kernel.pack_parameters(), get_exponent_scale(kernel)
+    sparse = compress_centers(kernel, centers) if allow_sparse else None
+    can_omit = not sparse and table.itemsize == 4 and table.shape[1] <= MAX_BOX_COLUMNS
+    uses_boxes = can_omit and np.vdot(centers, centers) > MIN_BOX_SPREAD * len(centers)
+    center_panels = create_panels(centers) if uses_boxes else None
 
     def sum_span(span: slice) -> None:
+        near = None if center_panels is None else (center_panels, np.empty(CENTER_CHUNK_SIZE, int))
         panels = _buffers.reserve_panels(table, span.stop - span.start)
         loops.accumulate_sums(
             *(parameters, scale, table, indices[span], centers, weights, sums[span]),
             *(panels, _buffers.vectors[table.itemsize], adjustments[span], NO_CENTER_SUMS),
+            *(sparse, near),
         )
 
     run_tasks(sum_span, split_queries(len(indices), len(centers), centers))
@@ -139,6 +174,7 @@ def multiply_symmetric(kernel: Kernel, rows: Reals, weights: Reals) -> Floats:
     parameters, scale = kernel.pack_parameters(), get_exponent_scale(kernel)
     indices, sums = np.arange(len(rows)), np.zeros(len(rows))
     padded = np.concatenate((weights, np.zeros(VECTOR_BYTES)), dtype=rows.dtype)
+    sparse = compress_centers(kernel, rows)
 
     def sum_strip(start: int) -> Floats:
         """Return the terms of one strip from its diagonal on, and those of its transpose."""
@@ -148,6 +184,7 @@ def multiply_symmetric(kernel: Kernel, rows: Reals, weights: Reals) -> Floats:
             *(parameters, scale, rows, strip, rows[start:], padded[start:], strip_sums),
             _buffers.reserve_panels(rows, STRIP_ROWS),
             *(_buffers.vectors[rows.itemsize], NO_ADJUSTMENTS, partial_sums),
+            *(sparse and (sparse[0], sparse[1][start:], *sparse[2:]), None),
         )
         partial_sums[: len(strip)] = strip_sums
         return partial_sums
@@ -184,16 +221,17 @@ def search_nearest(
     kernel: Kernel, queries: Reals, centers: Reals, excluded: Ints | None = None
 ) -> tuple[Reals, Ints]:
     """Return each query's minimum distance to a center other than `excluded`, and its index."""
-    nearest = np.empty((2, len(queries)), queries.dtype)
-    excluded = np.full(len(queries), -1) if excluded is None else excluded
+    distances, indices = np.empty(len(queries), queries.dtype), np.empty(len(queries), np.intp)
+    panels = create_panels(centers)
 
     def search_span(span: slice) -> None:
-        panels = create_panels(queries[span])
-        found = np.empty((2, count_lanes(panels)), queries.dtype)
-        padded = np.resize(excluded[span], count_lanes(panels)).astype(panels.dtype)
-        buffer = _buffers.vectors[panels.itemsize]
-        loops.find_nearest(kernel.pack_parameters(), panels, centers, padded, buffer, found)
-        nearest[:, span] = found[:, : span.stop - span.start]
+        matrix = np.empty((span.stop - span.start, count_lanes(panels) + 1), queries.dtype)
+        loops.fill_matrix(kernel.pack_parameters(), 0.0, panels, queries[span], matrix)
+        matrix[:, len(centers) :] = np.inf
+        if excluded is not None:
+            matrix[np.arange(len(matrix)), excluded[span]] = np.inf
+        indices[span] = matrix.argmin(axis=1)
+        distances[span] = matrix[np.arange(len(matrix)), indices[span]]
 
-    run_tasks(search_span, split_queries(len(queries), len(centers), centers))
-    return nearest[0], nearest[1].astype(np.intp)
+    run_tasks(search_span, split_range(len(queries), 1 + SEARCH_ENTRIES // count_lanes(panels)))
+    return distances, indices

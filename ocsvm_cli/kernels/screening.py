@@ -11,19 +11,18 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels import passes
-from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, MIN_EXPONENT, Kernel
+from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, MIN_EXPONENT, NEGLIGIBLE_DISTANCE, Kernel
 lazy from ocsvm_cli.kernels.compiled import loops
 
 UNIT_KERNEL = Kernel("rbf", math.log(2))
 """The kernel on scaled rows."""
 FLOAT32_ROUNDING = 2.0**-24
-TERM_ROUNDINGS = 32
-"""In multiples of `FLOAT32_ROUNDING`: covers the polynomial `exp` and the weights."""
+TERM_ROUNDINGS = 32 + CENTER_CHUNK_SIZE // 4
+"""In multiples of `FLOAT32_ROUNDING`: covers `exp`, the weights and the summation of a chunk."""
 DISCOUNT_PER_NORM = 2 * 9 * 2.1 * FLOAT32_ROUNDING
 """Rounding moves a distance D by at most 2u‖center‖ + uD. Terms count only up to D = 9."""
-CLUSTERS_PER_ROOT, CLUSTER_GROWTH = 1.0, 4
+CLUSTER_GROWTH = 4
 """The first clustering has √center_count clusters, and each further one 4 times as many."""
-LLOYD_STEPS = 2
 CLUSTERING_OVERHEAD = 300_000
 """The fixed cost of a clustering, in kernel values."""
 
@@ -36,7 +35,7 @@ def screen_queries(
     Finer clusterings follow while they cost less than they save.
     """
     bounds, pending = np.zeros(len(indices)), np.arange(len(indices))
-    cluster_count = int(CLUSTERS_PER_ROOT * math.sqrt(len(centers)))
+    cluster_count = math.isqrt(len(centers))
     while (
         cluster_count * (len(pending) + 2 * len(centers)) + CLUSTERING_OVERHEAD
         < len(pending) * len(centers) / 2.5
@@ -51,19 +50,18 @@ def screen_queries(
 
 
 def compute_clusters(centers: Reals, weights: Floats, cluster_count: int) -> tuple[Reals, Floats]:
-    """Return a center and weight for each k-means cluster, whose term bounds the cluster's."""
+    """Return a center and weight for each Voronoi cluster, whose term bounds the cluster's."""
     weights = compute_discounted_weights(centers, weights)
+    seeds = centers[np.arange(cluster_count) * len(centers) // cluster_count]
+    labels = passes.search_nearest(UNIT_KERNEL, centers, seeds)[1]
 
-    def merge_clusters(labels: Ints, anchors: Floats) -> tuple[Floats, Floats]:
+    def merge_clusters(anchors: Floats) -> tuple[Floats, Floats]:
         means, totals = np.zeros((cluster_count, centers.shape[1])), np.zeros(cluster_count)
         loops.merge_clusters(centers, weights, labels, anchors, means, totals)
         return means, totals
 
-    anchors = centers[np.arange(cluster_count) * len(centers) // cluster_count]
-    for _ in range(LLOYD_STEPS):
-        labels = passes.search_nearest(UNIT_KERNEL, centers, anchors.astype(np.float32))[1]
-        anchors = merge_clusters(labels, np.empty((0, 0)))[0]
-    means, totals = merge_clusters(labels, anchors)
+    anchors = merge_clusters(np.empty((0, 0)))[0]
+    means, totals = merge_clusters(anchors)
     shifts = np.square(means - anchors).sum(axis=1) * (totals > 0)
     return means.astype(np.float32), totals * np.exp2(shifts)
 
@@ -72,19 +70,17 @@ def compute_float32_bounds(
     table: Reals, indices: Ints, centers: Reals, weights: Floats, threshold: float
 ) -> Floats:
     """Return `convert_sums_to_bounds` at each of `table[indices]`, for positive `weights`."""
-    discounted = compute_discounted_weights(centers, weights)
-    sums = passes.multiply_kernel(UNIT_KERNEL, table, centers, discounted, indices)
-    return convert_sums_to_bounds(
-        sums, table.shape[1], float(weights.sum()), threshold, CENTER_CHUNK_SIZE // 4
-    )
+    factors = compute_discounted_weights(centers, weights)
+    sums = passes.multiply_kernel(UNIT_KERNEL, table, centers, factors, indices, allow_sparse=False)
+    return convert_sums_to_bounds(sums, table.shape[1], float(weights.sum()), threshold)
 
 
 def convert_sums_to_bounds(
-    sums: Floats, column_count: int, weight_sum: float, threshold: float, term_count: int
+    sums: Floats, column_count: int, weight_sum: float, threshold: float, term_count: int = 0
 ) -> Floats:
     """Lower float32 `sums` of discounted weights in place, to bounds on the exact sums.
 
-    One float32 accumulator has added at most `term_count` terms.
+    `term_count` is the length of a float32 summation that was not split into chunks.
 
     A bound is 0 unless it exceeds `threshold`. A computed squared distance D² has a relative error
     under κ. In a sum above `threshold`, the terms' weighted mean of D² is at most
@@ -103,11 +99,13 @@ def compute_error_bound(centers: Reals, weights: Floats) -> float:
     """Return the most by which any query's float32 sum is wrong, for `weights` of any sign.
 
     A kernel value is at most 1, and a relative error in D² changes it by less than that amount.
+    A term may also be omitted, if it is at `NEGLIGIBLE_DISTANCE` up to rounding.
     """
     norms = np.sqrt(np.vecdot(centers, centers), dtype=np.float64)
-    roundings = centers.shape[1] + 16 + CENTER_CHUNK_SIZE // 4 + TERM_ROUNDINGS
+    roundings = centers.shape[1] + 16 + TERM_ROUNDINGS
     errors = np.minimum(DISCOUNT_PER_NORM * norms, 1.0) + roundings * FLOAT32_ROUNDING
-    return float(np.abs(weights).dot(errors)) + len(weights) * 2 ** MIN_EXPONENT[32]
+    errors += 2 ** (1 - NEGLIGIBLE_DISTANCE)
+    return float(np.abs(weights).dot(errors))
 
 
 def compute_discounted_weights(centers: Reals, weights: Floats) -> Floats:

@@ -116,5 +116,7 @@ def _compute_shifted_log_sums(
         centers, weights = centers[positive], weights[positive]
     offsets = passes.search_nearest(kernel, queries, centers, excluded)[0]
     adjustments = passes.create_adjustments(excluded, offsets)
-    sums = passes.multiply_kernel(kernel, queries, centers, weights, None, adjustments)
+    sums = passes.multiply_kernel(
+        kernel, queries, centers, weights, None, adjustments, allow_sparse=False
+    )
     return np.where(offsets < np.inf, np.log(sums) - kernel.gamma * offsets, -np.inf)

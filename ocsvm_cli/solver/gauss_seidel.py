@@ -77,7 +77,7 @@ def _partition_rows(
     # A large cell is split by distance, which keeps near duplicates together.
     cells = np.split(rows[np.lexsort((distances, labels))], np.bincount(labels).cumsum()[:-1])
     max_size = 3 * tuning.SWEEP_BLOCK_SIZE
-    return [cell[span] for cell in cells for span in split_range(len(cell), max_size)]
+    return [np.sort(cell[span]) for cell in cells for span in split_range(len(cell), max_size)]
 
 
 def _descend_block(problem: Subproblem, block: Ints, alpha: Floats, margins: Floats) -> Floats:

@@ -138,7 +138,7 @@ class GradientCache:
             rounding = step_size * (DRIFT_ROUNDING * self.objective + 1e-13 * step_size)
             drift = math.sqrt(max(float(step @ change[changed]), 0.0) + rounding)
             change[~self.is_exact] = -drift
-            if self.screen and len(changed) < tuning.MAX_BOUND_UPDATE_FRACTION * len(support):
+            if self.screen:
                 rho = self.optimality.rho
                 is_stale = ~self.is_exact & (self.values <= rho + drift) & (self.values > 0.0)
                 stale = is_stale.nonzero()[0]

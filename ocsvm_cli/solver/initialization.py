@@ -11,12 +11,11 @@ import numpy as np
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.kernels.operator import KernelOperator
 from ocsvm_cli.solver import tuning
-from ocsvm_cli.solver.gauss_seidel import run_sweeps
 from ocsvm_cli.solver.optimality import Tolerances, measure_optimality
-from ocsvm_cli.solver.simplex import minimize_linear_objective, project_onto_simplex
+from ocsvm_cli.solver.simplex import minimize_linear_objective
 from ocsvm_cli.solver.smo import ColumnCache, update_pairs
 from ocsvm_cli.solver.subproblem import Subproblem, select_active_set
-from ocsvm_cli.solver.working_set import GapCallback, is_nearly_diagonal, solve_subproblem
+from ocsvm_cli.solver.working_set import GapCallback, solve_subproblem
 
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
@@ -38,20 +37,12 @@ def initialize_alpha(
         tuning.BAND_FACTOR * math.sqrt(ratio * len(support) * (1 - len(support) / len(sample)))
         + ratio * free_count
     )
-    is_narrow = ratio * free_count > tuning.FULL_BAND_FRACTION * len(operator)
     weights = coarse_alpha[support]
     estimates = estimate_gradient(
         operator, sample[support], weights, ratio * len(support) + 1.5 * band_size
     )
     if operator.kernel.radial:  # remove the sampled rows' inflated terms for themselves
         estimates[sample[support]] -= weights * (1 - upper_bounds[sample] / sample_bounds)[support]
-        if is_narrow:
-            # For K = I with the other rows' part of f held fixed, this projection is optimal.
-            alpha = project_onto_simplex(-estimates, upper_bounds)
-            state = measure_optimality(alpha, upper_bounds, estimates + alpha)
-            if is_nearly_diagonal(alpha, upper_bounds, state):
-                origin = Subproblem(operator, upper_bounds, *np.zeros((2, len(alpha))))
-                return run_sweeps(origin, alpha, tol * state.rho / 4, report, is_rough=True)[0]
         # Where f is flat, its estimate is noise: there the rows inherit their parents' fractions.
         dither = np.arange(len(operator)) * GOLDEN_RATIO
         dither -= np.floor(dither) + fractions[parents]
@@ -61,7 +52,7 @@ def initialize_alpha(
         estimates += amplitude * dither
     alpha = minimize_linear_objective(estimates, upper_bounds)
     band = select_band(estimates, int(np.count_nonzero(alpha)), band_size)
-    if is_narrow:
+    if ratio * free_count > tuning.FULL_BAND_FRACTION * len(operator):
         band = np.arange(len(operator))
     optimize_band(operator, upper_bounds, alpha, band, tol, report)
     return alpha
@@ -76,13 +67,8 @@ def solve_base_level(cache: ColumnCache, upper_bounds: Floats, tol: float) -> Su
         np.arange(0, count, 1 + int(count / (tuning.BASE_SAMPLE_SIZE + sample_size)))
     )
     alpha = minimize_linear_objective(cache.compute_product(upper_bounds), upper_bounds)
-    support = (alpha > 0.0).nonzero()[0]
-    if fraction <= tuning.MAX_CACHED_FRACTION:
-        cache.load_columns(support)
-        gradient = cache.compute_product(alpha)
-    else:
-        gradient = cache.operator.estimate_product(None, support, alpha[support])
-    problem = Subproblem(cache.operator, upper_bounds, alpha, gradient)
+    cache.load_columns((alpha > 0.0).nonzero()[0])
+    problem = Subproblem(cache.operator, upper_bounds, alpha, cache.compute_product(alpha))
     mean = float(alpha.dot(problem.gradient))
     max_steps = tuning.SMO_STEPS_PER_ROW * count + tuning.MIN_SMO_STEPS
     update_pairs(problem, mean, tol * abs(mean), max_steps, cache)

@@ -28,10 +28,12 @@ def group_duplicate_rows(rows: Floats) -> tuple[Ints, Ints]:
 def compute_spatial_order(operator: KernelOperator) -> Ints:
     """Return a k-d tree order, in which every k-th row is a stratified sample."""
     rows, order = operator.gather_fast_rows(), np.arange(len(operator))
+    leaf_size = max(tuning.MIN_LEAF_SIZE, rows.shape[1] ** 2)
+    is_narrow = np.vdot(rows, rows) > tuning.MIN_NARROW_SPREAD * len(rows)
     ordering.sort_by_kd_tree(
         rows,
         order,
-        max(tuning.MIN_LEAF_SIZE, int(rows.shape[1] ** tuning.LEAF_SIZE_EXPONENT)),
+        min(leaf_size, tuning.NARROW_LEAF_SIZE) if is_narrow else leaf_size,
         np.empty_like(order),
         np.empty((2, rows.shape[1])),
         np.empty(tuning.MAX_TREE_DEPTH, np.intp),

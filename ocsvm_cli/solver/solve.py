@@ -8,12 +8,12 @@ from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.parallel.threads import limit_blas_threads
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.solver.certificate import Certificate, create_certificate
-from ocsvm_cli.solver.exact import ExactSolver
 from ocsvm_cli.solver.gradient_cache import GradientCache
 from ocsvm_cli.solver.problem import Problem, StoppingCriteria, TracePoint
 from ocsvm_cli.solver.projected_gradient import MAX_ROWS, PROJECTED_GRADIENT_SOLVERS
 from ocsvm_cli.solver.simplex import restore_feasibility
-from ocsvm_cli.solver.variables import expand_rows, merge_rows
+lazy from ocsvm_cli.solver.exact import ExactSolver
+lazy from ocsvm_cli.solver.variables import expand_rows, merge_rows
 
 SOLVER_NAMES = ("exact", *PROJECTED_GRADIENT_SOLVERS)
 

@@ -5,17 +5,16 @@ certificate's tolerances are in `certificate.py` and `exact.py`.
 """
 
 # Row order
-MIN_LEAF_SIZE, LEAF_SIZE_EXPONENT = 4, 2
-"""Leaves grow with this power of the column count, since a k-d tree then separates less."""
-MAX_TREE_DEPTH = 48
+MIN_LEAF_SIZE, MAX_TREE_DEPTH = 4, 48
+"""Leaves grow with the squared column count, since a k-d tree then separates less."""
+NARROW_LEAF_SIZE, MIN_NARROW_SPREAD = 16, 3.5
+"""Past this mean squared norm of the scaled rows, small leaves give panels tight bounding boxes."""
 
 # Initialization
 MAX_BASE_ROWS = 1500
 """Up to this many rows, one working set holds them all and there is no coarser level."""
 BASE_SAMPLE_SIZE, SAMPLES_PER_SUPPORT = 8, 0.08
 """The rows that estimate f at the base level: a constant, and a fraction of the support size."""
-MAX_CACHED_FRACTION = 0.6
-"""With more of a base level in its support, few of those columns would be used again."""
 POLISHED_START_TOLERANCE = 1e-3
 """The relative KKT violation at which a base level's SMO hands over to one Newton block."""
 COARSENING_RATIO = 8
@@ -41,8 +40,6 @@ MAX_ACTIVE_REDUCTION = 300
 """The factor by which Newton blocks lower the gap before all rows are checked again."""
 MAX_UNSCREENED_COST = 3e6
 """In values × (columns + `EXP_COST`). A smaller product is cheaper than its lower bounds."""
-MAX_BOUND_UPDATE_FRACTION = 0.5
-"""Lower bounds are updated, not recomputed, if less than this fraction of the support changes."""
 EVIDENT_VIOLATION = 1e-3
 """A float32 bound this fraction under ρ is a violation, not rounding."""
 

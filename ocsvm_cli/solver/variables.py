@@ -6,7 +6,7 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.kernels.operator import KernelOperator
-from ocsvm_cli.kernels.passes import require_floats
+from ocsvm_cli.kernels.passes import MAX_BOX_COLUMNS, require_floats
 from ocsvm_cli.solver import tuning
 from ocsvm_cli.solver.problem import Problem
 from ocsvm_cli.solver.row_order import compute_spatial_order, group_duplicate_rows
@@ -42,7 +42,8 @@ def merge_rows(problem: Problem) -> Variables:
     else:
         indices = np.arange(len(table))
     operator = KernelOperator.from_table(problem.kernel, table, indices)
-    if len(operator) > tuning.MAX_BASE_ROWS and problem.kernel.radial:
+    is_large = len(operator) > tuning.MAX_BASE_ROWS
+    if is_large and problem.kernel.radial and table.shape[1] <= MAX_BOX_COLUMNS:
         order = compute_spatial_order(operator)
         operator = operator.select_rows(order)
         if groups is not None and len(operator) < len(table):

@@ -17,11 +17,7 @@ from ocsvm_cli.kernels import (
     passes,
 )
 from ocsvm_cli.kernels.compiled.loops import merge_clusters
-from ocsvm_cli.kernels.low_rank import (
-    LOW_RANK_TOLERANCE,
-    compute_low_rank_bounds,
-    multiply_low_rank,
-)
+from ocsvm_cli.kernels.low_rank import LOW_RANK_TOLERANCE, multiply_low_rank
 from ocsvm_cli.kernels.operator import KernelOperator
 from ocsvm_cli.kernels.screening import UNIT_KERNEL
 from ocsvm_cli.parallel.threads import limit_threads
@@ -185,18 +181,6 @@ def test_low_rank_sums_high_rank_returns_none():
     assert multiply_low_rank(Kernel("rbf", 0.5), rows, rows, np.ones(25_000)) is None
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_low_rank_bounds_are_tight_and_never_exceed_sums(seed):
-    rng = np.random.default_rng(seed)
-    queries, centers = rng.standard_t(9, (2, 15_000, 1 + seed % 2))
-    kernel, weights = Kernel("rbf", 0.1), rng.dirichlet(np.ones(15_000))
-    queries[:3] *= 100
-    bounds = compute_low_rank_bounds(kernel, queries, centers, weights)[:1000]
-    sums = np.exp(-0.1 * cdist(queries[:1000], centers, "sqeuclidean")) @ weights
-    assert (bounds <= sums).all()
-    assert (bounds > sums - 1e-4).all()
-
-
 @pytest.mark.parametrize("column_count", [1, 7, 300])
 def test_float32_rows_keep_scaled_differences(column_count):
     rows = np.random.default_rng(0).normal(size=(101, column_count)) + 1e8
@@ -215,3 +199,50 @@ def test_merged_clusters_match_weighted_means(seed):
     memberships *= np.exp2(-cdist(anchors, centers, "sqeuclidean"))
     assert_allclose(totals, memberships.sum(axis=1), rtol=1e-13)
     assert_allclose(means, memberships @ centers / totals[:, None], rtol=1e-11)
+
+
+def create_one_hot_rows(seed):
+    """Return z-scored rare indicators, two dense columns, and a few rows that are far out."""
+    rng = np.random.default_rng(seed)
+    column_count = rng.choice([40, 130])
+    rows = (rng.random((1300, column_count)) < rng.uniform(0.005, 0.2, column_count)).astype(float)
+    rows[:, :2] = rng.normal(size=(1300, 2))
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    rows[:9, 5] = 10.0 ** rng.integers(1, 7) + rng.random(9)
+    return Kernel("rbf", rng.uniform(0.3, 3) / column_count), rows, rng.random(1300)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sums_over_sparse_centers_match_numpy_in_any_batch(seed):
+    kernel, rows, weights = create_one_hot_rows(seed)
+    assert passes.compress_centers(kernel, rows) is not None
+    expected = compute_reference_matrix(kernel, rows, rows) @ weights
+    sums = compute_kernel_sums(kernel, rows, rows, weights)
+    assert_allclose(sums, expected, rtol=1e-13)
+    assert_allclose(passes.multiply_symmetric(kernel, rows, weights), expected, rtol=1e-13)
+    assert compute_kernel_sums(kernel, rows[77:78], rows, weights) == sums[77]
+    operator = KernelOperator.from_table(kernel, rows[9:], np.arange(1291))
+    estimates = operator.estimate_product(None, np.arange(1291), weights[9:])
+    assert_allclose(estimates, compute_kernel_sums(kernel, rows[9:], rows[9:], weights[9:]), 1e-4)
+
+
+def test_log_sums_over_sparse_centers_hold_for_distant_queries():
+    kernel, rows, weights = create_one_hot_rows(0)
+    queries = rows[:20] + np.logspace(0, 12, 20)[:, None]
+    expected = logsumexp(-kernel.gamma * cdist(queries, rows, "sqeuclidean"), axis=1, b=weights)
+    assert_allclose(compute_log_kernel_sums(kernel, queries, rows, weights), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("column_count", [1, 3, 39])
+def test_narrow_float32_sums_omit_only_negligible_terms(column_count):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(1001, column_count)) / column_count**0.5
+    rows[:, 0] = np.linspace(-40, 40, 1001)
+    rows, weights = rows.astype(np.float32), rng.random(1001)
+    matrix = compute_reference_matrix(UNIT_KERNEL, rows, rows)
+    sums = passes.multiply_kernel(UNIT_KERNEL, rows, rows, weights)
+    assert_allclose(sums, matrix @ weights, rtol=2e-5)
+    # The last center is omitted where its value is far under 2^-20, and nowhere above that.
+    values = passes.multiply_kernel(UNIT_KERNEL, rows, rows, np.eye(1001)[-1])
+    assert not values[:800].any()
+    assert values[matrix[-1] > 2.0**-20].all()

@@ -6,9 +6,9 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 from ocsvm_cli.errors import FitError, InputError
-from ocsvm_cli.kernels import Kernel, operator
+from ocsvm_cli.kernels import Kernel, operator, passes
 from ocsvm_cli.parallel.threads import limit_threads
-from ocsvm_cli.solver import Problem, initialization, newton, solve, working_set
+from ocsvm_cli.solver import Problem, newton, solve, working_set
 
 
 def compute_gram(problem, centers=slice(None)):
@@ -120,6 +120,17 @@ def test_solve_with_screened_rows_certificate_holds(monkeypatch):
     assert max(map(np.count_nonzero, bounds)) > 5000
 
 
+@pytest.mark.parametrize(("nu", "gamma_factor"), [(0.3, 0.3), (0.1, 3)])
+def test_solve_one_hot_rows_certificate_holds(nu, gamma_factor, monkeypatch):
+    compressed = record_results(monkeypatch, passes, "compress_centers")
+    rng = np.random.default_rng(0)
+    rows = np.eye(12)[rng.geometric(0.4, (3000, 5)) % 12].reshape(3000, 60)
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    problem = Problem(rows, None, nu, Kernel("rbf", gamma_factor / 60))
+    assert_certificate_holds(problem, solve(problem))
+    assert any(compressed)
+
+
 def test_solve_with_newton_blocks_certificate_holds(monkeypatch):
     calls = record_results(monkeypatch, working_set, "solve_overlapping_blocks")
     problem = create_gaussian_problem(5000, 2, 0.05, 4.0)
@@ -135,7 +146,7 @@ def test_solve_with_low_rank_products_certificate_holds(monkeypatch):
 
 
 def test_solve_with_gauss_seidel_sweeps_certificate_holds(monkeypatch):
-    sweeps = record_results(monkeypatch, initialization, "run_sweeps")
+    sweeps = record_results(monkeypatch, working_set, "run_sweeps")
     problem = create_gaussian_problem(6000, 10, 0.05, 1.0)
     solution = solve(problem)
     assert_certificate_holds(problem, solution)

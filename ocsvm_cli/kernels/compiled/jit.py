@@ -23,7 +23,7 @@ from ocsvm_cli.errors import InputError
 
 PACKAGE_DIRECTORY = Path(__file__).parent
 COMPILER_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-INLINED_SOURCES = ("jit.py", "simd.py", "tile.py", "../kernel.py")
+INLINED_SOURCES = ("jit.py", "shortcuts.py", "simd.py", "tile.py", "../kernel.py")
 """The only modules whose code or constants a compiled function may use, besides its own."""
 
 

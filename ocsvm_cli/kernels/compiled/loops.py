@@ -1,4 +1,4 @@
-"""Loops over tiles: kernel sums, kernel matrices and nearest centers.
+"""Loops over tiles: kernel sums and kernel matrices.
 
 `parameters` is `Kernel.pack_parameters()`. A positive `scale` marks a radial kernel, whose value is
 2^(−scale · distance); with a `scale` of 0, the tile is used as it is.
@@ -10,14 +10,17 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels.compiled.jit import compile_function, compile_helper
+from ocsvm_cli.kernels.compiled.shortcuts import (
+    SparseRows,
+    evaluate_sparse_panel,
+    select_near_centers,
+)
 from ocsvm_cli.kernels.compiled.simd import (
+    count_lanes,
     fill_lanes,
     load_vector,
     multiply_add,
     reduce_sum,
-    select_equal,
-    select_less,
-    select_min,
     store_vector,
 )
 from ocsvm_cli.kernels.compiled.tile import evaluate_center, evaluate_panel, exponentiate_vectors
@@ -32,7 +35,7 @@ L1_BYTES = 20_000
 @compile_function
 def pack_panels(table: Reals, indices: Ints, panels: Reals) -> None:
     """Transpose `table[indices]` into `panels`. The last row fills the unused lanes."""
-    lane_count = VECTOR_BYTES // table.itemsize
+    lane_count = count_lanes(table)
     for panel in range((len(indices) + lane_count - 1) // lane_count):
         for lane in range(lane_count):
             row = np.uintp(indices[np.uintp(min(panel * lane_count + lane, len(indices) - 1))])
@@ -41,17 +44,12 @@ def pack_panels(table: Reals, indices: Ints, panels: Reals) -> None:
 
 
 @compile_helper
-def sum_weighted_vectors(vectors: Reals, weights: Reals) -> Any:
+def sum_weighted_vectors(vectors: Reals, weights: Reals, count: int) -> Any:
     """Return Σⱼ weights[j] · vectors[j], with four accumulators to hide the FMA latency."""
-    lane_count, split = VECTOR_BYTES // vectors.itemsize, len(weights) // 4 * 4
     a = b = c = d = fill_lanes(load_vector(vectors, 0), 0.0)
-    for j in range(0, split, 4):
-        a = multiply_add(load_vector(vectors, j * lane_count), weights[j], a)
-        b = multiply_add(load_vector(vectors, (j + 1) * lane_count), weights[j + 1], b)
-        c = multiply_add(load_vector(vectors, (j + 2) * lane_count), weights[j + 2], c)
-        d = multiply_add(load_vector(vectors, (j + 3) * lane_count), weights[j + 3], d)
-    for j in range(split, len(weights)):
-        a = multiply_add(load_vector(vectors, j * lane_count), weights[j], a)
+    for j in range(count):
+        vector = load_vector(vectors, j * count_lanes(vectors))
+        a, b, c, d = b, c, d, multiply_add(vector, weights[j], a)
     return (a + b) + (c + d)
 
 
@@ -68,26 +66,38 @@ def accumulate_sums(
     buffer: Reals,
     adjustments: Floats,
     center_sums: Floats,
+    sparse: SparseRows | None,
+    near: tuple[Reals, Ints] | None,
 ) -> None:
     """Add K(table[indices], centers) @ weights to `sums`, in an order that no other query affects.
 
-    `panels` has room for the queries, and `buffer` for 2 × `CENTER_CHUNK_SIZE` vectors. The last
-    two arguments may be empty. `adjustments` has a row for each query: an offset that is
-    subtracted from its distances, and the index of a center that it omits. `center_sums` receives
-    the transposed product, where the queries' weights are the first of `weights`.
+    `panels` has room for the queries, and `buffer` for 2 × `CENTER_CHUNK_SIZE` vectors. Unless
+    empty, `adjustments` has a row for each query: an offset that is subtracted from its distances,
+    and the index of a center that it omits. Unless empty, `center_sums` receives the transposed
+    product, where the queries' weights are the first of `weights`. `near` has the centers' panels
+    and room for a chunk's indices: with it, a panel omits the centers far from its bounding box.
     """
-    lane_count = VECTOR_BYTES // centers.itemsize
-    chunk_size = min(max(CHUNK_ENTRIES // centers.shape[1] // 4 * 4, 16), CENTER_CHUNK_SIZE)
+    lane_count = count_lanes(centers)
+    chunk_size = min(max(CHUNK_ENTRIES // centers.shape[1] // 16 * 16, 16), CENTER_CHUNK_SIZE)
+    chunk_size = chunk_size if sparse is None else CENTER_CHUNK_SIZE
     zero, transposed = fill_lanes(load_vector(buffer, 0), 0.0), CENTER_CHUNK_SIZE * lane_count
     pack_panels(table, indices, panels)
     for start in range(0, len(centers), chunk_size):
-        count = min(chunk_size, len(centers) - start)
+        count = size = min(chunk_size, len(centers) - start)
         for j in range(count if len(center_sums) else 0):
             store_vector(buffer, transposed + j * lane_count, zero)
         for first in range(0, len(indices), lane_count):
-            evaluate_panel(
-                parameters, panels, first // lane_count, centers, start, count, buffer, 0
-            )
+            panel, factors = first // lane_count, weights[start:]
+            if near is not None:
+                count = select_near_centers(panels[panel], near[0], start, size, buffer, near[1])
+                evaluate_panel(parameters, panels, panel, centers, near[1], count, buffer, 0)
+                factors = buffer[CENTER_CHUNK_SIZE]
+                for j in range(count):
+                    factors[j] = weights[np.uintp(near[1][j])]
+            elif sparse is not None:
+                evaluate_sparse_panel(panels[panel], centers, sparse, start, count, buffer)
+            else:
+                evaluate_panel(parameters, panels, panel, centers, start, count, buffer, 0)
             for query in range(first, min(first + lane_count, len(adjustments))):
                 for j in range(count if adjustments[query, 0] else 0):
                     buffer[j, query - first] -= adjustments[query, 0]
@@ -95,7 +105,7 @@ def accumulate_sums(
                     buffer[int(adjustments[query, 1]) - start, query - first] = np.inf
             if scale:
                 exponentiate_vectors(buffer, 0, count, scale)
-            total = sum_weighted_vectors(buffer, weights[start : start + count])
+            total = sum_weighted_vectors(buffer, factors, count)
             if len(center_sums):
                 factor = load_vector(weights, first)
                 for j in range(count):
@@ -115,7 +125,7 @@ def fill_matrix(
     parameters: KernelParameters, scale: float, panels: Reals, centers: Reals, matrix: Reals
 ) -> None:
     """Write K(query, centers[j]) to row j of `matrix`, whose rows span all lanes of `panels`."""
-    lane_count = VECTOR_BYTES // centers.itemsize
+    lane_count = count_lanes(centers)
     chunk_size = max(L1_BYTES // (centers.shape[1] * VECTOR_BYTES) // 4 * 4, 4)
     for start in range(0, len(panels), chunk_size):
         count = min(chunk_size, len(panels) - start)
@@ -124,35 +134,6 @@ def fill_matrix(
             evaluate_center(parameters, panels, start, centers, j, count, matrix, offset)
             if scale:
                 exponentiate_vectors(matrix, offset, count, scale)
-
-
-@compile_function
-def find_nearest(
-    parameters: KernelParameters,
-    panels: Reals,
-    centers: Reals,
-    excluded: Reals,
-    buffer: Reals,
-    nearest: Reals,
-) -> None:
-    """Write each query's minimum distance and that center's index to the two rows of `nearest`.
-
-    `excluded` and `nearest` span all lanes of `panels`.
-    """
-    lane_count = VECTOR_BYTES // centers.itemsize
-    for panel in range(len(panels)):
-        excluded_index = load_vector(excluded, panel * lane_count)
-        minimum, argmin = fill_lanes(excluded_index, np.inf), fill_lanes(excluded_index, 0.0)
-        for start in range(0, len(centers), CENTER_CHUNK_SIZE):
-            count = min(CENTER_CHUNK_SIZE, len(centers) - start)
-            evaluate_panel(parameters, panels, panel, centers, start, count, buffer, 0)
-            for j in range(count):
-                distance = load_vector(buffer, j * lane_count)
-                distance = select_equal(excluded_index, start + j, np.inf, distance)
-                argmin = select_less(distance, minimum, start + j, argmin)
-                minimum = select_min(distance, minimum)
-        store_vector(nearest, panel * lane_count, minimum)
-        store_vector(nearest, nearest.shape[1] + panel * lane_count, argmin)
 
 
 @compile_function

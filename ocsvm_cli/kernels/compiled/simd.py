@@ -228,6 +228,13 @@ def _infer_store_type(typing_context: Any, array: Any, index: Any, vector: Any) 
     return types.none(array, types.intp, VectorType(array.dtype)), emit_code
 
 
+def _infer_lane_count_type(typing_context: Any, array: Any) -> Any:
+    lane_count = VectorType(array.dtype).llvm_type.count
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lane_count)
+
+
+count_lanes: Any = intrinsic(_infer_lane_count_type)
+"""`count_lanes(array)` is a constant for the compiler, which `array.itemsize` is not."""
 load_vector: Any = intrinsic(_infer_load_type)
 """`load_vector(array, index)` reads the lanes from flat `index` on, with no bounds check."""
 store_vector: Any = intrinsic(_infer_store_type)

@@ -115,14 +115,19 @@ class TileEmitter:
         self.column_count = builder.extract_value(shape, 1)
         self.lane_count = self.count.type(self.zero.lane_count)
         self.panel_size = builder.mul(self.column_count, self.lane_count)
-        self.panel, self.center, self.output = (
-            emit_pointer(context, builder, signature.args[argument], array, start)
-            for argument, array, start in (
-                (1, panels, builder.mul(panel_index, self.panel_size)),
-                (3, centers, builder.mul(center_index, self.column_count)),
-                (6, output, offset),
-            )
-        )
+        panel_offset = builder.mul(panel_index, self.panel_size)
+        self.panel = emit_pointer(context, builder, signature.args[1], panels, panel_offset)
+        self.output = emit_pointer(context, builder, signature.args[6], output, offset)
+
+        def emit_center(index: Any) -> Any:
+            if isinstance(index_type := signature.args[4], types.Array):
+                row = builder.load(emit_pointer(context, builder, index_type, center_index, index))
+            else:
+                row = builder.add(center_index, index)
+            start = builder.mul(row, self.column_count)
+            return emit_pointer(context, builder, signature.args[3], centers, start)
+
+        self.emit_center = emit_center
 
     def emit_dispatch(self, over_panels: bool) -> None:
         builder = self.builder
@@ -146,10 +151,11 @@ class TileEmitter:
         with cgutils.for_range_slice(builder, integer(0), self.count, integer(step)) as (first, _):
             indices = [builder.add(first, integer(offset)) for offset in range(step)]
             indices = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in indices]
+            center = self.emit_center(integer(0))
             pairs = [
-                (builder.gep(self.panel, [builder.mul(index, self.panel_size)]), self.center)
+                (builder.gep(self.panel, [builder.mul(index, self.panel_size)]), center)
                 if over_panels
-                else (self.panel, builder.gep(self.center, [builder.mul(index, self.column_count)]))
+                else (self.panel, self.emit_center(index))
                 for index in indices
             ]
             totals = (
@@ -206,9 +212,9 @@ def _create_tile_intrinsic(over_panels: bool) -> Any:
 
         assert panels.dtype == centers.dtype == output.dtype
         index = types.intp
-        return types.none(
-            parameters, panels, index, centers, index, index, output, index
-        ), emit_code
+        center_index = center_index if isinstance(center_index, types.Array) else index
+        arguments = parameters, panels, index, centers, center_index, index, output, index
+        return types.none(*arguments), emit_code
 
     return intrinsic(infer_tile_type)
 
@@ -216,6 +222,7 @@ def _create_tile_intrinsic(over_panels: bool) -> Any:
 evaluate_panel: Callable[..., None] = _create_tile_intrinsic(over_panels=False)
 """`evaluate_panel(parameters, panels, panel_index, centers, center_index, count, output, offset)`
 writes a vector for each of `count` consecutive centers to `output`, from flat `offset` on:
-distances for a radial kernel, and values for any other. float32 supports the RBF kernel only."""
+distances for a radial kernel, and values for any other. `center_index` may also be an array of
+`count` indices. float32 supports the RBF kernel only."""
 evaluate_center: Callable[..., None] = _create_tile_intrinsic(over_panels=True)
 """As `evaluate_panel`, for one center and `count` consecutive panels."""

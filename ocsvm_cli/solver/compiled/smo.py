@@ -7,6 +7,7 @@ import numpy as np
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels.compiled.jit import compile_function, compile_helper
 from ocsvm_cli.kernels.compiled.simd import (
+    count_lanes,
     enumerate_lanes,
     fill_lanes,
     load_vector,
@@ -18,7 +19,7 @@ from ocsvm_cli.kernels.compiled.simd import (
     store_vector,
 )
 from ocsvm_cli.kernels.compiled.tile import evaluate_center, exponentiate_vectors
-from ocsvm_cli.kernels.kernel import VECTOR_BYTES, KernelParameters
+from ocsvm_cli.kernels.kernel import KernelParameters
 
 GRADIENT, DIAGONAL, AT_UPPER, AT_ZERO = range(4)
 """The rows of `state`. The last two hold ∞ for a variable at that bound, and otherwise 0."""
@@ -54,7 +55,7 @@ def run_smo(
     `gradient_unit`. `columns[slots[i]]` caches kernel column i, where `slots[i]` is not −1; the
     last entry of `slots` counts the cached columns.
     """
-    lane_count, width = VECTOR_BYTES // rows.itemsize, state.shape[1]
+    lane_count, width = count_lanes(rows), state.shape[1]
     zero = fill_lanes(load_vector(state, 0), 0.0)
     for index in range(width):
         padding = index >= len(alpha)
@@ -126,7 +127,7 @@ def run_smo(
 def add_scaled_row(target: Reals, matrix: Reals, row: int, factor: float) -> None:
     """Add `factor` × `matrix[row]` to the start of `target`."""
     width = matrix.shape[1]
-    for start in range(0, width, VECTOR_BYTES // matrix.itemsize):
+    for start in range(0, width, count_lanes(matrix)):
         values = load_vector(matrix, row * width + start)
         store_vector(target, start, multiply_add(values, factor, load_vector(target, start)))
 

@@ -1,0 +1,83 @@
+"""The exact solver's shortcuts. Each figure is a group's geometric mean of CPU milliseconds."""
+
+import math
+import time
+from functools import cache
+
+import numpy as np
+
+from benchmarks.measure import compute_geometric_mean
+from benchmarks.speed_cases import FLAT, SMALL, SUITE, Case, create_adbench_loader
+from ocsvm_cli.kernels import Kernel
+from ocsvm_cli.kernels.operator import KernelOperator
+from ocsvm_cli.solver import Problem, solve
+
+COVER, CAMPAIGN = (create_adbench_loader(name, 15_000) for name in ("10_cover", "5_campaign"))
+GROUPS = {
+    "wide kernel": [SUITE[index] for index in (1, 2, 7, 9)],
+    "narrow": [SUITE[3], Case("cover", COVER, 0.05, gamma=1.6)],
+    "flat": [FLAT[1], FLAT[4]],
+    "one-hot": [
+        Case("campaign", CAMPAIGN, 0.02, gamma_factor=4),
+        Case("indicators", lambda _: np.random.default_rng(1).random((8000, 200)) < 0.04, 0.2),
+    ],
+    "1,000 rows": SMALL,
+}
+MIN_TOTAL_SECONDS = 0.04
+
+
+def create_float64_operator(kernel, table, indices):
+    return KernelOperator(kernel, table, indices, kernel, table)
+
+
+KERNELS, SOLVER = "ocsvm_cli.kernels", "ocsvm_cli.solver"
+TUNING = f"{SOLVER}.tuning"
+RULES = {
+    "float32": {f"{KERNELS}.operator.KernelOperator.from_table": create_float64_operator},
+    "k-d order": {f"{SOLVER}.variables.compute_spatial_order": lambda rows: np.arange(len(rows))},
+    "bounding boxes": {f"{KERNELS}.passes.MIN_BOX_SPREAD": math.inf},
+    "sparse centers": {f"{KERNELS}.passes.MIN_SPARSE_COLUMNS": math.inf},
+    "clusters": {f"{KERNELS}.screening.CLUSTERING_OVERHEAD": math.inf},
+    "Nyström sums": {f"{KERNELS}.operator.MIN_FITTING_COST": math.inf},
+    "symmetry": {f"{KERNELS}.passes.MAX_STRIP_COST": 0},
+    "bound updates": {f"{KERNELS}.operator.compute_error_bound": lambda *_: 1.0},
+    "deferred exact sums": {f"{TUNING}.EVIDENT_VIOLATION": math.inf},
+    "dither": {f"{TUNING}.DITHER_AMPLITUDE": 0},
+    "coarse corrections": {f"{TUNING}.MAX_COARSE_ROUNDS": 0},
+    "cached bounds": {f"{SOLVER}.smo.ColumnCache.compute_lower_bounds": lambda *_: 0.0},
+    "Gauss-Seidel": {f"{SOLVER}.working_set.is_nearly_diagonal": lambda *_: False},
+    "SMO on wide rows": {f"{TUNING}.MIN_WIDE_COLUMNS": math.inf},
+    "Newton blocks": {f"{SOLVER}.working_set.solve_overlapping_blocks": lambda *_: None},
+    "batched pivots": {f"{TUNING}.PENDING_UPDATE_COUNT": 1},
+    "final block": {f"{TUNING}.MAX_SINGLE_BLOCK_SIZE": 0},
+    "early recheck": {f"{TUNING}.MAX_ACTIVE_REDUCTION": math.inf},
+    "prefilled columns": {f"{TUNING}.MIN_PREFILLED_COLUMNS": math.inf},
+}
+
+
+@cache
+def load_problem(case, data_directory):
+    """Return the problem of `case`, after one solve that loads the compiled code."""
+    rows, gamma = case.load_rows(data_directory / "adbench")
+    solve(problem := Problem(rows, None, case.nu, Kernel("rbf", gamma)))
+    return problem
+
+
+def measure_milliseconds(problem):
+    """Return the least CPU time of a few solves, or infinity if they do not converge."""
+    times = []
+    while sum(times) < MIN_TOTAL_SECONDS:
+        started = time.process_time()
+        if not solve(problem).certificate.converged:
+            return math.inf
+        times.append(time.process_time() - started)
+    return 1000 * min(times)
+
+
+def measure_suite(data_directory):
+    return {
+        name: compute_geometric_mean(
+            [measure_milliseconds(load_problem(case, data_directory)) for case in cases]
+        )
+        for name, cases in GROUPS.items()
+    }
