@@ -47,7 +47,8 @@ def _choose_sensor_features(name: str, step: float) -> list[Feature]:
 def _choose_price_features(table: Table) -> list[Feature]:
     prices, named_prices = list_price_columns(table), find_named_prices(table)
     indices, free_columns = find_volatility_indices(table, prices), set(list_free_columns(table))
-    price_kinds: tuple[FeatureKind, ...] = ("price_return", "robust_volatility")
+    price_kinds: tuple[FeatureKind, ...] = ("price_move", "volatility_rise")
+    has_several = len({*prices} - indices) > 1  # each may be listed, halted or delisted
     features = []
     for name in table.columns:
         instrument, role = column_names.parse_price_name(name)
@@ -55,7 +56,7 @@ def _choose_price_features(table: Table) -> list[Feature]:
             change = Feature(kind="return", column=(name,), name=f"change in log {name}")
             features += [Feature(kind="log", column=(name,)), change]
         elif name in prices:
-            features += [Feature(kind=kind, column=(name,)) for kind in price_kinds]
+            features += [Feature(kind=k, column=(name,), optional=has_several) for k in price_kinds]
         elif name in table.levels:
             features.append(Feature(column=(name,)))
         elif role == "volume" and (name not in free_columns or "volume" in name.lower()):

@@ -8,6 +8,7 @@ from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.tables.price_detection import (
     find_named_prices,
     find_price_columns,
+    find_stale_tickers,
     is_price_like,
     is_ticker_name,
 )
@@ -70,6 +71,7 @@ def list_price_columns(table: Table) -> list[str]:
         if column_names.parse_price_name(name).role != "volume"
     }
     prices = {*find_named_prices(table).values(), *find_price_columns(candidates)}
+    prices |= set(find_stale_tickers(table))
     prices |= set(filter(_is_volatility_index_name, candidates))
     return [name for name in table.columns if name in (prices or candidates)]
 
@@ -109,6 +111,8 @@ def _describe_price_indicator(table: Table) -> str | None:
     if random_walks and table.ticker:
         return f"the file names the ticker {quote_text(table.ticker)}"
     tickers = [name for name in random_walks if is_ticker_name(name.rpartition(".")[2], table)]
+    if len(stale := find_stale_tickers(table)) == len(table.columns):
+        tickers = stale
     if tickers := tickers or list(filter(_is_volatility_index_name, numeric)):
         return f"{format_list(tickers, 3)} is named as a ticker"
     return None

@@ -34,12 +34,14 @@ MAX_RETURN_RATIO = 30.0
 """In median absolute returns, about 20 standard deviations. Beyond it lie bad ticks and splits."""
 BASELINE_ROWS = 256
 """A year of trading days, as a power of two."""
+REFERENCE_DAYS, LONG_REFERENCE_ROWS = 1500, 10_000
+"""A company changes within a decade. A market, or a price within weeks, changes less."""
 PRICE_GAMMA = 0.1
 """On z-scores. Under so wide a kernel a larger move has a higher score, about γz², in any fit."""
 MIN_DAILY_SCALE = 0.002
 """A managed currency moves by less in a day, and a floating one by more."""
-VOLATILITY_RISE_SCALE = 0.5
-"""A volatility of 4.5 times its usual level counts as a return of three standard deviations."""
+VOLATILITY_RISE_SCALE = 0.6
+"""A volatility of six times its usual level counts as a return of three standard deviations."""
 
 
 def has_price_moves(feature_specs: Sequence[Feature]) -> bool:
@@ -50,6 +52,16 @@ def has_price_moves(feature_specs: Sequence[Feature]) -> bool:
 def get_max_halt(feature_specs: Sequence[Feature]) -> float:
     """Return the seconds without a row that the features span, beyond the usual breaks."""
     return MAX_HALT_SECONDS if has_price_moves(feature_specs) else 0.0
+
+
+def count_reference_rows(feature_specs: Sequence[Feature], step: float, is_market: bool) -> int:
+    """Return how many latest rows of a price each fit scores again; 0 for other series.
+
+    Scores of earlier fits are on other scales: those of a wild decade would hide later crashes.
+    """
+    if not has_price_moves(feature_specs):
+        return 0
+    return LONG_REFERENCE_ROWS if is_market or step < DAY else REFERENCE_DAYS
 
 
 def compute_min_scales(feature_specs: Sequence[Feature], step: float) -> Floats:

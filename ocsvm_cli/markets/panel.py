@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,8 +28,6 @@ FIRST_DAYS, REFERENCE_DAYS, MAX_STORED_DAYS = 60, 2500, 10_000
 TRAINING_SIZE, REFERENCE_SIZE, MIN_SAMPLE_SIZE = 300, 20_000, 5
 MAX_TRAINING_RESIDUAL = 10.0
 """A bad tick in a small sample would otherwise change the unit of the scores."""
-MIN_RESTART_DAYS = 21
-"""A file of this many days may follow days that are missing."""
 BASE_LEVEL = 100.0
 
 
@@ -60,16 +58,16 @@ class Panel[M: Detector]:
         """Return the panel of the long `table`, without a fit."""
         dates, tickers, matrix = _pivot_prices(table, [])
         columns = dict(zip(tickers, matrix, strict=True))
-        return cls(LookbackBuffer(dates, columns, MIN_RESTART_DAYS, estimate_step(dates)))
+        return cls(LookbackBuffer(dates, columns, 0, estimate_step(dates)))
 
     @cached_property
     def matrix(self) -> Floats:
         """The prices, shape (ticker, day)."""
         return np.array(list(self.prices.columns.values()))
 
-    @cached_property
+    @property
     def moves(self) -> Moves:
-        return compute_moves(self.matrix, convert_to_seconds(self.prices.dates), self.prices.step)
+        return _compute_cached_moves(self.prices)
 
     @cached_property
     def times(self) -> Ints:
@@ -210,6 +208,13 @@ class Panel[M: Detector]:
         scores = model.score(ranked[select_evenly_spaced(len(ranked), REFERENCE_SIZE)], rule).score
         reference = CalibrationDistribution.from_scores(scores, np.ones(len(scores)))
         return PooledFit(day_number, model, reference)
+
+
+@lru_cache(maxsize=1)
+def _compute_cached_moves(prices: LookbackBuffer) -> Moves:
+    """Several states of a panel share one buffer."""
+    matrix = np.array(list(prices.columns.values()))
+    return compute_moves(matrix, convert_to_seconds(prices.dates), prices.step)
 
 
 def _index_tickers(table: Table, tickers: list[str]) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocsvm_cli.column_names import is_derived, is_volatility_index, parse_price_name
+from ocsvm_cli.column_names import is_derived, is_symbol, is_volatility_index, parse_price_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
@@ -87,7 +87,11 @@ def _find_prices(table: Table) -> dict[str, str]:
     prices = price_detection.find_named_prices(table)
     if "" in prices:
         return {table.ticker or join.extract_stem(table): prices[""]}
-    names = [name for name in table.columns if name not in table.levels and not is_derived(name)]
+    names = [
+        name
+        for name in table.columns
+        if name not in table.levels and (is_symbol(name) or not is_derived(name))
+    ]
     return {
         t: n for t, n in (prices or {n: n for n in names}).items() if not is_volatility_index(t)
     }
@@ -110,7 +114,9 @@ def _separate_tickers(tables: Sequence[Table]) -> tuple[NamedTables, NamedTables
         elif not is_shared_file and (any(has_several) or not prices):
             joined.append((stem, table))
         else:
-            rest = [n for n in table.columns if parse_price_name(n).instrument not in prices]
+            rest = [
+                n for n in table.columns if not prices.keys() & {n, parse_price_name(n).instrument}
+            ]
             if is_shared_file:  # the label of a wide row is that of the day
                 joined.append(("", table.select_columns({name: name for name in rest})))
                 table = replace(table, labels=None)

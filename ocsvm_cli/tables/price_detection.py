@@ -27,14 +27,25 @@ def find_named_prices(table: Table) -> dict[str, str]:
 
 def is_ticker_name(name: str, table: Table) -> bool:
     """Sensor tags are in capitals too, so a plain one needs a calendar without weekends."""
-    assert table.dates is not None
     if column_names.is_symbol(name) and not name.isalnum():
         return True
-    days = table.dates[:HEAD_VALUES].astype("datetime64[D]")
-    if not name.isupper() or len(days) < 2:
+    if table.dates is None or not name.isupper() or len(table) < 2:
         return False
+    days = table.dates[:HEAD_VALUES].astype("datetime64[D]")
     step = np.quantile(np.diff(days).astype(int), 0.5, method="lower")
     return bool(step > 1 or (step == 1 and np.is_busday(days).all()))
+
+
+def find_stale_tickers(table: Table) -> list[str]:
+    """Return the columns that are named as tickers, and start pegged or illiquid."""
+    return [
+        name
+        for name, values in table.columns.items()
+        if name not in table.levels and is_ticker_name(name.rpartition(".")[2], table)
+        if len(head := _take_head(values)) > 1
+        and head.min() > 0
+        and np.mean(np.diff(head) == 0) >= 0.5
+    ]
 
 
 def find_price_columns(columns: Mapping[str, Floats]) -> list[str]:

@@ -11,7 +11,6 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.tables.join import join_on_date, stack_entities
-from ocsvm_cli.tables.panels import MARKET_OPTION
 from ocsvm_cli.tables.price_detection import find_price_columns
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.tables.time_axis import group_row_indices
@@ -56,7 +55,7 @@ def _select_wide(table: Table, tickers: tuple[str, ...], *, has_requested_column
         return table  # such as a FRED series that is joined to a file of tickers
     selected = _match_tickers(table.source, available, tickers)
     dropped = set(available).difference(selected)
-    columns = {n: v for n, v in table.columns.items() if parsed[n].instrument not in dropped}
+    columns = {n: v for n, v in table.columns.items() if not dropped & {n, parsed[n].instrument}}
     return _record_selection(replace(table, columns=columns), available, selected)
 
 
@@ -65,7 +64,8 @@ def _convert_to_long(table: Table, instruments: list[str]) -> Table:
     owned: dict[str, dict[str, str]] = {instrument: {} for instrument in instruments}
     shared = {}
     for name, values in table.columns.items():
-        if (instrument := column_names.parse_price_name(name).instrument) in owned:
+        instrument = name if name in owned else column_names.parse_price_name(name).instrument
+        if instrument in owned:
             symbol = re.escape(instrument)
             owned[instrument][
                 re.sub(rf"^{symbol}([\s._:]+|$)|[\s._:]+{symbol}$", "", name) or "Close"
@@ -107,7 +107,7 @@ def _record_selection(table: Table, available: list[str], selected: list[str]) -
 def check_tickers(table: Table, config: DataConfig, *, is_scoring: bool) -> None:
     """Raise if `data.tickers` names an absent ticker. A file to score need not name any."""
     found = table.inferred_options.tickers
-    if config.tickers in (ALL, EACH, MARKET_OPTION) or (
+    if config.tickers in (ALL, EACH) or (
         is_scoring and (not found or table.inferred_options.names)
     ):
         return

@@ -8,7 +8,7 @@ from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
 from ocsvm_cli.config.threshold import ThresholdConfig, WalkForwardConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.computation import compute_feature_rows
-from ocsvm_cli.features.prices import RETURN_KINDS
+from ocsvm_cli.features.prices import RETURN_KINDS, count_reference_rows
 from ocsvm_cli.features.timing import estimate_step
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.model.scores import (
@@ -20,6 +20,7 @@ from ocsvm_cli.model.scores import (
 )
 from ocsvm_cli.model.significance import compute_adaptive_levels
 from ocsvm_cli.progress import Progress, skip_progress
+from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.state import WalkedRows
 from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS
@@ -92,6 +93,7 @@ def fit_series[M: Detector](
             is_multiscale=isinstance(learner, ViewLearner),
             training_count=len(indices),
             is_training_clean=is_clean,
+            rescored_count=count_reference_rows(learner.feature_specs, step, is_panel(table)),
         )
     weights = np.ones(len(table)) if table.weights is None else table.weights.copy()
     first, later = np.split(indices, [schedule.first_count])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ocsvm_cli.arrays import Bools, Dates, Floats
 from ocsvm_cli.config.features import Feature
+from ocsvm_cli.features.prices import compute_min_scales
 from ocsvm_cli.features.timing import estimate_step
 from ocsvm_cli.model.calibration import CalibrationDistribution
 from ocsvm_cli.model.model import INFINITY_SCORE
@@ -95,6 +96,14 @@ class Learner[M: Detector]:
         """Fit and calibrate on `samples` of `memory`. A subclass may keep the `previous` fit."""
         dates = memory.log.dates
         model, bounds = self._fit_sample(samples.training, estimate_step(dates), str(dates[-1]))
+        if len(rows := samples.rescored.values):
+            scores = self._score_unranked(model, bounds, rows)[1]
+            is_counted = ~np.isnan(scores)
+            is_counted[is_counted] = ~self._find_bad_ticks(scores[is_counted])
+            weights = samples.rescored.weights[is_counted]
+            return Scorer(
+                model, bounds, CalibrationDistribution.from_scores(scores[is_counted], weights)
+            )
         reference = samples.reference.select_rows(~self._find_bad_ticks(samples.reference.values))
         probe_scores = model.score(samples.probes, self.rule).score
         probe_scores = probe_scores[~np.isnan(probe_scores)]
@@ -164,18 +173,24 @@ class Learner[M: Detector]:
     ) -> tuple[Scorer[M], Floats]:
         """Return a scorer without a reference, and the out-of-sample score of each row."""
         model, bounds = self._fit_sample(sample.select_rows(is_fitted), step, None)
+        return self._score_unranked(model, bounds, sample.values)
+
+    def _score_unranked(
+        self, model: M, bounds: FeatureBounds, rows: Floats
+    ) -> tuple[Scorer[M], Floats]:
         scorer = Scorer(
             model, bounds, CalibrationDistribution.from_scores(np.empty(0), np.empty(0))
         )
         plain = replace(self, reason_level=0.0, rule="calibrated")
-        return scorer, plain.score_rows(scorer, sample.values).score
+        return scorer, plain.score_rows(scorer, rows).score
 
     def _fit_sample(
         self, sample: Sample, step: float, last_date: str | None
     ) -> tuple[M, FeatureBounds]:
         is_used, bounds = select_features(self.feature_specs, sample, step)
         rows = np.where(is_used & np.isfinite(sample.values), sample.values, np.nan)
-        return self.fit_rows(rows, sample.weights, last_date), bounds
+        template = replace(self.template, min_scales=compute_min_scales(self.feature_specs, step))
+        return replace(self, template=template).fit_rows(rows, sample.weights, last_date), bounds
 
 
 def name_infinite_features(scores: Scores, is_infinite: Bools) -> None:

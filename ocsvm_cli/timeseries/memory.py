@@ -82,6 +82,8 @@ class RefitSamples(NamedTuple):
     """The feature rows behind some recent reference scores."""
     is_refit_required: bool
     """Whether the user has set the schedule, so that each refit fits the views."""
+    rescored: Sample
+    """For a price, the feature rows whose scores under the new fit are its reference."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,8 @@ class Memory:
     """The latest reference scores from before the log."""
     episodes: Ints
     """The start and stop row numbers of the last lasting episodes that start before the log."""
+    rescored: Sample
+    """The rows before the log that `Schedule.rescored_count` covers."""
     anomalies: Ints = field(default_factory=lambda: np.empty((0, 4), np.intp))
     """The last lasting anomalies: start and stop row number, and first and last microsecond."""
     sampled_count: int = 0
@@ -109,7 +113,8 @@ class Memory:
         """Return the memory of a walk that has seen only the rows of `log`."""
         empty, row_numbers = np.empty(0), np.empty(0, np.intp)
         training = Sample(log.rows[:0].copy(), empty, row_numbers)
-        return cls(log, 0, training, Sample(empty, empty, row_numbers), np.empty((0, 2), np.intp))
+        reference, episodes = Sample(empty, empty, row_numbers), np.empty((0, 2), np.intp)
+        return cls(log, 0, training, reference, episodes, training)
 
     @property
     def row_count(self) -> int:
@@ -169,11 +174,20 @@ class Memory:
             selection.for_reference
         )
         reference = self.reference.append_rows(reference)
+        rescored = self.rescored.append_rows(Sample(log.rows, log.weights, numbers))
+        first_number = max(self.row_count - schedule.rescored_count, self.state_start)
+        rescored = rescored.select_rows(
+            (rescored.row_numbers >= first_number) & (rescored.weights > 0)
+        )
         memory = self._drop_old_rows(training, reference, episodes, schedule)
+        memory = replace(
+            memory, rescored=rescored.select_rows(rescored.row_numbers < memory.log_start)
+        )
         indices = np.flatnonzero(selection.for_reference)
         probes = log.rows[indices[_sample_evenly(numbers[indices], 1.0, MAX_PROBE_ROWS)]]
         training = _subsample_training_rows(training, self.row_count, schedule)
-        return RefitSamples(training, reference, probes, bool(schedule.config.refit_every)), memory
+        is_required = bool(schedule.config.refit_every)
+        return RefitSamples(training, reference, probes, is_required, rescored), memory
 
     def _drop_old_rows(
         self, training: Sample, reference: Sample, episodes: Ints, schedule: Schedule

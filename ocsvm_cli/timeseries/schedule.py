@@ -34,6 +34,8 @@ class Schedule:
     """The rows that were given for training, of which the majority is normal."""
     is_training_clean: bool = False
     """Whether the user states that all of those are normal."""
+    rescored_count: int = 0
+    """If positive, each fit scores this many latest rows again, as its reference."""
 
     @property
     def is_frozen(self) -> bool:

@@ -9,7 +9,7 @@ from ocsvm_cli.features.timing import format_time_unit
 from ocsvm_cli.tables.table import Table
 
 ROW_COUNT = 150
-PRICE_KINDS = ["price_return", "robust_volatility"]
+PRICE_KINDS = ["price_move", "volatility_rise"]
 
 
 def generate_walk(seed=0):

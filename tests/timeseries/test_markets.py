@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.timeseries.generators import generate_prices
+from tests.timeseries.generators import create_sensor_frame, generate_prices
 
 WALK = "walk_forward.window=120 walk_forward.refit_every=20"
 
@@ -97,3 +97,49 @@ def test_weekly_and_monthly_prices_use_their_own_time_unit(run_frame, read, inte
 def test_too_short_price_file_is_refused_with_the_counts(ocsvm):
     generate_prices(12).write_csv("short.csv")
     assert "0 of 12 rows" in ocsvm("run short.csv", status=2).err
+
+
+def test_halt_is_flagged_on_the_day_after_and_later_days_are_scored(run_frame):
+    prices = generate_prices(620, returns={600: np.log(0.4)})
+    scores = run_frame(pl.concat([prices[:590], prices[600:]]), "threshold.rate=0.01")
+    assert scores["score"].arg_max() == 590
+    assert scores["reason"][590].startswith("Close fell 6")
+    assert not scores["score"][590:].has_nulls()
+
+
+def test_illiquid_start_is_a_price_and_hides_no_later_jump(run_frame):
+    prices, days = generate_prices(2600, returns={2400: 0.07}), np.arange(2600)
+    coarse = (pl.col("Close").gather(days // 40 * 40) / 15).round() * 15
+    close = pl.when(pl.Series(days < 600)).then(coarse).otherwise("Close")
+    scores = run_frame(prices.select("Date", RRC=close), "threshold.rate=0.02")
+    assert scores["reason"][2400].startswith("RRC rose 7.3%")
+    assert 0.01 < scores["flag"][1000:].mean() < 0.04
+
+
+def test_pegged_and_stopped_prices_rank_below_a_real_fall(run_frame):
+    prices, days = generate_prices(700, returns={650: -0.06}), np.arange(700)
+    wide = prices.select(
+        "Date",
+        AAA="Close",
+        PEG=pl.Series(1.9558 + 3e-4 * (days > 500) * (days % 30 == 0)),
+        LOW=pl.col("Close").gather(days.clip(max=400)),
+    )
+    scores = run_frame(wide, "data.tickers=each threshold.rate=0.01")
+    peaks = dict(scores.group_by("entity").agg(pl.max("score")).rows())
+    assert peaks["AAA"] > 2 * max(peaks["PEG"], peaks["LOW"])
+    assert scores.filter(entity="LOW")["flag"][420:].sum() == 0
+
+
+def test_prices_taken_together_are_scored_while_any_is_listed(run_frame):
+    first, second = (generate_prices(600, seed)["Date", "Close"] for seed in (0, 1))
+    is_listed = pl.int_range(600) < 400
+    wide = first.select("Date", AAA="Close", BBB=pl.when(is_listed).then(second["Close"]))
+    assert not run_frame(wide, "data.tickers=all")["score"][270:].has_nulls()
+
+
+def test_valve_and_tank_are_sensors(run_frame, read):
+    rng = np.random.default_rng(0)
+    volumes = np.where(np.arange(600) < 550, 500, 50) + rng.normal(0, 2, 600)
+    frame = create_sensor_frame(valve_close=rng.integers(0, 2, 600), tank_volume=volumes)
+    assert run_frame(frame)["flag"][550:].sum() == 50
+    assert read("out/summary.json")["data"]["kind"] == "series"

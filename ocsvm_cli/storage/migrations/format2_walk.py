@@ -15,9 +15,11 @@ def migrate_format2_walk(pipeline: Document) -> Document:
             "is_multiscale": False,
             "training_count": 0,
             "is_training_clean": False,
+            "rescored_count": 0,
         }
         walk["memory"] |= {
             "anomalies": np.empty((0, 4), np.intp),
+            "rescored": {key: rows[:0] for key, rows in walk["memory"]["training"].items()},
             "sampled_count": 0,
             "state_start": 0,
         }

@@ -80,6 +80,7 @@ class MemoryRecord(DataRecord, builds=Memory):
     training: RowSampleRecord
     reference: ScoreSampleRecord
     episodes: IntMatrix
+    rescored: RowSampleRecord
     anomalies: IntMatrix
     sampled_count: int
     state_start: int
@@ -93,6 +94,7 @@ class ScheduleRecord(DataRecord, builds=Schedule):
     is_multiscale: bool
     training_count: int
     is_training_clean: bool
+    rescored_count: int
 
 
 class BoundsRecord(DataRecord, builds=FeatureBounds, aligned="*"):

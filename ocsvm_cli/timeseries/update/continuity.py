@@ -7,7 +7,7 @@ import numpy as np
 from ocsvm_cli.arrays import Dates, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.features.prices import PRICE_KINDS
+from ocsvm_cli.features.prices import PRICE_KINDS, get_max_halt
 from ocsvm_cli.features.timing import DAY, convert_to_seconds, find_gaps, format_time_unit
 from ocsvm_cli.formatting import quote_text
 from ocsvm_cli.tables.table import Table
@@ -119,7 +119,12 @@ def count_confirmed_rows(known: Table, table: Table, positions: Ints, step: floa
 
 
 def check_dates(
-    merged: Table, known_count: int, step: float, *, is_price: bool, is_confirmed: bool
+    merged: Table,
+    known_count: int,
+    step: float,
+    feature_specs: Sequence[Feature],
+    *,
+    is_confirmed: bool,
 ) -> list[str]:
     """Return notes on the breaks before the new rows of `merged`, or raise `InputError`.
 
@@ -128,7 +133,7 @@ def check_dates(
     assert merged.dates is not None
     dates = merged.dates[known_count - 1 :]
     seconds = convert_to_seconds(dates)
-    gaps = find_gaps(seconds, step)
+    gaps = find_gaps(seconds, step, get_max_halt(feature_specs))
     for index in gaps[gaps > len(dates) - MIN_CONFIRMING_ROWS]:
         if seconds[index] - seconds[index - 1] > max(MAX_UNCONFIRMED_GAP, 10 * step):
             raise InputError(
@@ -137,7 +142,8 @@ def check_dates(
                 f"{MIN_CONFIRMING_ROWS} rows after it."
             )
     notes = []
-    if is_price and step == DAY and len(dates) > 1 and seconds[1] - seconds[0] > DAY:
+    is_daily_price = has_price_features(feature_specs) and step == DAY
+    if is_daily_price and len(dates) > 1 and seconds[1] - seconds[0] > DAY:
         notes = _check_missing_weekdays(merged, known_count, is_confirmed)
     return [
         f"{merged.source} has a gap from {dates[index - 1]} to {dates[index]}. The lookback "

@@ -15,6 +15,8 @@ from ocsvm_cli.timeseries.update import continuity
 
 REVISABLE_ROWS = 64
 """A correction of one of this many last rows replaces it in the model."""
+MIN_RESTART_ROWS = 40
+"""A file of prices with this many rows can start its features anew after missing days."""
 
 
 class MergeMode(Flag):
@@ -99,8 +101,8 @@ class LookbackBuffer:
             merged.table,
             merged.known_count,
             self.step,
-            is_price=continuity.has_price_features(feature_specs),
-            is_confirmed=bool(positions.max() >= 0) or len(table) >= self.required_row_count,
+            feature_specs,
+            is_confirmed=bool(positions.max() >= 0) or len(table) >= MIN_RESTART_ROWS,
         )
         return MergedRows(
             merged.table.add_notes(*notes) if notes else merged.table,
