@@ -12,7 +12,7 @@ from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.kernels import compute_distances
 from ocsvm_cli.model.fitted_svm import FittedSvm
 from ocsvm_cli.model.marginal_kernel import TILE_ENTRIES
-from ocsvm_cli.parallel.threads import split_range
+from ocsvm_cli.parallel.threads import run_tasks, split_range
 from ocsvm_cli.preprocessing.row_hash import RowHashes
 from ocsvm_cli.preprocessing.transform import Transform
 
@@ -37,9 +37,10 @@ def attribute_scores(
     if not svm.kernel.radial:
         return _attribute_by_replacement(svm, rows)
     self_indices = svm.find_support_indices(row_hashes, len(rows))
-    step = 1 + 4 * TILE_ENTRIES // max(len(svm.alpha), NEIGHBOR_COUNT * svm.support_points.shape[1])
+    step = 1 + TILE_ENTRIES // max(len(svm.alpha), NEIGHBOR_COUNT * svm.support_points.shape[1])
     contributions, references = np.empty((2, *rows.shape))
-    for tile in split_range(len(rows), step):
+
+    def attribute_tile(tile: slice) -> None:
         neighbors, typical = _find_neighbors(svm, rows[tile], missing[tile], self_indices[tile])
         contributions[tile] = sum(
             weight * transform.attribute_distances(rows[tile], typical, missing[tile])
@@ -50,6 +51,8 @@ def attribute_scores(
         errors /= np.maximum(np.abs(rows[tile] - typical)[:, None], errors).clip(1e-300)
         costs = np.einsum("ikd,id->ik", errors, contributions[tile].clip(0))
         references[tile] = neighbors[np.arange(len(costs)), costs.argmin(axis=1)]
+
+    run_tasks(attribute_tile, split_range(len(rows), step))
     for category in svm.transform.categories:
         # A rare level contributes even where the nearest normal rows have a rare level too.
         index = category.column_index
@@ -76,7 +79,7 @@ def _find_neighbors(
     costs[self_indices >= 0, self_indices[self_indices >= 0]] = np.finfo(float).max
     nearest = _find_smallest(costs)
     costs = np.take_along_axis(costs, nearest, axis=1)
-    terms = np.exp(-svm.kernel.gamma * (costs - costs[:, :1]))
+    terms = np.exp(-svm.kernel.gamma * (costs - costs[:, :1]).clip(0))
     if missing.any():
         queries = svm.transform.apply(np.where(missing, svm.rows[nearest[:, 0]], rows))
     # Vectors on opposite sides would average to the row itself, so only the nearest side counts.
@@ -97,9 +100,13 @@ def _find_neighbors(
 
 def _find_smallest(costs: Floats) -> Ints:
     """Return the indices of each row's `NEIGHBOR_COUNT` smallest costs, in ascending order."""
-    count = min(NEIGHBOR_COUNT, costs.shape[1])
-    indices = np.argpartition(costs, count - 1)[:, :count]
-    return np.take_along_axis(indices, np.take_along_axis(costs, indices, 1).argsort(), 1)
+    # Non-negative floats sort as their bits do. With the index in the low bits, a partition of the
+    # values replaces an argpartition, which is several times slower.
+    count, mask = min(NEIGHBOR_COUNT, costs.shape[1]), 2 ** costs.shape[1].bit_length() - 1
+    keys = costs.view(np.int64) & ~mask
+    keys |= np.arange(costs.shape[1])
+    keys.partition(count - 1)
+    return np.sort(keys[:, :count]) & mask
 
 
 def _attribute_by_replacement(svm: FittedSvm, rows: Floats) -> tuple[Floats, Floats]:

@@ -47,7 +47,7 @@ class MarginalKernel:
         self_indices: Ints,
         self_weights: Floats,
     ) -> Floats:
-        """As `compute_log_kernel_sums`, with `self_indices` and `self_weights` as its `own`."""
+        """As `compute_log_kernel_sums`, integrated over the cells in the mask `missing`."""
         log_sums = np.empty(len(queries))
         with np.errstate(divide="ignore"):
             log_weights, self_log_weights = np.log(weights), np.log(self_weights)

@@ -163,7 +163,7 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
     results: dict[int, Result] = {}
 
     def drain_queue() -> None:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), limit_threads(1):  # a task's own tasks run serially
             while True:
                 try:
                     index = pending.pop()

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from ocsvm_cli.config.features import Feature
@@ -80,6 +81,7 @@ def get_quantity(feature: Feature) -> Quantity:
     return QUANTITIES.get(feature.kind, UNCONVERTED)
 
 
+@lru_cache(maxsize=4096)
 def format_subject(feature: Feature) -> str:
     """Return the name of the quantity of `feature`, after the user's own name for it, if any."""
     quantity, name, column = get_quantity(feature), str(feature.name), "/".join(feature.column)
@@ -90,6 +92,7 @@ def format_subject(feature: Feature) -> str:
     return subject if quantity is UNCONVERTED or column in name else f"{name}: {subject}"
 
 
+@lru_cache(maxsize=4096)
 def format_basis(feature: Feature) -> str:
     """Return the words that follow the amount, as in "2× its 20-day level", with their space."""
     basis = get_quantity(feature).basis

@@ -81,3 +81,8 @@ def test_cpu_count_follows_container_quota(files, expected_count, tmp_path, monk
     monkeypatch.setattr(threads, "CGROUP_DIRECTORY", tmp_path)
     monkeypatch.setattr(threads.os, "process_cpu_count", lambda: 8)
     assert threads._count_cpus.__wrapped__() == expected_count
+
+
+def test_nested_tasks_stay_on_their_thread(monkeypatch):
+    monkeypatch.setattr(threads, "_count_cpus", lambda: 2)
+    assert run_tasks(lambda _: get_thread_count(), range(50)) == [1] * 50
