@@ -106,7 +106,7 @@ def _find_smallest(costs: Floats) -> Ints:
     keys = costs.view(np.int64) & ~mask
     keys |= np.arange(costs.shape[1])
     keys.partition(count - 1)
-    return np.sort(keys[:, :count]) & mask
+    return np.asarray(np.sort(keys[:, :count]) & mask)
 
 
 def _attribute_by_replacement(svm: FittedSvm, rows: Floats) -> tuple[Floats, Floats]:
