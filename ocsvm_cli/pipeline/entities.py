@@ -23,16 +23,24 @@ MIN_ENTITY_ROWS = 20
 """With fewer training rows, no p-value can reach the default rate."""
 MAX_ENTITIES = 10_000
 MAX_ENTITY_NOTES = 5
+MIN_PARALLEL_ROWS = 100
+"""For fewer rows an entity, sending its model to a process and back costs more than scoring."""
 
 type ScoreFunction = Callable[[Pipeline, Table, ScoringOptions], ScoringResult]
 
 
 def map_entities[Job, Result](
-    work: Callable[[Job], Result], jobs: Mapping[str, Job], progress: Progress
+    work: Callable[[Job], Result],
+    jobs: Mapping[str, Job],
+    progress: Progress,
+    is_parallel: bool = True,
 ) -> tuple[dict[str, Result], dict[str, str]]:
-    """Run each entity's job, in parallel. Return the results, and the causes of the failures."""
+    """Run each entity's job. Return the results, and the causes of the failures."""
     names, outcomes = list(jobs), {}
-    for index, outcome in run_jobs(partial(_try_job, work), list(jobs.values())):
+    run_job, inputs = partial(_try_job, work), list(jobs.values())
+    for index, outcome in (
+        run_jobs(run_job, inputs) if is_parallel else enumerate(map(run_job, inputs))
+    ):
         outcomes[names[index]] = outcome
         progress("Entities", len(outcomes) / len(names))
     results = {name: result for name in names if (result := outcomes[name][0]) is not None}
@@ -114,7 +122,8 @@ def score_entities(
         for name, indices in groups.items()
         if name in pipeline.members
     }
-    results, skipped = map_entities(partial(_score_entity, score_one), jobs, progress)
+    is_parallel = len(table) >= MIN_PARALLEL_ROWS * len(jobs)
+    results, skipped = map_entities(partial(_score_entity, score_one), jobs, progress, is_parallel)
     if skipped and not results:
         raise InputError(describe_entities(skipped)[0])
     skipped |= {name: "The model has no fit for it." for name in groups if name not in jobs}

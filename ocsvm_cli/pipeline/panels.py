@@ -6,13 +6,12 @@ from typing import cast
 import numpy as np
 
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.markets.alerts import list_ticker_alerts, record_peaks
 from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.scores import apply_threshold
 from ocsvm_cli.pipeline import dated
-from ocsvm_cli.pipeline.entities import apply_pooled_fdr
+from ocsvm_cli.pipeline.entities import apply_pooled_fdr, combine_scores
 from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
 from ocsvm_cli.pipeline.planning import FeaturePlan
 from ocsvm_cli.pipeline.results import (
@@ -61,7 +60,8 @@ def score_panel(
     pipeline = replace(pipeline.replace_member(member), panel=panel)
     options = replace(options, mode=options.mode & MergeMode.UPDATE)
     scored = dated.score_dated_table(pipeline, member, market, options, progress)
-    return _add_tickers(scored.select_rows(days), panel, table.add_notes(*notes), options)[0]
+    table = table.add_notes(*(note for note in notes if note not in scored.features.notes))
+    return _add_tickers(scored.select_rows(days), panel, table, options)[0]
 
 
 def _add_tickers(
@@ -69,42 +69,26 @@ def _add_tickers(
 ) -> tuple[ScoringResult, list[RecordedFit]]:
     """Return the results of all rows of `table`, given those of its `market` rows."""
     member = cast(SeriesModel, market.pipeline.member)
-    assert market.alert_codes is not None
     assert member.alerts is not None
     fitter, schedule = dated._SvmFitter(market.pipeline.settings), member.history.walk.schedule
     indices, days = cells = panel.locate_rows(table)
     panel, scores = panel.score_cells(fitter, schedule, cells, options.threshold.rule)
-    is_market = indices < 0
-    is_rare = scores.p_value <= np.maximum(
-        1 / member.alerts.anomalies.tracker.interval_rows, scores.min_p_value
-    )
-    peaks = np.where(is_rare, scores.score, np.nan)[~is_market]
-    panel = record_peaks(panel, (indices[~is_market], days[~is_market]), peaks)
-    alerts, code_matrix = list_ticker_alerts(panel, int(days.min()))
-    rows = np.full((len(table), market.rows.shape[1]), np.nan)
-    rows[:, 0], codes = panel.moves.residuals[cells], code_matrix[cells]
-    prices, predictions = table.columns[PRICE].copy(), apply_threshold(scores, options.threshold)
-    rows[is_market], codes[is_market] = market.rows, market.alert_codes
-    prices[is_market] = market.source.columns[PRICE]
-    predictions.assign_rows(is_market, market.predictions)
-    previous_prices = {name: np.full(len(table), np.nan) for name in market.previous_prices}
-    for name, values in previous_prices.items():
-        values[is_market] = market.previous_prices[name]
+    alert_level = np.maximum(1 / member.alerts.anomalies.tracker.interval_rows, scores.min_p_value)
+    peaks, is_ticker = np.where(scores.p_value <= alert_level, scores.score, np.nan), indices >= 0
+    panel = record_peaks(panel, (indices[is_ticker], days[is_ticker]), peaks[is_ticker])
     member = replace(member, converged=member.converged and fitter.converged)
     pipeline = replace(market.pipeline, members={MARKET: member}, panel=panel)
-    notes = tuple(dict.fromkeys([*table.notes, *market.features.notes]))
-    table = replace(table, columns=table.columns | {PRICE: prices}, notes=notes)
-    alerts += [(MARKET, alert) for _, alert in market.finished_alerts]
-    scored = ScoringResult(
-        create_feature_table(table, pipeline.feature_specs, rows),
-        rows,
-        predictions,
-        pipeline,
-        table,
-        market.new_row_count,
-        previous_prices,
-        alert_codes=codes,
-        finished_alerts=[each for each in alerts if each[1].status != "open"],
+    table = replace(table, columns=table.columns | {PRICE: table.columns[PRICE].copy()})
+    table.columns[PRICE][~is_ticker] = market.source.columns[PRICE]
+    groups = {MARKET: np.flatnonzero(~is_ticker)}
+    scored = combine_scores(pipeline, table, groups, {MARKET: market}, {})
+    predictions = apply_threshold(scores.select_rows(is_ticker), options.threshold)
+    scored.predictions.assign_rows(is_ticker, predictions)
+    alerts, codes = list_ticker_alerts(panel, int(days.min()))
+    scored = replace(
+        scored,
+        alert_codes=np.where(is_ticker, codes[cells], np.asarray(scored.alert_codes)),
+        finished_alerts=[*scored.finished_alerts, *(a for a in alerts if a[1].status != "open")],
     )
     fits = [fit._replace(entity=POOLED_ENTITY) for fit in fitter.fits]
     return apply_pooled_fdr(scored, options.threshold), fits

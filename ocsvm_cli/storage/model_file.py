@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -62,7 +63,13 @@ def write_model(pipeline: Pipeline, path: Path) -> None:
         archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, default=add_array))
         for index, arrays in enumerate(parts.values()):
             with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
-                np.save(member, np.concatenate(arrays), allow_pickle=False)
+                descriptor, shape = (
+                    np.lib.format.dtype_to_descr(arrays[0].dtype),
+                    (sum(map(len, arrays)),),
+                )
+                fields = {"descr": descriptor, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(member, fields)
+                member.writelines(array.view(np.uint8) for array in arrays)
         _check_size(archive, path, MAX_UNPACKED_BYTES)  # a file over the limit could not be loaded
 
 
@@ -72,7 +79,7 @@ def load_model(path: Path) -> ModelFile:
         try:
             with zipfile.ZipFile(file) as archive:
                 _check_size(archive, path, path.stat().st_size)
-                _check_format(json.loads(header := archive.read(HEADER)), path)
+                _check_format(header := archive.read(HEADER), path)
                 contents = json.loads(header, object_hook=_create_array_reader(archive))
             record = migrate_pipeline(contents["pipeline"], contents["format"])
             pipeline = PipelineRecord.model_validate(record).build_pipeline()
@@ -110,10 +117,11 @@ def _check_size(archive: zipfile.ZipFile, path: Path, packed_size: int) -> None:
         )
 
 
-def _check_format(header: dict[str, Any], path: Path) -> None:
-    if header["format"] > FORMAT_VERSION:
+def _check_format(header: bytes, path: Path) -> None:
+    """The number is the header's first key, so a large header need not be parsed twice."""
+    if (match := re.search(rb'"format":\s*(\d+)', header)) and int(match[1]) > FORMAT_VERSION:
         raise InputError(
-            f"{path} is in model format {header['format']}, from a newer ocsvm; this one "
+            f"{path} is in model format {int(match[1])}, from a newer ocsvm; this one "
             f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade ocsvm."
         )
 
