@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, BinaryIO, cast
@@ -22,6 +23,7 @@ lazy from ocsvm_cli.formatting import format_count
 lazy from ocsvm_cli.pipeline import MergeMode
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.report.display_tables import build_display_table, select_row_columns
+lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.summary_text import describe_threshold
 lazy from ocsvm_cli.serving.batches import BatchScorer, ScoreAccumulator
 lazy from ocsvm_cli.serving.exit_status import is_flagged_now
@@ -166,11 +168,15 @@ def _print_summary(
         tables = {"latest": latest} if has_entities else {}
         if not has_entities or latest.height < totals.row_count:
             tables = {"top_anomalies": top} | tables
+        glossary = Glossary()
         for name, rows in tables.items():
-            shown = select_row_columns(rows, has_dates=scorer.pipeline.is_time_series)
-            terminal.print_display_table(build_display_table(name, shown))
+            shown = select_row_columns(rows, has_dates="date" in rows.columns)
+            table = build_display_table(name, shown)
+            if name == "top_anomalies":
+                table = replace(table, total_row_count=totals.flagged_count)
+            terminal.print_display_table(table, glossary)
         if alerts.height:
-            terminal.print_display_table(build_display_table("alerts", alerts))
+            terminal.print_display_table(build_display_table("alerts", alerts), glossary)
     if as_json:
         terminal.print_json(
             {

@@ -83,7 +83,8 @@ def _find_containing_spans(table: pl.DataFrame | None, record: Record) -> list[R
         return []
     if record.get("date") is None:  # spans are then in rows of the input
         spans = filter_entity(table, record.get("entity"))
-        return spans.filter(pl.lit(record["input_row"]).is_between("start", "end")).to_dicts()
+        start, end = (pl.col(name).cast(pl.Int64) for name in ("start", "end"))
+        return spans.filter(pl.lit(record["input_row"]).is_between(start, end)).to_dicts()
     date = str(record["date"])
     return [
         span

@@ -119,7 +119,7 @@ def build_display_table(
 
 def select_row_columns(rows: pl.DataFrame, *, has_dates: bool) -> pl.DataFrame:
     """Return `rows` of scores.csv without redundant columns, and with the reason last."""
-    hidden = {"margin", "level", "row", "input_row", "reason"}
+    hidden = {"margin", "level", "smoothed_score", "row", "input_row", "reason"}
     if not rows["p_value"].is_not_null().any():
         hidden.add("p_value")
     names = [] if has_dates else ["row"]

@@ -1,5 +1,7 @@
 """The sentences and the table of `ocsvm explain`."""
 
+import numpy as np
+
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.reasons.feature_units import (
     count_distinguishing_digits,
@@ -8,7 +10,6 @@ from ocsvm_cli.reasons.feature_units import (
 )
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.summary_text import format_date
-from ocsvm_cli.storage.entity_rows import filter_entity
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation
 from ocsvm_cli.storage.scores_frame import RESERVED_COLUMNS
 
@@ -40,7 +41,7 @@ def describe_explanation(explanation: Explanation, run: RunView) -> list[str]:
         rank = f"Its score, {float(record['score'] or 0):.4g}, ranks {explanation.rank:,} of {rows}"
         sentences.append(f"{rank}. {_describe_test(explanation)}")
     if episode := explanation.episode:
-        start, end, peak = (format_date(str(episode[key])) for key in ("start", "end", "peak"))
+        start, end, peak = (run.format_time(episode[key]) for key in ("start", "end", "peak"))
         rows = format_count(int(episode["flagged_days"] or 0), f"flagged {row_noun}")
         sentences.append(
             f"Episode: {start} to {end}, {rows}, with its peak on {peak}."
@@ -53,7 +54,7 @@ def describe_explanation(explanation: Explanation, run: RunView) -> list[str]:
         f"Known event: {event.get('name') or format_date(str(event['start']))}."
         for event in explanation.events
     ]
-    if not run.is_time_series and record.get("input_row", record["row"]) != record["row"]:
+    if not run.has_dates and record.get("input_row", record["row"]) != record["row"]:
         sentences.append(f"It is row {record['input_row']} of the input file, counted from 0.")
     identifiers = {key: value for key, value in record.items() if key not in RESERVED_COLUMNS}
     if inputs := list((identifiers | explanation.values).items()):
@@ -106,9 +107,10 @@ def _describe_unscored_row(explanation: Explanation, run: RunView) -> str:
         return f"No row {owner} is scored: it has too few training rows for a model."
     if not run.is_time_series:
         return "A value that its features need is missing."
-    first = filter_entity(run.frame, record.get("entity")).drop_nulls("score").row(0, named=True)
-    if record["row"] < first["row"]:
-        date = format_date(first["date"])
+    rows = run.entity_slices[str(record.get("entity") or "")]
+    first_index = rows.start + int(np.isnan(run.scores[rows]).argmin())
+    if record["row"] < run.frame["row"][first_index]:
+        date = run.format_time(run.time_labels[first_index])
         return f"The rows before {date} only fill the features' windows and train the model."
     return "A value that its features need is missing, or their windows restart after a gap."
 

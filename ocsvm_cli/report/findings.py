@@ -7,11 +7,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.formatting import format_count, format_percent
+from ocsvm_cli.formatting import format_count, format_percent, quote_text
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.summary_text import (
     describe_threshold,
-    format_date,
     format_sweep_value,
     get_detector_title,
     strip_group_prefix,
@@ -112,7 +111,7 @@ def describe_alerts(run: RunView, entity: str = "") -> list[str]:
     sentences = [f"{text}."]
     for alert in open_alerts[:MAX_LISTED_ALERTS]:
         owner = f" in {alert['entity']}" if alert.get("entity") else ""
-        start = format_date(alert["start"]) if run.has_dates else f"row {alert['start']}"
+        start = run.format_time(alert["start"])
         cause = f": {alert['reason'].rstrip('.')}" if alert["reason"] else ""
         sentences.append(f"{ALERT_TITLES[alert['kind']]}{owner} since {start}{cause}.")
     return sentences
@@ -123,8 +122,9 @@ def describe_causes(run: RunView) -> list[str]:
     counts = run.plots.reason_counts
     if len(counts) < 2 or not (total := sum(counts.values())):
         return []
-    fractions = [f"{name} ({count / total:.0%})" for name, count in counts.items() if count]
-    return [f"The reasons most often begin with {', '.join(fractions[:MAX_LISTED_COLUMNS])}."]
+    top = [(name, count) for name, count in counts.items() if count][:MAX_LISTED_COLUMNS]
+    fractions = ", ".join(f"{quote_text(name)} ({count / total:.0%})" for name, count in top)
+    return [f"The reasons most often begin with {fractions}."]
 
 
 def describe_sweeps(run: RunView) -> list[str]:
@@ -158,8 +158,8 @@ def describe_data(run: RunView) -> str:
         entities = format_entity_count(run.frame["entity"].n_unique())
         rows = f"{format_count(run.data['n_rows'], 'row')} of {entities}"
     text = f"{subject} as {kind}: {rows}"
-    if run.is_time_series and run.frame.height:
-        first, last = (format_date(str(date)) for date in _find_date_range(run))
+    if run.has_dates and run.frame.height:
+        first, last = map(run.format_time, (run.time_labels.min(), run.time_labels.max()))
         text += f" from {first} to {last}"
     return f"{text}."
 
@@ -173,7 +173,9 @@ def find_latest_status(run: RunView) -> LatestStatus | None:
     """Return the status of the last date, or None if the rows are no time series."""
     if not (run.is_time_series and run.frame.height):
         return None
-    return _find_entities_status(run) if run.has_entities else find_series_status(run, "")
+    if not run.has_entities:
+        return find_series_status(run, "")
+    return _find_entities_status(run) if "latest" in run.tables else None
 
 
 def _describe_events(events: pl.DataFrame) -> str:
@@ -191,25 +193,20 @@ def _count_initial_rows(run: RunView) -> int:
     return sum(int(np.isnan(run.scores[rows]).argmin()) for rows in run.entity_slices.values())
 
 
-def _find_date_range(run: RunView) -> tuple[str, str]:
-    ends = [index for rows in run.entity_slices.values() for index in (rows.start, rows.stop - 1)]
-    dates = run.frame["date"].gather(ends).to_list()
-    return min(dates), max(dates)
-
-
 def find_series_status(run: RunView, entity: str) -> LatestStatus:
     """Return the status of the last row of `entity`."""
-    latest, details = run.frame.row(run.entity_slices[entity].stop - 1, named=True), []
-    date, episodes = format_date(latest["date"]), run.select_entity_rows("episodes", entity)
+    index, episodes = run.entity_slices[entity].stop - 1, run.select_entity_rows("episodes", entity)
+    latest, details = run.frame.row(index, named=True), []
+    date = run.format_time(run.time_labels[index])
     episode = episodes.row(-1, named=True) if episodes.height else None
     if latest["flag"]:
         details += [f"{latest['reason']}."] if latest["reason"] else []
         if episode and episode["flagged_days"] > 1:
             rows = format_count(episode["flagged_days"], f"flagged {run.row_noun}")
-            details.append(f"This episode began on {format_date(episode['start'])}: {rows} so far.")
+            details.append(f"This episode has {rows} since {run.format_time(episode['start'])}.")
         return LatestStatus("flagged", date, "flagged", details)
     if episode:
-        details.append(f"The last flag was on {format_date(episode['end'])}.")
+        details.append(f"The last flag was on {run.format_time(episode['end'])}.")
     if latest["score"] is None:
         return LatestStatus("unscored", date, "not scored", details)
     return LatestStatus("normal", date, "not flagged", details)
@@ -217,7 +214,7 @@ def find_series_status(run: RunView, entity: str) -> LatestStatus:
 
 def _find_entities_status(run: RunView) -> LatestStatus:
     """In a panel, the market's status comes before that of the names."""
-    date, latest = format_date(_find_date_range(run)[1]), run.tables["latest"].drop_nulls("score")
+    date, latest = run.format_time(run.time_labels.max()), run.tables["latest"].drop_nulls("score")
     if not latest.height:
         return LatestStatus("unscored", date, "not scored", [])
     flagged = latest.filter(flag=1)

@@ -2,11 +2,10 @@
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from matplotlib.dates import date2num
 
 from ocsvm_cli.report import style
 from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.report.time_figures import set_date_ticks
+from ocsvm_cli.report.time_figures import set_time_ticks
 from ocsvm_cli.tables.panels import MARKET
 
 MAX_ENTITIES, MAX_PERIODS = 40, 250
@@ -32,7 +31,7 @@ def plot_heat_map(run: RunView) -> style.CaptionedFigure:
     low, high = cells[cells > 0].min(initial=np.inf), cells[cells > 0].max(initial=1.0)
     norm = LogNorm(low := float(np.clip(low, high / 100, high / 2)), high)
     colors = LinearSegmentedColormap.from_list("", COLORS).with_extremes(under=UNFLAGGED_COLOR)
-    edges = date2num(np.append(starts, times[-1] + np.diff(times[-2:]).sum()))
+    edges = np.append(starts, times[-1] + np.diff(times[-2:]).sum())
     shown = np.where(cells == 0, low / 2, cells.clip(low))
     rows = np.arange(len(entities) + 1) - 0.5
     mesh = axes.pcolormesh(edges, rows, shown, cmap=colors, norm=norm, rasterized=True)
@@ -40,7 +39,7 @@ def plot_heat_map(run: RunView) -> style.CaptionedFigure:
     axes.set_yticks(range(len(entities)), [style.format_label(name) for name in entities])
     axes.set_ylim(rows[-1], rows[0])
     axes.grid(False)
-    set_date_ticks(axes)
+    set_time_ticks(axes, run)
     bar = figure.colorbar(mesh, label="highest flagged score", pad=0.01, aspect=30)
     style.set_plain_ticks(
         bar.ax.yaxis, [float(f"{x:.2g}") for x in np.geomspace(1.1 * low, high / 1.1, 4)]

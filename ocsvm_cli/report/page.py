@@ -48,7 +48,6 @@ def render_report(directory: Path, progress: Progress, *, all_formats: bool = Fa
     `all_formats`.
     """
     import_matplotlib()
-    manifest = files.read_manifest(directory)
     if files.is_benchmark(directory):
         results = files.read_benchmark_results(directory)
         created = create_benchmark_figures(results)
@@ -61,14 +60,14 @@ def render_report(directory: Path, progress: Progress, *, all_formats: bool = Fa
             tables=build_display_tables(results),
             figures=figures,
             figure_notes=describe_missing_fonts(figures),
-            manifest=manifest,
+            manifest=files.read_manifest(directory),
         )
     else:
         run = RunView(files.read_results(directory, plots=True))
         all_formats |= bool(run.summary["sweeps"])
         created = _create_figures(run, all_figures=all_formats)
         figures = save_figures(created, directory, progress, all_formats=all_formats)
-        page = _render_run_page(run, manifest, figures)
+        page = _render_run_page(run, directory, figures)
     write_atomically(directory / files.REPORT, page)
     return describe_missing_fonts(figures)
 
@@ -91,7 +90,7 @@ def _create_figures(run: RunView, *, all_figures: bool) -> Iterator[CaptionedFig
         yield from create_sweep_figures(run.results)
 
 
-def _render_run_page(run: RunView, manifest: files.Manifest, figures: list[SavedFigure]) -> str:
+def _render_run_page(run: RunView, directory: Path, figures: list[SavedFigure]) -> str:
     has_timeline = run.is_time_series and run.data["n_scored"] > 0
     figures_by_section: defaultdict[str, list[SavedFigure]] = defaultdict(list)
     for figure in figures:
@@ -111,5 +110,6 @@ def _render_run_page(run: RunView, manifest: files.Manifest, figures: list[Saved
         figures=figures_by_section,
         figure_notes=describe_missing_fonts(figures),
         tables=build_page_tables(run),
-        manifest=manifest,
+        has_review=(directory / files.REVIEW).exists(),
+        manifest=files.read_manifest(directory),
     )

@@ -68,9 +68,10 @@ def _plot_boundary(run: RunView, projection: Projection, is_clipped: Bools) -> C
         axes.scatter(u, v, 20, marker="s", fc="none", ec=BLUE, lw=0.6, label="support vector")
         sample = _describe_sample(len(support), projection.support_count, "support vectors")
         caption += f", and {sample}"
-    if grid:
+    if grid and (has_support_vectors or run.summary["threshold"]["rule"] == "boundary"):
         _draw_contour(axes, grid, 0.0, BLUE, "solid", "boundary")
-        _draw_contour(axes, grid, grid.cutoff, VERMILION, "dashed", "alarm threshold")
+    if grid:
+        _draw_contour(axes, grid, grid.cutoff, VERMILION, "dashed", "threshold")
     axes.scatter(x[flags], y[flags], 18, VERMILION, marker="x", lw=1, label="flagged")
     _mark_labelled_anomalies(axes, run, projection, BLACK)
     _mark_clipped_points(axes, points, is_clipped)

@@ -95,7 +95,7 @@ def arrange_table(run: RunView, name: str) -> pl.DataFrame:
 def _add_flagged_rows(run: RunView, top: pl.DataFrame) -> pl.DataFrame:
     """Return all flagged rows and the first of the stored `top` rows, by falling score."""
     is_top = pl.col("row").is_in(top["row"].head(FINDING_ROW_LIMITS["top_anomalies"]).to_list())
-    rows = run.frame.filter(is_top | (pl.col("flag") == 1))
+    rows = run.frame.filter(is_top | (pl.col("flag") == 1)).drop("alert", strict=False)
     if "kind" in top.columns:  # only the stored rows have one
         rows = rows.join(top["row", "kind"], "row", "left", maintain_order="left")
     return rows.sort(pl.col("score").round(9), descending=True, maintain_order=True)

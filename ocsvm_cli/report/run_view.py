@@ -1,18 +1,21 @@
 """A run's stored results, with the typed views of them that figures and text need."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.report.summary_text import format_date
 from ocsvm_cli.storage.entity_rows import filter_entity
 from ocsvm_cli.storage.plot_data import PlotData
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.summary import DataSummary
 
-type Times = NDArray[np.datetime64]
+type Times = NDArray[Any]
+"""Milliseconds on the file's own clock, without the UTC offset; or integer row positions."""
 
 MAX_PLOTTED_SCORE = 1e30
 """A row with an infinite value has this score."""
@@ -50,6 +53,13 @@ class RunView:
         is_placeholder = self.scores >= MAX_PLOTTED_SCORE
         ceiling = 3 * np.nanmax(self.scores, where=~is_placeholder, initial=1.0)
         return np.where(is_placeholder, ceiling, self.scores)
+
+    @cached_property
+    def smoothed_scores(self) -> Floats:
+        """Empty if the run has none, or if they equal `scores`."""
+        smoothed = self.frame.get_column("smoothed_score", default=self.frame["score"])
+        values = smoothed.cast(pl.Float64).to_numpy()
+        return values[:0] if np.array_equal(values, self.scores, equal_nan=True) else values
 
     @cached_property
     def flags(self) -> Bools:
@@ -91,8 +101,17 @@ class RunView:
         return {name: slices[name] for name in ranked if name in slices} | slices
 
     @cached_property
+    def time_labels(self) -> pl.Series:
+        """Each row's date or, in a series without dates, its position in the input."""
+        return self.frame["date" if self.has_dates else "input_row"]
+
+    @cached_property
     def times(self) -> Times:
-        return parse_local_times(self.frame["date"])
+        return self._parse_times(self.time_labels)
+
+    def format_time(self, label: object) -> str:
+        """Return one of `time_labels`, or a `start`, `end` or `peak` of a table, for a sentence."""
+        return format_date(str(label)) if self.has_dates else f"row {label}"
 
     def get_signal_flags(self, name: str | None) -> Bools:
         """Return the flags to mark on the signal `name`; for None, all."""
@@ -107,13 +126,18 @@ class RunView:
         """Return the `start` and `end` of each row. Among times, a plain date is a whole day."""
         if not table.height:
             return self.times[:0], self.times[:0]
-        if table["end"].has_nulls():  # an open alert
-            table = table.with_columns(pl.col("end").fill_null(self.frame["date"].max()))
-        starts, ends = parse_local_times(table["start"]), parse_local_times(table["end"])
-        if len(self.frame["date"][0]) > DATE_LENGTH:
-            is_plain_date = (table["end"].str.len_chars() == DATE_LENGTH).to_numpy()
+        end_labels = table["end"].fill_null(self.time_labels.max())  # an open alert has no end
+        starts, ends = self._parse_times(table["start"]), self._parse_times(end_labels)
+        if self.has_dates and len(self.time_labels[0]) > DATE_LENGTH:
+            is_plain_date = (end_labels.str.len_chars() == DATE_LENGTH).to_numpy()
             ends = ends + is_plain_date * np.timedelta64(86_399, "s")
         return starts, ends
+
+    def _parse_times(self, labels: pl.Series) -> Times:
+        if not self.has_dates:
+            return labels.cast(pl.Int64).to_numpy()
+        local = labels.cast(pl.String).str.replace(UTC_OFFSET, "")
+        return np.array(local.to_list(), "datetime64[ms]")
 
 
 def _split_metrics(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
@@ -124,9 +148,3 @@ def _split_metrics(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
     overall, by_kind = metrics.filter(kind="all"), metrics.remove(kind="all")
     parts = {"metrics": overall} | ({"metrics_by_kind": by_kind} if by_kind.height else {})
     return parts | tables | parts
-
-
-def parse_local_times(texts: pl.Series) -> Times:
-    """Return ISO 8601 `texts` as milliseconds on the file's own clock, without the UTC offset."""
-    local = texts.cast(pl.String).str.replace(UTC_OFFSET, "")
-    return np.array(local.to_list(), "datetime64[ms]")

@@ -69,7 +69,7 @@ def describe_threshold(threshold: ThresholdSummary) -> str:
     return f"The threshold is set to flag about {rate} of normal rows (threshold.rate)."
 
 
-def describe_features(names: Sequence[str], limit: int = 12) -> str:
+def describe_features(names: Sequence[str], limit: int = 10) -> str:
     """Return one sentence that lists the features of a model."""
     return f"The model uses {format_count(len(names), 'feature')}: {format_list(names, limit)}."
 

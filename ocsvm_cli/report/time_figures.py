@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
@@ -48,20 +48,24 @@ def draw_series(axes: Axes, run: RunView, name: str | None, rows: slice) -> None
     flagged = flagged[select_extreme_rows([run.scores[rows][flagged]], MAX_MARKERS)]
     size = 4.5 if len(flagged) <= MAX_LARGE_MARKERS else 2.8
     axes.plot(times[flagged], values[flagged], "o", c=VERMILION, ms=size, mew=0, label="flagged")
-    set_date_ticks(axes)
+    set_time_ticks(axes, run)
 
 
-def set_date_ticks(axes: Axes) -> None:
-    """Label the x axis with dates or times, in the unit that suits its range."""
-    locator = AutoDateLocator()
-    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+def set_time_ticks(axes: Axes, run: RunView) -> None:
+    """Label the x axis with dates or times, in the unit that suits its range; or with rows."""
+    if run.has_dates:
+        locator = AutoDateLocator()
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    else:
+        axes.xaxis.set_major_formatter("row {x:,.0f}")
+        axes.locator_params("x", integer=True, nbins=7)
 
 
 def _draw_spans(
     axes: Axes, spans: tuple[Times, Times], color: str, label: str, min_width: float = 0.0
 ) -> None:
     """Shade each of the (starts, ends) `spans` that covers `min_width` of the x axis or more."""
-    starts, ends = map(date2num, spans)
+    starts, ends = map(axes.convert_xunits, spans)
     limits = axes.get_xlim()
     is_visible = ends - starts >= min_width * (limits[1] - limits[0])
     if not is_visible.any():
@@ -111,6 +115,10 @@ def _plot_score(run: RunView, entity: str) -> CaptionedFigure:
     title = f"{entity}: the score over time" if entity else "The score over time"
     figure, axes = style.create_figure(title, "", "score", WIDE_SIZE)
     _draw_annotated_series(axes, run, None, entity)
+    if len(smoothed := run.smoothed_scores[run.entity_slices[entity]]):
+        line = select_extreme_rows([smoothed], MAX_LINE_POINTS)
+        times = run.times[run.entity_slices[entity]]
+        axes.plot(times[line], smoothed[line], color=BLACK, linewidth=0.5, label="smoothed score")
     set_score_scale(axes, "y", run.plot_scores[run.entity_slices[entity]])
     style.add_legend(figure)
     return CaptionedFigure("score_over_time", figure, "A higher score is more abnormal.")

@@ -29,7 +29,7 @@ LOG_SCALE_RATIO = 8
 def encode_timeline(run: RunView) -> str:
     """Return the timeline as base64 of gzipped JSON, of at most `MAX_ENCODED_BYTES` bytes."""
     entities = list(run.entity_slices)[:MAX_ENTITIES]
-    values_per_row = len(run.plots.signals) + 3
+    values_per_row = len(run.plots.signals) + 3 + bool(len(run.smoothed_scores))
     row_limit = min(MAX_TOTAL_VALUES // len(entities), MAX_ENTITY_VALUES) // values_per_row
     while True:
         document = {
@@ -66,7 +66,7 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object
     scores = run.plot_scores[rows]
     selected = _select_rows(scores, list(signals.values()), row_limit)
     frame = run.frame[rows][selected]
-    smoothed = frame.get_column("smoothed_score", default=pl.Series([])).cast(pl.Float64)
+    smoothed = run.smoothed_scores[rows][selected] if len(run.smoothed_scores) else np.empty(0)
     flagged = np.flatnonzero(run.flags[rows][selected])
     reasons = frame["reason"].cast(pl.String).gather(flagged).fill_null("")
     episodes = run.select_entity_rows("episodes", entity)
@@ -78,10 +78,10 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object
     return {
         "name": entity,
         "rowCount": len(scores),
-        "step": 1000 * estimate_step(run.times[rows]),
+        "step": 1000 * estimate_step(run.times[rows].astype("datetime64[ms]")),
         "timeSteps": np.diff(times, prepend=0).tolist(),
         "scores": _round_values(scores[selected], 4),
-        "smoothedScores": _round_values(smoothed.to_numpy(), 4),
+        "smoothedScores": _round_values(smoothed, 4),
         "pValues": _round_values(frame["p_value"].cast(pl.Float64).to_numpy(), 2),
         "signals": [_round_values(values[selected], 7) for values in signals.values()],
         "reasons": dict(zip(flagged.tolist(), reasons, strict=True)),

@@ -95,6 +95,23 @@ def test_link_date_box_and_keyboard_select_a_row(ocsvm, read, crash_date, open_r
     assert page.input_value("#date") == flagged[0]
 
 
+def test_series_without_dates_is_navigated_by_row(ocsvm, read, write_rows, open_report, width):
+    values = np.sin(np.arange(600) / 5) + np.random.default_rng(0).normal(0, 0.05, 600)
+    values[450] = values[-3:] = 9
+    write_rows("signal.csv", values[:, None])
+    ocsvm("run signal.csv data.kind=series --out r")
+    page = open_report("r", width)
+    (alert,) = read("r/summary.json")["alerts"]
+    assert f"An anomaly since row {alert['start']}" in page.inner_text(".alerts")
+    assert is_in_viewport(page, ".alerts")
+    page.fill("#date", "450")
+    page.keyboard.press("Enter")
+    assert page.inner_text("#tooltip p >> nth=0") == "Row 450: flagged"
+    smoothed = read("r/scores.csv")["smoothed_score"].to_numpy()
+    assert page.evaluate("state.entity.smoothedScores[450]") == pytest.approx(smoothed[450], 1e-3)
+    assert "Episode: row 450 to" in ocsvm("explain r --row 451").out
+
+
 def test_printed_page_keeps_legend_and_fits_chart(ocsvm, crash_date, open_report):
     ocsvm("run prices.csv --out r")
     page = open_report("r")

@@ -69,7 +69,7 @@ def test_run_and_report_with_notebook_backend_give_same_bytes(crash_date, tmp_pa
 
 def test_renderer_after_worker_failure_raises_cause(tmp_path):
     worker = subprocess.Popen([sys.executable, "-c", ""], stdin=PIPE, stdout=PIPE)
-    with worker, pytest.raises(InputError, match=r"no run\.json"):
+    with worker, pytest.raises(InputError, match=r"summary\.json is missing"):
         ReportRenderer(worker)(tmp_path, skip_progress)
 
 
@@ -85,6 +85,7 @@ def test_report_of_format_1_directory_has_findings(ocsvm):
     ("arguments", "figure", "text"),
     [
         ("run labelled.csv baselines=[]", "roc", "a projection of 3 features"),
+        ("run labelled.csv", "scores", 'href="review.csv"'),
         ("sweep labelled.csv data.columns=x2 --param scale", "sweep_scale", "is best"),
         ("benchmark labelled.csv repeats=1", "datasets", "benchmark_summary.tex"),
     ],

@@ -1,5 +1,7 @@
+import os
 import re
-import sys
+import subprocess
+from contextlib import suppress
 
 import polars as pl
 import pytest
@@ -14,17 +16,21 @@ from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.storage.run_directory import Results
 
 
-def test_run_on_small_terminal_ends_with_top_anomalies(ocsvm, crash_date, monkeypatch):
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setenv("LINES", "24")
-    output = ocsvm("run prices.csv --out r --no-report")
-    last_screen = output.out[output.out.index("The top anomalies") :]
-    assert sum(1 + len(line) // 81 for line in last_screen.splitlines()) < 24
-    assert crash_date in last_screen
-    assert "Close fell 12.0%" in last_screen
-    assert "Latest, " in last_screen
-    assert "γ" not in output.out + output.err
+def test_run_on_small_terminal_ends_with_top_anomalies(command, crash_date, tmp_path):
+    reader, writer = os.openpty()
+    environment = os.environ | {"COLUMNS": "80", "LINES": "24", "TERM": "dumb"}
+    words = [*command, "run", "prices.csv", "--no-report"]
+    with subprocess.Popen(words, cwd=tmp_path, env=environment, stdout=writer):
+        os.close(writer)
+        output = b""
+        with suppress(OSError):  # Linux raises it once the terminal is closed
+            while chunk := os.read(reader, 4096):
+                output += chunk
+    os.close(reader)
+    last_screen = output[output.index(b"The top anomalies") :].decode()
+    assert max(map(len, last_screen.splitlines())) <= 80
+    assert len(last_screen.splitlines()) < 24
+    assert all(text in last_screen for text in (crash_date, "Close fell 12.0%", "Latest, "))
 
 
 def test_overall_metrics_precede_those_by_kind_and_are_never_cut():

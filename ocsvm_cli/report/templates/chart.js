@@ -15,7 +15,8 @@ const state = { timeline: null, entity: null, signalIndices: [], range: null, ma
 const escapeLabel = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const truncateText = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 const formatAxisTime = (time) => (state.timeline.hasDates ? new Date(time).toISOString().slice(0, -1).replace("T", " ") : time);
-const getChartWidth = () => (state.isPrinting ? PRINT_WIDTH : chart.clientWidth);
+// A chart that is not laid out, as in a hidden frame, has no width of its own.
+const getChartWidth = () => (!state.isPrinting && chart.clientWidth) || PRINT_WIDTH;
 
 // A score is drawn at asinh(score / scoreWidth), on a linear axis.
 function listPanels() {
@@ -118,7 +119,7 @@ function buildPanelTraces(panel, flagged, yaxis) {
   const x = state.entity.axisTimes, line = { x, yaxis, mode: "lines" };
   const size = flagged.length > getChartWidth() / 8 ? 3.5 : 6;
   return [
-    { ...line, y: panel.values, line: { color: !panel.isScore ? BLUE : panel.smoothed.length ? "#a5abb2" : GRAY, width: 1 } },
+    { ...line, y: panel.values, line: { color: !panel.isScore ? BLUE : panel.smoothed.length ? "#8c939b" : GRAY, width: 1 } },
     ...(panel.smoothed?.length ? [{ ...line, y: panel.smoothed, line: { color: "#1a1a1a", width: 1 } }] : []),
     { x: flagged.map((row) => x[row]), y: flagged.map((row) => panel.values[row]), yaxis, mode: "markers", marker: { color: VERMILION, size } },
   ];

@@ -219,7 +219,7 @@ function linkTableRows() {
     const names = getColumnNames(table);
     for (const row of table.tBodies[0].rows) {
       const cells = Object.fromEntries(names.map((name, index) => [name, row.cells[index]]));
-      const first = cells.date ?? cells.start ?? cells.row, entity = cells.entity?.textContent ?? "";
+      const first = cells.date ?? cells.start ?? cells.input_row ?? cells.row, entity = cells.entity?.textContent ?? "";
       if (!first?.textContent || (entity && !entityNames.has(entity))) continue;
       const period = { start: first.textContent, end: cells.end?.textContent || first.textContent, entity };
       for (const cell of [first, cells.peak].filter((each) => each?.textContent)) {
