@@ -8,4 +8,4 @@ synthetic:
   prices: {days: 1500, tickers: 20, shocks: 10, shock_free_days: 300}
 
 # From five tickers on, data.tickers is market.
-threshold: {rate: 0.005}
+threshold: {rate: 0.01}

@@ -71,7 +71,8 @@ def rescore_row(
     source = table.select_rows(slice(index, index + 1))
     if panel:
         cell = panel.locate_rows(replace(source, entities=np.array([record["entity"]])))
-        source = replace(source, columns=source.columns | panel.list_changes(cell))
+        columns = (source.columns | panel.list_changes(cell)).items()
+        source = replace(source, columns={name: x for name, x in columns if not np.isnan(x[0])})
     if record["score"] is None or panel:
         return RescoredRow(
             source, changed_inputs=_find_changed_files(directory, config.data.input_paths)

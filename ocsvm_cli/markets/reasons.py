@@ -45,7 +45,7 @@ def _describe_rarity(returns: Floats, dates: Dates, day: int) -> str:
     since = larger_days[-1] if len(larger_days) else np.isfinite(returns).argmax()
     if day - since < MIN_RARE_DAYS or np.isnan(change):
         return ""
-    period = "since" if len(larger_days) else "on record, which starts on"
+    period = "since" if len(larger_days) else "since records began on"
     return f"; the largest {_choose_noun(change)} {period} {dates[since]}"
 
 

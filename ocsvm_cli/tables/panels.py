@@ -28,7 +28,8 @@ def is_panel(table: Table) -> bool:
 
 
 def select_market_rows(table: Table) -> Table:
-    return replace(table.select_rows(np.asarray(table.entities == MARKET)), entities=None)
+    rows = table.select_rows(np.asarray(table.entities == MARKET))
+    return replace(rows, entities=None, ticker=MARKET)
 
 
 def should_build_panel(tables: Sequence[Table], config: DataConfig, names_columns: bool) -> bool:

@@ -27,7 +27,7 @@ def test_market_crash_flags_the_market_and_own_crash_the_ticker(run, wide):
     returns = np.diff(np.log(wide.drop("Date").to_numpy()), axis=0)
     fall = -100 * np.expm1(trim_mean(returns[599], 1 / 8))
     assert get_row(scores, "(market)", wide["Date"][600])["reason"].startswith(
-        f"the market fell {fall:.1f}%; 8 of 8 names fell; the largest fall on record"
+        f"the market fell {fall:.1f}%; 8 of 8 names fell; the largest fall since records began"
     )
     reason = get_row(scores, "CCC", wide["Date"][610])["reason"]
     assert re.match(r"CCC fell 40%, where the market explains (a rise of )?\d\.\d+%", reason)
@@ -111,6 +111,7 @@ def test_volatility_index_belongs_to_the_market(run, wide, to_long, layout):
     }[layout]
     result = run(**frames)
     assert result.model.entities == ["(market)", *wide.columns[1:]]
+    assert result.model.features[:2] == ["Close return", "Close 20-day volatility rise"]
     assert "vix" in get_row(result.scores, "(market)", wide["Date"][550])["reason"].lower()
     assert get_row(result.scores, "(market)", wide["Date"][-1])["score"] is not None
     assert result.model.score([f"{stem}.csv" for stem in frames]).height == result.scores.height
