@@ -62,6 +62,7 @@ def compare_at_equal_gap(rows, nu, gamma, our_seconds, default_run):
 def compare_case(case, directory, speedups, *, equal_gap):
     """Return one row of the table, and append its fit and scoring speedups to `speedups`."""
     (rows, gamma), nu = case.load_rows(directory), case.nu
+    create_plain_detector(nu, gamma).fit(rows).decision_function(rows[:1])  # this may compile
     our_seconds, detector = measure_seconds(lambda: create_plain_detector(nu, gamma).fit(rows))
     with limit_threads(1):
         serial_seconds = measure_seconds(lambda: create_plain_detector(nu, gamma).fit(rows))[0]

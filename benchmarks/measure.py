@@ -12,6 +12,7 @@ import numpy as np
 
 from ocsvm_cli.parallel.threads import get_thread_count
 
+PROJECT_DIRECTORY = Path(__file__).parents[1]
 MIN_TOTAL_SECONDS = 0.5
 MAX_REPEATS = 200
 
@@ -26,8 +27,8 @@ def measure_seconds(work):
     return float(np.median(times)), result
 
 
-def run_command(*arguments, directory=None):
-    """Return the seconds from start to exit and the peak MB of a new Python process."""
+def run_command(*arguments, directory=None, source=PROJECT_DIRECTORY):
+    """Return the seconds and the peak MB of a Python process that imports from `source`."""
     # A child's peak starts from its parent's, so a small process stands between it and this one.
     launcher = (
         "import resource, subprocess, sys, time; started = time.perf_counter();"
@@ -35,7 +36,7 @@ def run_command(*arguments, directory=None):
         "print(time.perf_counter() - started, resource.getrusage(-1).ru_maxrss)"
     )
     command = [sys.executable, "-c", launcher, sys.executable, *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": str(source.resolve())}
     process = subprocess.run(
         command, cwd=directory, env=environment, capture_output=True, text=True
     )

@@ -157,7 +157,7 @@ FRESH = [
     Case("campaign", create_adbench_loader("5_campaign", 20_000), 0.3, gamma_factor=0.25),
     Case("cover", create_adbench_loader("10_cover", 40_000), 0.15, gamma_factor=5),
 ]
-"""Never profiled. If the solver is tuned on one, move it to another group."""
+"""Never profiled, though inputs of the same families were. If one is, move it to another group."""
 
 SMALL = [
     Case("valley", lambda _: generate_valley(1000), 0.05, gamma=1.0),

@@ -7,6 +7,7 @@ import argparse
 import os
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,7 +18,13 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks import peer_loops
 from benchmarks.fit_speed import create_plain_detector, load_compiled_code
-from benchmarks.measure import measure_seconds, print_machine, print_table, run_command
+from benchmarks.measure import (
+    PROJECT_DIRECTORY,
+    measure_seconds,
+    print_machine,
+    print_table,
+    run_command,
+)
 from benchmarks.speed_cases import (
     create_adbench_loader,
     generate_mixture,
@@ -141,12 +148,19 @@ def time_report(options, directory):
 
 
 def time_long_file(options, directory):
-    rng, model_path = np.random.default_rng(0), directory / "long.ocsvm"
+    rng = np.random.default_rng(0)
     training_path = write_csv(rng.standard_normal((2000, 10)), directory / "train.csv")
     path = write_csv(rng.standard_normal((10**7, 10)).round(4), directory / "long.csv")
-    run_command(*OCSVM, "fit", training_path, "--model", model_path)
-    seconds, peak = run_command(*OCSVM, "score", model_path, path, "--out", directory / "out.csv")
-    yield [f"`score` of 10,000,000 × 10 (peak {peak:.0f} MB)", f"{seconds:.3g}", "", "", ""]
+
+    def measure_scoring(model, source):
+        run = partial(run_command, *OCSVM, directory=directory, source=source)
+        run("fit", training_path, "--model", model)
+        return run("score", model, path, "--out", "out.csv")
+
+    seconds, peak = measure_scoring("current.ocsvm", PROJECT_DIRECTORY)
+    previous = measure_scoring("previous.ocsvm", options.previous) if options.previous else [np.nan]
+    job = f"`score` of 10,000,000 × 10 (peak {peak:.0f} MB)"
+    yield format_row(job, seconds, "the previous release", previous[0])
 
 
 PARTS = {
@@ -164,6 +178,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--prices", type=Path)
+    parser.add_argument("--previous", type=Path, help="the source of a release, for `long`")
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     options = parser.parse_args()
     print_machine()

@@ -14,7 +14,7 @@ from ocsvm_cli.solver import Problem, solve
 
 COVER, CAMPAIGN = (create_adbench_loader(name, 15_000) for name in ("10_cover", "5_campaign"))
 GROUPS = {
-    "wide kernel": [SUITE[index] for index in (1, 2, 7, 9)],
+    "wide kernel": [SUITE[1], SUITE[2], SUITE[9], Case("cover", COVER, 0.6)],
     "narrow": [SUITE[3], Case("cover", COVER, 0.05, gamma=1.6)],
     "flat": [FLAT[1], FLAT[4]],
     "one-hot": [
@@ -46,11 +46,9 @@ RULES = {
     "coarse corrections": {f"{TUNING}.MAX_COARSE_ROUNDS": 0},
     "cached bounds": {f"{SOLVER}.smo.ColumnCache.compute_lower_bounds": lambda *_: 0.0},
     "Gauss-Seidel": {f"{SOLVER}.working_set.is_nearly_diagonal": lambda *_: False},
-    "SMO on wide rows": {f"{TUNING}.MIN_WIDE_COLUMNS": math.inf},
     "Newton blocks": {f"{SOLVER}.working_set.solve_overlapping_blocks": lambda *_: None},
     "batched pivots": {f"{TUNING}.PENDING_UPDATE_COUNT": 1},
     "final block": {f"{TUNING}.MAX_SINGLE_BLOCK_SIZE": 0},
-    "early recheck": {f"{TUNING}.MAX_ACTIVE_REDUCTION": math.inf},
     "prefilled columns": {f"{TUNING}.MIN_PREFILLED_COLUMNS": math.inf},
 }
 

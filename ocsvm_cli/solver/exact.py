@@ -129,9 +129,8 @@ class ExactSolver:
         else:
             remaining_steps = (self.criteria.max_iter or math.inf) - self.step_count
             max_rounds = int(min(tuning.MAX_INNER_ROUNDS, remaining_steps))
-            reduction = tuning.MAX_ACTIVE_REDUCTION if len(active) < len(problem) else math.inf
             self.step_count += solve_subproblem(
-                subproblem, tolerances, max_rounds, self._report_gap, max_reduction=reduction
+                subproblem, tolerances, max_rounds, self._report_gap, is_start=False
             )
         problem.alpha[active] = subproblem.alpha
         cache.set_alpha(problem.alpha, allow_deferral=True)

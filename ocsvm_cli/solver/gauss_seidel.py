@@ -20,19 +20,13 @@ lazy from ocsvm_cli.solver.compiled import smo
 
 
 def run_sweeps(
-    problem: Subproblem,
-    alpha: Floats,
-    tolerance: float,
-    report: Callable[[float], None],
-    *,
-    is_rough: bool,
+    problem: Subproblem, tolerance: float, report: Callable[[float], None], is_rough: bool
 ) -> tuple[Floats, bool]:
-    """Improve `alpha`, and return it with whether its root mean square violation met `tolerance`.
+    """Return a better α, and whether its root mean square violation met `tolerance`.
 
     Sweeps also end once the violation falls slowly or, with `is_rough`, at `ROUGH_VIOLATION`.
-    `problem.alpha` is only the point at which `problem.gradient` holds.
     """
-    operator, upper_bounds, alpha = problem.operator, problem.upper_bounds, alpha.copy()
+    operator, upper_bounds, alpha = problem.operator, problem.upper_bounds, problem.alpha.copy()
     rows, margins, errors = np.arange(len(problem)), np.zeros(len(problem)), [np.inf] * 3
     alpha_sum, generator = float(alpha.sum()), np.random.default_rng(0)
 

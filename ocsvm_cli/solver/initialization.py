@@ -143,5 +143,6 @@ def optimize_band(
     gradient = operator.estimate_product(band, support, alpha[support])
     problem = Subproblem(operator.select_rows(band), upper_bounds[band], alpha[band], gradient)
     gap = tol * abs(float(gradient @ problem.alpha)) / max(problem.alpha.sum(), 1e-300) / 2
-    solve_subproblem(problem, Tolerances(gap, 10 * gap), tuning.MAX_INNER_ROUNDS, report)
+    tolerances = Tolerances(gap, 10 * gap)
+    solve_subproblem(problem, tolerances, tuning.MAX_INNER_ROUNDS, report, is_start=True)
     alpha[band] = problem.alpha

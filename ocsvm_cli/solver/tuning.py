@@ -36,8 +36,6 @@ ACTIVE_REACH = 4.0
 """Rows within this many root mean square violations of violating are active."""
 POLISHED_CANDIDATES = 4.0, 2, 48
 """The reach, and the minimum and maximum count per side, of a base level's Newton block."""
-MAX_ACTIVE_REDUCTION = 300
-"""The factor by which Newton blocks lower the gap before all rows are checked again."""
 MAX_UNSCREENED_COST = 3e6
 """In values × (columns + `EXP_COST`). A smaller product is cheaper than its lower bounds."""
 EVIDENT_VIOLATION = 1e-3
@@ -68,8 +66,8 @@ SWEEP_REACH = 1.5
 """As `ACTIVE_REACH`, for the rows of the next sweep."""
 MIN_SWEPT_GAP, ROUGH_VIOLATION = 0.05, 0.002
 """As fractions of ρ: the gap above which sweeps beat SMO, and where they hand over to it."""
-MAX_SMO_FREE_COUNT, MIN_WIDE_COLUMNS = 2800, 20
-"""With more free variables and fewer columns, sweeps beat the column cache to the last digits."""
+MAX_SMO_FREE_COUNT = 2800
+"""With more free variables, sweeps beat the column cache to the last digits."""
 
 # Newton blocks
 BLOCK_SIZE, MAX_SINGLE_BLOCK_SIZE = 287, 400

@@ -26,41 +26,32 @@ def solve_subproblem(
     tolerances: Tolerances,
     max_rounds: int,
     report: GapCallback,
-    max_reduction: float = 1.0,
+    *,
+    is_start: bool,
 ) -> int:
     """Improve `problem.alpha` in place until it meets `tolerances`; return the number of rounds.
 
-    Once SMO is slow, it also stops when the gap has fallen by the factor `max_reduction`: digits
-    are then expensive, and variables outside the subproblem may undo them. The default asks
-    for a starting point only.
+    With `is_start`, it also stops once SMO is slow: digits are then expensive, and variables
+    outside the subproblem may undo them.
     """
-    is_start = max_reduction == 1
-    is_wide = problem.operator.table.shape[1] >= tuning.MIN_WIDE_COLUMNS
-    max_smo_count = tuning.MAX_WORKING_SET_SIZE if is_wide else tuning.MAX_SMO_FREE_COUNT
     is_smo_slow, has_swept, gaps = False, False, []
     for round_index in range(max_rounds):
         state = measure_optimality(problem.alpha, problem.upper_bounds, problem.gradient)
         gaps.append(state.gap)
-        is_reduced = state.gap < gaps[0] / max_reduction
         window = tuning.MAX_STALLED_INNER_ROUNDS
         has_stalled = min(gaps[-window:]) > 0.7 * min(gaps[:-window], default=np.inf)
-        if tolerances.are_met_by(state) or (is_smo_slow and (is_reduced or has_stalled)):
+        if tolerances.are_met_by(state) or (is_smo_slow and has_stalled):
             return round_index
         report(state.gap)
-        is_large = state.free_count > max_smo_count
+        is_large = state.free_count > tuning.MAX_SMO_FREE_COUNT
         if (
             not has_swept
             and state.gap > (tolerances.gap if is_large else tuning.MIN_SWEPT_GAP * state.rho)
             and problem.operator.kernel.radial
             and is_nearly_diagonal(problem.alpha, problem.upper_bounds, state)
         ):
-            alpha, has_converged = run_sweeps(
-                problem,
-                problem.alpha,
-                tolerances.gap / 2,
-                report,
-                is_rough=is_start or not is_large,
-            )
+            is_rough = is_start or not is_large
+            alpha, has_converged = run_sweeps(problem, tolerances.gap / 2, report, is_rough)
             if is_start or has_converged:
                 problem.alpha = alpha
                 return round_index + 1

@@ -26,18 +26,8 @@ def fit_and_score(
     """Fit and score `dataset`. Without `with_reasons`, skip reasons and unused p-values."""
     calibrate = with_reasons or config.threshold.rule == "calibrated"
     training = fit_pipeline(dataset.train, config, progress, calibrate=calibrate)
-    return training, score_dataset(training, dataset, progress, reasons=with_reasons)
-
-
-def score_dataset(
-    training: TrainingResult,
-    dataset: Dataset,
-    progress: Progress = skip_progress,
-    *,
-    reasons: bool = True,
-) -> ScoringResult:
-    """Score the test rows of `dataset`, or its training rows if it has none."""
-    return score_reported_rows(training, dataset.train, dataset.test, progress, reasons=reasons)
+    tables = dataset.train, dataset.test
+    return training, score_reported_rows(training, *tables, progress, reasons=with_reasons)
 
 
 def run_svm_trial(config: Config, dataset: Dataset) -> TrialResult:
@@ -53,7 +43,7 @@ def run_svm_trial(config: Config, dataset: Dataset) -> TrialResult:
     if _is_decided_by_certificate(config, dataset, training):
         return result.model_copy(update={"n_test": fit.n_rows, "n_flagged": fit.n_outside})
     start_time = perf_counter()
-    scoring = score_dataset(training, dataset, reasons=False)
+    scoring = score_reported_rows(training, dataset.train, dataset.test, reasons=False)
     score_seconds = perf_counter() - start_time
     predictions = scoring.predictions
     result = result.model_copy(

@@ -16,8 +16,8 @@ from ocsvm_cli.kernels.compiled.shortcuts import (
     select_near_centers,
 )
 from ocsvm_cli.kernels.compiled.simd import (
-    count_lanes,
     fill_lanes,
+    get_lane_count,
     load_vector,
     multiply_add,
     reduce_sum,
@@ -35,7 +35,7 @@ L1_BYTES = 20_000
 @compile_function
 def pack_panels(table: Reals, indices: Ints, panels: Reals) -> None:
     """Transpose `table[indices]` into `panels`. The last row fills the unused lanes."""
-    lane_count = count_lanes(table)
+    lane_count = panels.shape[2]  # as a constant, it would triple the time to compile
     for panel in range((len(indices) + lane_count - 1) // lane_count):
         for lane in range(lane_count):
             row = np.uintp(indices[np.uintp(min(panel * lane_count + lane, len(indices) - 1))])
@@ -48,7 +48,7 @@ def sum_weighted_vectors(vectors: Reals, weights: Reals, count: int) -> Any:
     """Return Σⱼ weights[j] · vectors[j], with four accumulators to hide the FMA latency."""
     a = b = c = d = fill_lanes(load_vector(vectors, 0), 0.0)
     for j in range(count):
-        vector = load_vector(vectors, j * count_lanes(vectors))
+        vector = load_vector(vectors, j * get_lane_count(vectors))
         a, b, c, d = b, c, d, multiply_add(vector, weights[j], a)
     return (a + b) + (c + d)
 
@@ -77,7 +77,7 @@ def accumulate_sums(
     product, where the queries' weights are the first of `weights`. `near` has the centers' panels
     and room for a chunk's indices: with it, a panel omits the centers far from its bounding box.
     """
-    lane_count = count_lanes(centers)
+    lane_count = get_lane_count(centers)
     chunk_size = min(max(CHUNK_ENTRIES // centers.shape[1] // 16 * 16, 16), CENTER_CHUNK_SIZE)
     chunk_size = chunk_size if sparse is None else CENTER_CHUNK_SIZE
     zero, transposed = fill_lanes(load_vector(buffer, 0), 0.0), CENTER_CHUNK_SIZE * lane_count
@@ -125,7 +125,7 @@ def fill_matrix(
     parameters: KernelParameters, scale: float, panels: Reals, centers: Reals, matrix: Reals
 ) -> None:
     """Write K(query, centers[j]) to row j of `matrix`, whose rows span all lanes of `panels`."""
-    lane_count = count_lanes(centers)
+    lane_count = get_lane_count(centers)
     chunk_size = max(L1_BYTES // (centers.shape[1] * VECTOR_BYTES) // 4 * 4, 4)
     for start in range(0, len(panels), chunk_size):
         count = min(chunk_size, len(panels) - start)

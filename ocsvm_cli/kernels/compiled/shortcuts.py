@@ -7,8 +7,8 @@ import numpy as np
 from ocsvm_cli.arrays import Ints, Reals
 from ocsvm_cli.kernels.compiled.jit import compile_function, compile_helper
 from ocsvm_cli.kernels.compiled.simd import (
-    count_lanes,
     fill_lanes,
+    get_lane_count,
     load_vector,
     multiply_add,
     reduce_max,
@@ -27,7 +27,7 @@ def select_near_centers(
     panel: Reals, center_panels: Reals, start: int, count: int, buffer: Reals, indices: Ints
 ) -> int:
     """List in `indices` those of `count` centers from `start` that are near the panel's box."""
-    lane_count, zero = count_lanes(panel), fill_lanes(load_vector(panel, 0), 0.0)
+    lane_count, zero = get_lane_count(panel), fill_lanes(load_vector(panel, 0), 0.0)
     for column in range(len(panel)):
         x = load_vector(panel, column * lane_count)
         low, high = -reduce_max(zero - x), reduce_max(x)
@@ -58,7 +58,8 @@ def compress_rows(rows: Reals, max_size: float, sparse: SparseRows) -> None:
             stop += rows[row, column] != origin[column]
         for entry in range(first + 1, stop):
             center, base = rows[row, offsets[entry]], origin[offsets[entry]]
-            offsets[entry], values[entry] = offsets[entry] * count_lanes(rows), 2 * (base - center)
+            offsets[entry] *= get_lane_count(rows)
+            values[entry] = 2 * (base - center)
             bias += (center - base) * (center + base)
             size += np.abs(center - base) * (np.abs(center) + np.abs(base))
         values[first], offsets[stop], values[stop] = bias, 0, 0.0
@@ -69,7 +70,7 @@ def compress_rows(rows: Reals, max_size: float, sparse: SparseRows) -> None:
 def compute_squared_distances(panel: Reals, row: Reals) -> Any:
     total = fill_lanes(load_vector(panel, 0), 0.0)
     for column in range(len(row)):
-        difference = load_vector(panel, column * count_lanes(panel)) - row[column]
+        difference = load_vector(panel, column * get_lane_count(panel)) - row[column]
         total = multiply_add(difference, difference, total)
     return total
 
@@ -89,4 +90,4 @@ def evaluate_sparse_panel(
             a = multiply_add(load_vector(panel, offsets[even]), values[even], a)
             b = multiply_add(load_vector(panel, offsets[odd]), values[odd], b)
         total = a + b if stop > first else compute_squared_distances(panel, centers[start + j])
-        store_vector(buffer, j * count_lanes(panel), total)
+        store_vector(buffer, j * get_lane_count(panel), total)

@@ -233,8 +233,8 @@ def _infer_lane_count_type(typing_context: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, lane_count)
 
 
-count_lanes: Any = intrinsic(_infer_lane_count_type)
-"""`count_lanes(array)` is a constant for the compiler, which `array.itemsize` is not."""
+get_lane_count: Any = intrinsic(_infer_lane_count_type)
+"""`get_lane_count(array)` is a constant for the compiler, which `array.itemsize` is not."""
 load_vector: Any = intrinsic(_infer_load_type)
 """`load_vector(array, index)` reads the lanes from flat `index` on, with no bounds check."""
 store_vector: Any = intrinsic(_infer_store_type)

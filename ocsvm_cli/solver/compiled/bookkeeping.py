@@ -78,7 +78,7 @@ def scan_optimality(
         alpha_sum += alpha[index] * is_contested
         count += is_contested
     # By weak duality any threshold bounds the gap from above, and this one attains it.
-    threshold = find_weighted_quantile(scratch, count, alpha_sum)
+    threshold = find_weighted_quantile(scratch, int(count), alpha_sum)
     for index in range(len(alpha)):
         margin = gradient[index] - threshold
         gap += max(alpha[index] * margin, (alpha[index] - upper_bounds[index]) * margin)
@@ -142,7 +142,7 @@ def mark_candidates(
         worst_count = max_count // 2 if candidate_count > max_count else min(min_count, count)
         worst_cutoff = -np.inf
         if worst_count and not worst_count <= candidate_count <= max_count:
-            worst_cutoff = find_weighted_quantile(scratch, count, float(worst_count))
+            worst_cutoff = find_weighted_quantile(scratch, int(count), float(worst_count))
         if candidate_count < worst_count:
             cutoff, candidate_count = worst_cutoff, worst_count
         run_count = candidate_count if candidate_count <= max_count else max_count - worst_count

@@ -7,9 +7,9 @@ import numpy as np
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels.compiled.jit import compile_function, compile_helper
 from ocsvm_cli.kernels.compiled.simd import (
-    count_lanes,
     enumerate_lanes,
     fill_lanes,
+    get_lane_count,
     load_vector,
     multiply_add,
     reduce_max,
@@ -55,7 +55,7 @@ def run_smo(
     `gradient_unit`. `columns[slots[i]]` caches kernel column i, where `slots[i]` is not −1; the
     last entry of `slots` counts the cached columns.
     """
-    lane_count, width = count_lanes(rows), state.shape[1]
+    lane_count, width = get_lane_count(rows), state.shape[1]
     zero = fill_lanes(load_vector(state, 0), 0.0)
     for index in range(width):
         padding = index >= len(alpha)
@@ -127,7 +127,7 @@ def run_smo(
 def add_scaled_row(target: Reals, matrix: Reals, row: int, factor: float) -> None:
     """Add `factor` × `matrix[row]` to the start of `target`."""
     width = matrix.shape[1]
-    for start in range(0, width, count_lanes(matrix)):
+    for start in range(0, width, get_lane_count(matrix)):
         values = load_vector(matrix, row * width + start)
         store_vector(target, start, multiply_add(values, factor, load_vector(target, start)))
 
