@@ -63,6 +63,32 @@ def test_correction_withdraws_an_alert(readings):
     assert model.alerts.is_empty()
 
 
+def test_shift_stays_open_until_the_old_state_returns(generate_readings, readings, ocsvm):
+    ocsvm("fit train.csv walk_forward.accept_after=100 --model m")
+    rows = generate_readings(1100)[700:].with_columns(pl.col("flow") + 30 * ROW.is_between(20, 299))
+    rows[:300].write_csv("fault.csv")
+    scores = pl.read_csv(
+        ocsvm("score m fault.csv --update --fail-if-flagged", status=3).out.encode()
+    )
+    assert scores["alert"][20:119].eq("anomaly").all()
+    assert scores["flag"][150:].mean() < 0.2
+    model = ocsvm_cli.load_model("m")
+    assert model.alerts.filter(kind="shift")["start"].to_list() == [rows["time"][20]]
+    assert "shift" not in model.update(rows[300:])["alert"][50:]
+    assert "shift" in ocsvm("accept m").out
+    assert ocsvm_cli.load_model("m").alerts.is_empty()
+
+
+@pytest.mark.filterwarnings("ignore:The scored rows have drifted")
+def test_accepted_anomaly_is_the_new_normal(readings):
+    model, rows = ocsvm_cli.load_model("m"), readings.with_columns(pl.col("temp") + 30)
+    model.update(rows[:60], {"alerts.false_alert_interval": "30d"})
+    assert model.accept()["status"].to_list() == ["accepted"]
+    kinds = model.update(rows[60:])["alert"]
+    assert kinds[:40].count() == 0
+    assert kinds[40] == "anomaly"  # the fault in `flow`
+
+
 def test_interval_changes_alerts_but_not_scores(readings):
     model = ocsvm_cli.load_model("m")
     short, long = (model.score(readings, {"alerts.false_alert_interval": v}) for v in ("30m", "1y"))
@@ -149,7 +175,7 @@ def test_absent_entity_fails_the_job_until_it_has_stopped_for_good(machines, ocs
 def test_score_writes_a_report(troubled, ocsvm, read, row_count):
     troubled[:row_count].write_csv("new.csv")
     ocsvm("score m new.csv --report page --out s.csv")
-    assert read("page/scores.csv").equals(read("s.csv"))
+    assert read("page/scores.csv").drop("smoothed_score").equals(read("s.csv"))
     assert ("no value of" in Path("page/report.html").read_text()) == (row_count > 1)
     assert "holds the input" in ocsvm("score m new.csv --report .", status=2).err
 

@@ -80,6 +80,15 @@ def test_events_and_scores_equal_those_of_a_run(watch, readings, model_bytes, ba
     assert len(watch.events) == alerts.height + len(closed)
 
 
+@pytest.mark.parametrize("batch_size", [300, 25])
+def test_shift_is_a_change_of_the_same_alert(watch, readings, ocsvm, batch_size):
+    ocsvm("fit train.csv walk_forward.accept_after=80 --model m")
+    rows = readings.with_columns(pl.col("temp") + 30 * pl.int_range(pl.len()).is_between(10, 199))
+    watch(*rows.with_columns(flow=readings["flow"] % 30 + 30).iter_slices(batch_size))
+    events = [(e["event"], e["kind"]) for e in watch.events if e["start"] == rows["time"][10]]
+    assert events == [("opened", "anomaly"), ("changed", "shift"), ("closed", "shift")]
+
+
 def test_clean_restart_repeats_no_event(watch, readings, model_bytes):
     watch(readings[:110])
     watch(readings[110:])

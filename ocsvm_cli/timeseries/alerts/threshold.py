@@ -10,8 +10,15 @@ BLOCK_ROWS = 30
 """Scores of nearby rows are dependent, so each block of rows counts once, by its maximum."""
 MIN_PEAKS = 4
 MIN_TAIL_PEAKS = 20
-TAIL_FACTOR = 4.0
-"""The fitted tail holds this many times the peaks that are expected above the threshold."""
+TAIL_FACTOR = 24.0
+"""The fitted tail holds this many times the peaks that are expected above the threshold.
+
+A short tail would consist of a server's real incidents, and put the threshold above them.
+"""
+MIN_RECENT_PEAKS, RECENT_INTERVALS = 128, 3
+"""Older peaks describe an older model and an older workload."""
+CLOSING_FRACTION = 0.3
+"""Where the closing threshold lies between the median peak and the opening threshold."""
 TIE_TOLERANCE = 1e-6
 
 
@@ -28,6 +35,7 @@ def estimate_thresholds(peaks: Floats, interval_rows: float) -> Thresholds:
     The excesses over a high quantile are taken as exponential. Their mean is itself an estimate,
     so a new excess has a Lomax distribution, which keeps the rate for a few peaks too.
     """
+    peaks = peaks[-max(MIN_RECENT_PEAKS, int(RECENT_INTERVALS * interval_rows / BLOCK_ROWS)) :]
     peak_count = len(peaks)
     if peak_count < MIN_PEAKS:
         return Thresholds(np.inf, np.inf)
@@ -42,5 +50,6 @@ def estimate_thresholds(peaks: Floats, interval_rows: float) -> Thresholds:
         growth = ((tail_count + 1) / expected_count) ** (1 / tail_count) - 1
         opening = descending[tail_count] + excess_sum * growth
     margin = TIE_TOLERANCE * (1 + abs(opening))
-    closing = min(descending[peak_count // 2], opening)
+    median = min(descending[peak_count // 2], opening)
+    closing = median + CLOSING_FRACTION * (opening - median)
     return Thresholds(float(opening + margin), float(closing + margin))

@@ -9,6 +9,7 @@ from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.timeseries.alerts.threshold import (
     BLOCK_ROWS,
     MIN_PEAKS,
+    MIN_RECENT_PEAKS,
     Thresholds,
     estimate_thresholds,
 )
@@ -17,10 +18,15 @@ QUIET_ROWS = 20
 """An anomaly stays open for this many rows after its last score above the closing threshold."""
 LASTING_ROWS = 60
 """An anomaly whose high scores span this many rows says nothing about normal scores."""
-MAX_PEAKS = 1024
+MAX_PEAKS = 2048
 UPDATE_DIVISOR = 16
-"""The thresholds are estimated again when this fraction of the peaks is new."""
-MIN_PEAK_HEADROOM = 1.0
+"""The thresholds are estimated again when this fraction of the recent peaks is new."""
+PEAK_HEADROOM = 0.4
+"""An anomaly's peak is learnt up to this far above the opening threshold, or 1 if that is more.
+
+The unit is the distance between the thresholds. A gross fault then cannot raise them over later
+faults, while a peak that keeps recurring still does.
+"""
 SEARCH_ROWS = 512
 
 
@@ -105,15 +111,15 @@ class AnomalyTracker:
             self.peak = float(np.fmax.reduce(scores[:row_count], initial=self.peak))
         if row_count < len(scores):
             if self.age - self.quiet_count < LASTING_ROWS:
-                # The limit keeps one gross fault from raising the thresholds over later ones.
                 opening, closing = self.thresholds
-                limit = opening + max(opening - closing, MIN_PEAK_HEADROOM)
+                limit = opening + max(PEAK_HEADROOM * (opening - closing), 1.0)
                 self._learn_scores(np.array([min(self.peak, limit)]))
             self.age = self.quiet_count = 0
         return row_count
 
     def _count_rows_to_update(self) -> int:
-        return BLOCK_ROWS * max(len(self.peaks) // UPDATE_DIVISOR, 1) - len(self.pending)
+        block_count = max(min(len(self.peaks), MIN_RECENT_PEAKS) // UPDATE_DIVISOR, 1)
+        return BLOCK_ROWS * block_count - len(self.pending)
 
     def _learn_scores(self, scores: Floats) -> None:
         self.pending = np.concatenate([self.pending, scores[np.isfinite(scores)]])
