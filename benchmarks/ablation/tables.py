@@ -1,0 +1,86 @@
+"""The statistical rules for tables. `--data` holds the directories `adbench` and `oddbench`.
+
+To keep a pass short, it takes every third OddBench set and the ADBench sets of at most 40
+columns. `python -m benchmarks.table_quality` measures all of them.
+"""
+
+import math
+
+import numpy as np
+
+from benchmarks import false_alarms, table_quality
+from ocsvm_cli import OneClassSVM
+
+ROW_COUNT, SEED_COUNT = 400, 3
+
+
+def use_equal_weights(sample, *arguments):
+    return np.ones(len(sample))
+
+
+def return_no_rows(*arguments):
+    return []
+
+
+def return_first_argument(first, *others):
+    return first
+
+
+MODEL, PREPROCESSING = "ocsvm_cli.model", "ocsvm_cli.preprocessing"
+RULES = {
+    "rank_view": {f"{MODEL}.rank_view.MAX_RANK_SHARE": 0.0},
+    "rank_share_by_negentropy": {f"{MODEL}.rank_view.FULL_SHARE_NEGENTROPY": 1e-9},
+    "rank_weight_power": {f"{MODEL}.rank_view.RANK_WEIGHT_POWER": 1},
+    "z_scores_beside_ranks": {f"{PREPROCESSING}.normal_scores.Z_SCORE_WEIGHT": 1e-6},
+    "neighbor_whitening": {f"{PREPROCESSING}.normal_scores.RIDGE": 1e3},
+    "global_view": {f"{MODEL}.global_view.GAIN": 0.0},
+    "global_disagreement": {f"{MODEL}.global_view.DISAGREEMENT_POWER": 0},
+    "global_asinh": {f"{MODEL}.global_view.ASINH_WEIGHT": 1e-6},
+    "robust_weights": {f"{MODEL}.svm.compute_robust_weights": use_equal_weights},
+    "partial_whitening": {f"{PREPROCESSING}.whitening.WHITENED_WEIGHT": 0.0},
+    "asinh_copies": {f"{PREPROCESSING}.whitening.MAX_ASINH_COLUMNS": 0},
+    "aspect_ridge": {f"{PREPROCESSING}.whitening.ASPECT_RIDGE": 0.0},
+    "fold_sized_covariance": {
+        f"{MODEL}.svm.compute_first_fold_weights": use_equal_weights,
+        f"{MODEL}.calibrator.compute_first_fold_weights": use_equal_weights,
+    },
+    "more_folds_when_small": {f"{MODEL}.folds.SMALL_SAMPLE_SIZE": 0},
+    "two_tied_copies": {f"{MODEL}.held_out.TIED_COPIES_LEFT_OUT": 1},
+    "own_level_count": {
+        f"{PREPROCESSING}.categories.CategoryEncoding.leave_one_out": return_first_argument
+    },
+    "chance_ties": {f"{PREPROCESSING}.unique_rows.MIN_EXPECTED_DUPLICATE_FRACTION": math.inf},
+    "point_masses": {f"{PREPROCESSING}.unique_rows.FREQUENT_DUPLICATE_RATIO": math.inf},
+    "gross_outliers": {f"{MODEL}.separated_rows.MIN_SPACING_RATIO": math.inf},
+    "gap_blocks": {f"{MODEL}.separated_rows.BLOCK_FRACTIONS": (0.0,)},
+    "separated_levels": {f"{MODEL}.separated_rows._find_separated_levels": return_no_rows},
+    "clusters_stay": {f"{MODEL}.separated_rows._find_clusters": return_no_rows},
+    "mean_matching": {f"{MODEL}.fitting.impute_by_mean_matching": return_first_argument},
+    "missing_value_map": {
+        f"{MODEL}.missing_values.QuantileMapper.map_scores": lambda self, scores, missing: scores
+    },
+}
+
+
+def measure_calibration():
+    """Return the highest and the lowest rate over the generated tables, and the outliers' recall."""
+    rates = [
+        np.mean(
+            [false_alarms.measure_false_alarms(name, ROW_COUNT, s)[0] for s in range(SEED_COUNT)]
+        )
+        for name in false_alarms.DISTRIBUTIONS
+    ]
+    recalls = [
+        false_alarms.measure_contaminated_fit(kind, dimension, ROW_COUNT, 0)[0]
+        for kind in false_alarms.OUTLIERS
+        for dimension in (2, 5, 20)
+    ]
+    return {"highest rate": max(rates), "lowest rate": min(rates), "recall": np.mean(recalls)}
+
+
+def measure_suite(data_directory):
+    odd = list(table_quality.read_oddbench(data_directory))[::3]
+    own = [each for each in table_quality.read_adbench(data_directory) if each[0].shape[1] <= 40]
+    figures = {"OddBench AUC": table_quality.measure_new_rows(OneClassSVM(), odd)[0]}
+    figures["own AUC"], figures["own AP"] = table_quality.measure_own_rows(OneClassSVM(), own)
+    return {name: 100 * value for name, value in (figures | measure_calibration()).items()}
