@@ -1,9 +1,10 @@
 """False-alarm rates, false discovery rates and recall of the defaults, on generated tables.
 
-python -m benchmarks.false_alarms [--rows 1000] [--seeds 20]
+python -m benchmarks.false_alarms [--rows 1000] [--seeds 20] [--review]
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 
@@ -67,10 +68,19 @@ OUTLIERS = {
 }
 
 
-def measure_false_alarms(name, row_count, seed):
-    """Return the false-alarm rates at 5% and 1%, and the false discovery proportion."""
+def measure_false_alarms(name, row_count, seed, with_review=False):
+    """Return the false-alarm rates at 5% and 1%, and the false discovery proportion.
+
+    `with_review` confirms the top 20 training rows as normal, and adds five confirmed anomalies.
+    """
     rng, categorical = np.random.default_rng(seed), [0, 1] if name == "categories" else None
-    detector = OneClassSVM(categorical=categorical).fit(DISTRIBUTIONS[name](rng, row_count))
+    rows = DISTRIBUTIONS[name](rng, row_count)
+    detector = OneClassSVM(categorical=categorical).fit(rows)
+    if with_review:
+        anomalies, confirmed = DISTRIBUTIONS[name](rng, 5), np.full(row_count, np.nan)
+        anomalies[:, -1] += 3 * np.nanstd(rows[:, -1])
+        confirmed[np.argsort(-detector.anomaly_score(rows))[:20]] = 0
+        detector.fit(np.vstack([rows, anomalies]), confirmed=np.r_[confirmed, np.ones(5)])
     batch = DISTRIBUTIONS[name](rng, NORMAL_COUNT + ANOMALY_COUNT)
     batch[NORMAL_COUNT:, -1] = 1e9
     p_values = detector.p_value(batch)
@@ -98,12 +108,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1000, help="training rows")
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--review", action="store_true", help="with confirmed rows")
     options = parser.parse_args()
     row_count, seed_count = options.rows, options.seeds
+    measure = partial(measure_false_alarms, with_review=options.review)
     print_table(
         ["distribution", "flagged at 5%", "flagged at 1%", "FDR at 10%"],
         (
-            [name, *format_mean_percentages(measure_false_alarms, (name, row_count), seed_count)]
+            [name, *format_mean_percentages(measure, (name, row_count), seed_count)]
             for name in DISTRIBUTIONS
         ),
     )

@@ -63,7 +63,7 @@ RULES = {
 
 
 def measure_calibration():
-    """Return the highest and the lowest rate over the generated tables, and the outliers' recall."""
+    """Return the extreme rates over the generated tables, and a mean recall."""
     rates = [
         np.mean(
             [false_alarms.measure_false_alarms(name, ROW_COUNT, s)[0] for s in range(SEED_COUNT)]

@@ -89,12 +89,8 @@ class Calibrator:
             assert model.confirmed is not None
             training_scores = model.confirmed.adjust_scores(training_scores, rows)
             scores = model.confirmed.adjust_scores(scores, rows, held_out=True)
-        reference = create_reference(scores, sample)
         if self.hyperparameters.adaptive and not sample.dated:
-            # A training row is in the reference. One ulp more ranks it among the other rows.
-            _, indices, counts = np.unique(training_scores, return_inverse=True, return_counts=True)
-            raised = np.nextafter(training_scores, np.inf)
-            training_scores = np.where(counts[indices] == 1, raised, training_scores)
+            sample, training_scores = _exclude_own_ranks(sample, training_scores)
         elif not (sample.dated or sample.categorical or has_labels):
             stored &= not model.svms[0].kernel.radial  # the own term is all to leave out
         hashes, training_scores = sample.row_hashes[stored], training_scores[stored]
@@ -102,7 +98,7 @@ class Calibrator:
             anomaly_hashes, anomaly_scores = self._score_confirmed_anomalies(model)
             hashes = np.r_[hashes, anomaly_hashes]
             training_scores = np.r_[training_scores, anomaly_scores.clip(scores.max() + 1)]
-        order = np.argsort(hashes, kind="stable")
+        order, reference = np.argsort(hashes, kind="stable"), create_reference(scores, sample)
         calibration = Calibration(reference, hashes[order], training_scores[order])
         return replace(model, calibration=calibration)
 
@@ -152,7 +148,9 @@ class Calibrator:
             self.config.solver,
         )
         filled = replace(sample, rows=model.imputer.fill(sample.restore_missing_values()))
-        return create_global_view(svm, filled, scores, self.training_hashes)
+        return create_global_view(
+            svm, filled, scores, self.training_hashes, self.config.threshold.rate
+        )
 
     def _add_confirmed_rows(
         self, model: Model, sample: WeightedRows, rows: Floats, scores: Floats
@@ -169,3 +167,16 @@ class Calibrator:
         hashes = hash_rows(model.imputer.fill_optional(rows))
         distinct = ~np.isin(hashes, self.training_hashes)
         return hashes[distinct], model.score(rows[distinct], "calibrated").score
+
+
+def _exclude_own_ranks(sample: WeightedRows, scores: Floats) -> tuple[WeightedRows, Floats]:
+    """Rank each training row among the others: it is both the query and a part of the reference.
+
+    An untied score rises by one ulp. Equal rows with the top score lose one copy in the reference.
+    """
+    _, indices, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    copies = sample.independent_counts
+    remaining = copies - ((scores == scores.max(initial=-np.inf)) & (copies > 1))
+    weights = sample.weights * remaining / copies
+    raised = np.where(counts[indices] == 1, np.nextafter(scores, np.inf), scores)
+    return replace(sample, weights=weights, independent_counts=remaining), raised

@@ -1,7 +1,7 @@
 """Learning from rows that a reviewer has confirmed as anomalies or as normal."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +24,9 @@ ACCEPTED_SCORE = 2.3
 VARIANCE_PRIOR, MIN_COLUMN_WEIGHT = 0.2, 0.1
 KERNEL_WIDTH = 0.1
 """As a fraction of the total variance."""
-RATIO_OFFSET, RATIO_GAIN, SCORE_GAIN = 3.0, 8.0, 0.7
+MIN_LOG_RATIO, HELD_OUT_FRACTION, RATIO_GAIN = 0.2, 0.25, 16.0
+"""A log density ratio counts from the first, plus this fraction of the anomalies' own."""
+HELD_OUT_COUNT = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,8 @@ class ConfirmedRows:
 
         With `held_out`, a confirmed normal row is scored without its own label.
         """
-        if len(self.anomalies):  # either evidence suffices, so other kinds keep their scores
-            scores = np.logaddexp(scores, self._compute_evidence(rows) + SCORE_GAIN * scores)
+        if len(self.anomalies):  # no score falls, so anomalies of other kinds keep theirs
+            scores = scores + np.logaddexp(0, self._compute_evidence(rows))
         if len(self.normal_rows):
             factors = self._map_tiles(rows, lambda points: self._compute_factors(points, held_out))
             scores = np.minimum(scores, factors * scores)
@@ -61,10 +63,22 @@ class ConfirmedRows:
         """Return a mask of the finite `rows` that are more like the anomalies than the others."""
         if not len(self.anomalies):
             return np.zeros(len(rows), bool)
-        return self._compute_evidence(rows) > RATIO_OFFSET + 1
+        return self._compute_evidence(rows) > 1
 
     def _compute_evidence(self, rows: Floats) -> Floats:
-        return RATIO_OFFSET + RATIO_GAIN * self._map_tiles(rows, self._compute_log_ratios)
+        return RATIO_GAIN * (self._map_tiles(rows, self._compute_log_ratios) - self._threshold)
+
+    @cached_property
+    def _threshold(self) -> float:
+        """The more the anomalies resemble each other, the closer to them a row must be."""
+        count = len(self.anomalies)
+        ratios = [
+            replace(self, anomalies=np.delete(self.anomalies, index, 0))._compute_log_ratios(
+                self.anomalies[[index]]
+            )
+            for index in select_evenly_spaced(count, HELD_OUT_COUNT if count > 1 else 0)
+        ]
+        return MIN_LOG_RATIO + HELD_OUT_FRACTION * max(float(np.median(ratios or 1.0)), 0)
 
     @cached_property
     def _column_scales(self) -> Floats:

@@ -1,61 +1,96 @@
 """Which training rows count neither in the fit nor in the p-values, and the notes that say so."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ocsvm_cli.arrays import Ints
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.formatting import format_count, quote_text
+from ocsvm_cli.kernels import compute_distances
 from ocsvm_cli.model.hyperparameters import Hyperparameters
+from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.robust_weights import find_low_density_rows
 from ocsvm_cli.model.separated_rows import find_separated_rows
+from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 
 MAX_DESCRIBED_CLUSTERS = 3
 MAX_DESCRIBED_FEATURES = 3
+TOP_FRACTION, MIN_CLUSTER_SIZE, PROBE_COUNT = 0.1, 10, 32
+
+
+@dataclass(frozen=True, eq=False)
+class GroupDescriber:
+    """Writes the notes on groups of rows of `sample`, which stands for `row_count` rows."""
+
+    sample: WeightedRows
+    row_count: int
+    feature_names: Sequence[str]
+
+    def describe_cluster(self, indices: Ints) -> str:
+        return (
+            f"A cluster of training rows ({self.format_size(indices)}) lies apart, around "
+            f"{_format_center(self.sample, indices, self.feature_names)}. For new rows it is "
+            "learnt as normal, with reduced weights. If these rows are anomalies, confirm them "
+            "(data.review) or set model.trim."
+        )
+
+    def format_size(self, indices: Ints) -> str:
+        fraction = self.sample.weights[indices].sum() / self.sample.weights.sum()
+        count = format_count(int(self.sample.duplicate_counts[indices].sum()), "row")
+        if self.sample.duplicate_counts.sum() < self.row_count:
+            count = f"about {format_count(round(fraction * self.row_count), 'row')}"
+        return f"{count}, or {fraction:.1%}"
 
 
 def remove_contamination(
-    sample: WeightedRows,
-    config: FitConfig,
-    hyperparameters: Hyperparameters,
-    feature_names: Sequence[str],
-) -> tuple[WeightedRows, list[str]]:
-    """Return `sample` without gross outliers, and notes on them and on separate clusters.
+    describer: GroupDescriber, config: FitConfig, hyperparameters: Hyperparameters
+) -> tuple[WeightedRows, list[str], list[str]]:
+    """Return the sample without gross outliers, a note on those, and one on each cluster.
 
     In the reference, gross outliers would keep any milder anomaly from a small p-value. Dated rows
     all stay, since a crisis is part of what to expect.
     """
-    trim, notes = config.model.trim, []
+    sample, trim, removed, notes = describer.sample, config.model.trim, np.empty(0, np.intp), []
     if trim != "auto" and trim > 0:
         removed = np.flatnonzero(find_low_density_rows(sample, trim, config.preprocess.scale))
         cause = "have the lowest density, as model.trim asks"
     elif hyperparameters.robust and not sample.dated:
         separated = find_separated_rows(sample)
         removed, cause = separated.scattered, "lie scattered, clearly apart from the others"
-        for cluster in separated.clusters[:MAX_DESCRIBED_CLUSTERS]:
-            notes.append(
-                f"A cluster of training rows ({_format_size(sample, cluster)}) lies apart, around "
-                f"{_format_center(sample, cluster, feature_names)}. For new rows it is learnt "
-                "as normal: it counts in the p-values, and in the fit with reduced weights. If "
-                "these rows are anomalies, confirm them (data.review) or set model.trim."
-            )
-    else:
-        return sample, notes
+        notes = [*map(describer.describe_cluster, separated.clusters[:MAX_DESCRIBED_CLUSTERS])]
     if not len(removed):
-        return sample, notes
-    notes.insert(
-        0,
-        f"Training rows that {cause} ({_format_size(sample, removed)}) count neither in the fit "
-        "nor in the p-values.",
-    )
-    return sample.select_rows(np.delete(np.arange(len(sample)), removed)), notes
+        return sample, [], notes
+    size = describer.format_size(removed)
+    note = f"Training rows that {cause} ({size}) count neither in the fit nor in the p-values."
+    return sample.select_rows(np.delete(np.arange(len(sample)), removed)), [note], notes
 
 
-def _format_size(sample: WeightedRows, indices: Ints) -> str:
-    fraction = sample.weights[indices].sum() / sample.weights.sum()
-    return f"{format_count(int(sample.duplicate_counts[indices].sum()), 'row')}, or {fraction:.1%}"
+def describe_top_cluster(describer: GroupDescriber, model: Model) -> list[str]:
+    """Name the largest cluster among the top training rows, which need not lie beyond a gap.
+
+    Its rows are closer together than a typical row is to its neighbors, unlike a tail's.
+    """
+    sample, calibration = describer.sample, model.calibration
+    if model.global_view is None or calibration is None:
+        return []
+    top_hashes = calibration.row_hashes[
+        calibration.reference.compute_p_values(calibration.held_out_scores) <= TOP_FRACTION
+    ]
+    top = np.flatnonzero(np.isin(sample.row_hashes, top_hashes))
+    if len(top) <= MIN_CLUSTER_SIZE:
+        return []
+    svm = model.global_view.svm
+    points = svm.transform.apply(sample.rows)
+    probes = points[select_evenly_spaced(len(points), PROBE_COUNT)]
+    spacings = np.partition(compute_distances(svm.kernel, probes, points), MIN_CLUSTER_SIZE)
+    top_points = svm.transform.apply(sample.rows[top])
+    distances = compute_distances(svm.kernel, top_points, top_points)
+    adjacent = distances < np.median(spacings[:, MIN_CLUSTER_SIZE])
+    members = adjacent[adjacent.sum(axis=1).argmax()]
+    return [describer.describe_cluster(top[members])] if members.sum() > MIN_CLUSTER_SIZE else []
 
 
 def _format_center(sample: WeightedRows, indices: Ints, feature_names: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.model.calibrator import Calibrator
-from ocsvm_cli.model.contamination import remove_contamination
+from ocsvm_cli.model.contamination import GroupDescriber, describe_top_cluster, remove_contamination
 from ocsvm_cli.model.fitted_svm import FittedSvm
 from ocsvm_cli.model.folds import (
     MAX_CALIBRATION_ROWS,
@@ -94,13 +94,13 @@ def fit_model(
             or config.solver.name != "exact"
         )
         notes, distinct_count = _describe_unused_rows(training, sample), len(sample)
-        row_hashes = sample.row_hashes
+        row_hashes, row_count = sample.row_hashes, int(sample.duplicate_counts.sum())
         fit_size = MAX_FIT_ROWS if hyperparameters.adaptive and not sample.dated else len(sample)
         if len(sample) > fit_size:
             reference_size = min(int(REFERENCE_FRACTION * len(sample)), MAX_REFERENCE_ROWS)
             sample = sample.subsample_rows(max(reference_size, MAX_CALIBRATION_ROWS))
-        kept, groups = remove_contamination(sample, config, hyperparameters, training.feature_names)
-        notes += groups
+        describer = GroupDescriber(sample, row_count, training.feature_names)
+        kept, outliers, clusters = remove_contamination(describer, config, hyperparameters)
         whole_sample, sample = sample, impute_by_mean_matching(kept, config.seed)
         fit_sample = sample.subsample_rows(fit_size)
         if distinct_count > fit_size:
@@ -124,10 +124,11 @@ def fit_model(
                 progress,
             )
             model, fold_svms = calibrator.calibrate_model(model), calibrator.fold_svms
+        groups = (*outliers, *(clusters or describe_top_cluster(describer, model)))
         notes += _describe_confirmed_rows(model, training)
     solved = [*svms, *model.view_svms.values(), *fold_svms]
     converged = all(svm.certificate.converged for svm in solved)
-    return FitResult(model, converged, tuple(notes), tuple(groups))
+    return FitResult(model, converged, (*groups, *notes), groups)
 
 
 def describe_views(model: Model) -> list[str]:

@@ -25,15 +25,15 @@ from ocsvm_cli.preprocessing.transform import AsinhFeatures, Transform, fit_scal
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 
 # These were chosen on ADBench against itself, and on NSL-KDD (docs/quality.md).
-SAMPLE_SIZE, NEIGHBOR_FRACTION, NU = 400, 0.15, 0.9
-ASINH_WEIGHT, ASINH_WIDTH = 0.53, 2.0
+SAMPLE_SIZE, NEIGHBOR_FRACTION, NU = 600, 0.15, 0.9
+ASINH_WEIGHT, ASINH_WIDTH = 0.4, 2.0
 """The weight of a column's asinh copy, and its width in interquartile ranges."""
 MAX_GROUP_FRACTION = 0.16
 """The unit of the z-scores is from the median to this upper quantile. A larger group sets it."""
 MIN_SPREAD = 0.05
 MIN_Z_SCORE, MAX_EXCESS = 1.25, 4.5
 """The excess of a z-score is bounded, so that a lone outlier can outrank a distant group."""
-GAIN, DISAGREEMENT_POWER = 2.5, 2
+GAIN, DISAGREEMENT_POWER = 2.0, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,9 @@ class GlobalView:
     median: float
     spread: float
     gain: float
+    outlier_score: float
+    outlier_floor: float
+    """A score over `outlier_score` rises by at least this, so that no group costs it its flag."""
     quantile_map: ScoreMap
     """Returns the raised scores to the scale of the reference."""
     training_hashes: NDArray[np.uint32]
@@ -56,8 +59,12 @@ class GlobalView:
             return scores
         rows, row_hashes, adjusted = rows[known], row_hashes[known], scores.copy()
         excess = self.compute_excess(self.svm.score_rows(rows, row_hashes)[0], rows, row_hashes)
-        adjusted[known] = self.quantile_map.map_scores(scores[known] + self.gain * excess)
+        adjusted[known] = self.quantile_map.map_scores(self.raise_scores(scores[known], excess))
         return adjusted
+
+    def raise_scores(self, scores: Floats, excess: Floats) -> Floats:
+        floors = np.where(scores > self.outlier_score, self.outlier_floor, 0.0)
+        return np.asarray(scores + np.maximum(self.gain * excess, floors))
 
     def compute_excess(self, global_scores: Floats, rows: Floats, row_hashes: RowHashes) -> Floats:
         """A row of a group has a high score, and so has the nearest other support vector."""
@@ -107,15 +114,21 @@ def fit_global_svm(
 
 
 def create_global_view(
-    svm: FittedSvm, sample: WeightedRows, scores: Floats, training_hashes: RowHashes
+    svm: FittedSvm, sample: WeightedRows, scores: Floats, training_hashes: RowHashes, rate: float
 ) -> tuple[GlobalView, Floats]:
     """Return the view, and its adjustment of `scores`, the held-out scores of `sample`."""
     global_scores, weights = svm.score_rows(sample.rows, sample.row_hashes)[0], sample.weights
     levels = np.array([0.5, 1 - MAX_GROUP_FRACTION])
     median, upper = compute_quantiles(global_scores, weights, levels).tolist()
+    # Equal rows tie, so more of them than `rate` get no flag, and would keep all others from one.
+    exempt = weights > rate * weights.sum() * (1 + 1e-9)
+    exempt &= sample.independent_counts > 1
+    training_hashes = training_hashes[~np.isin(training_hashes, sample.row_hashes[exempt])]
     hashes, unset = np.sort(training_hashes.astype(np.uint32)), ScoreMap(scores, scores, 1, 0)
-    view = GlobalView(svm, median, max(upper - median, MIN_SPREAD), GAIN, unset, hashes)
-    excess = view.compute_excess(global_scores, sample.rows, sample.row_hashes)
+    view = GlobalView(
+        svm, median, max(upper - median, MIN_SPREAD), GAIN, np.inf, 0.0, unset, hashes
+    )
+    excess = view.compute_excess(global_scores, sample.rows, sample.row_hashes) * ~exempt
     # The view counts as far as the others miss its top rows. In a mere heavy tail, they agree.
     other_p_values, own_p_values = (
         CalibrationDistribution.from_scores(each, weights).compute_p_values(each)
@@ -124,8 +137,12 @@ def create_global_view(
     counts = excess * weights * (sample.duplicate_counts.sum() / weights.sum())
     disagreement = np.exp(counts @ np.log(other_p_values / own_p_values) / (counts.sum() + 1))
     gain = GAIN * max(float(disagreement), 1) ** DISAGREEMENT_POWER
+    floor = compute_quantiles(gain * excess, weights, np.array([1 - rate]))
+    outlier_score = np.log(len(sample)) + 1  # no untied row of a clean table is expected there
+    view = replace(view, gain=gain, outlier_score=outlier_score, outlier_floor=floor.item())
     # A new row that ties by chance is scored as a training row, so tied rows need no matching.
-    untied, raised = sample.independent_counts == 1, scores + gain * excess
+    untied, raised = sample.independent_counts == 1, view.raise_scores(scores, excess)
     untied |= not untied.any()
     quantile_map = fit_quantile_map(raised[untied], scores[untied], weights[untied])
-    return replace(view, gain=gain, quantile_map=quantile_map), quantile_map.map_scores(raised)
+    adjusted = np.where(exempt, scores, quantile_map.map_scores(raised))
+    return replace(view, quantile_map=quantile_map), adjusted

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.model.fitting import fit_model
+from ocsvm_cli.model.scores import apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
 
 
@@ -55,3 +57,21 @@ def test_reason_names_rare_level_unseen_level_and_infinity(model):
     top_features, references = find_top_reasons(rows, anomalies, (2,), model=model)
     assert top_features.tolist() == [2, 2, 1, 1]
     assert set(references[:2]) <= {10, 20}
+
+
+@pytest.mark.parametrize(
+    "config", [{}, {"model": {"nu": 0.05, "gamma": 1}, "threshold": {"rule": "boundary"}}]
+)
+def test_reason_quotes_one_near_row_that_model_accepts(config):
+    rng, config = np.random.default_rng(0), FitConfig(**config)
+    rows = (
+        0.45 * rng.standard_normal((1030, 2)) + np.repeat([-2.5, 2.5, 0], [500, 500, 30])[:, None]
+    )
+    model = fit_model(TrainingData(rows), config).model
+    flags = apply_threshold(model.score(rows, config.threshold.rule), config.threshold).flag
+    references = model.attribute_rows(rows[flags])[1]
+    assert (cdist(references, rows[~flags]).min(axis=1) == 0).all()
+    nearest = cdist(rows[flags], rows[~flags]).min(axis=1)
+    assert (
+        np.median(np.linalg.norm(references - rows[flags], axis=1) - nearest) < 1
+    )  # the regimes are 7 apart

@@ -152,6 +152,8 @@ class GlobalViewRecord(DataRecord, builds=GlobalView):
     median: float
     spread: float = Field(gt=0)
     gain: float
+    outlier_score: float
+    outlier_floor: float
     quantile_map: ScoreMapRecord
     training_hashes: HashVector
 
