@@ -1,7 +1,7 @@
 """The statistical rules for tables. `--data` holds the directories `adbench` and `oddbench`.
 
-To keep a pass short, it takes every third OddBench set and the ADBench sets of at most 40
-columns. `python -m benchmarks.table_quality` measures all of them.
+To keep a pass short, it takes every fifth OddBench set and 1,500 rows of the narrow ADBench
+sets. `python -m benchmarks.table_quality` measures all of them.
 """
 
 import math
@@ -11,7 +11,8 @@ import numpy as np
 from benchmarks import false_alarms, table_quality
 from ocsvm_cli import OneClassSVM
 
-ROW_COUNT, SEED_COUNT = 400, 3
+ROW_COUNT, SEED_COUNT = 300, 4
+MAX_ROWS, MAX_COLUMNS = 1500, 40
 
 
 def use_equal_weights(sample, *arguments):
@@ -52,6 +53,8 @@ RULES = {
     "chance_ties": {f"{PREPROCESSING}.unique_rows.MIN_EXPECTED_DUPLICATE_FRACTION": math.inf},
     "point_masses": {f"{PREPROCESSING}.unique_rows.FREQUENT_DUPLICATE_RATIO": math.inf},
     "gross_outliers": {f"{MODEL}.separated_rows.MIN_SPACING_RATIO": math.inf},
+    "cluster_extent": {f"{MODEL}.separated_rows.MAX_EXTENT_RATIO": 0.0},
+    "cluster_density": {f"{MODEL}.separated_rows.MIN_CORE_FRACTION": 2.0},
     "gap_blocks": {f"{MODEL}.separated_rows.BLOCK_FRACTIONS": (0.0,)},
     "separated_levels": {f"{MODEL}.separated_rows._find_separated_levels": return_no_rows},
     "clusters_stay": {f"{MODEL}.separated_rows._find_clusters": return_no_rows},
@@ -62,13 +65,31 @@ RULES = {
 }
 
 
+def draw_expenses(rng, count):
+    """A category whose rare levels have larger amounts."""
+    levels = rng.choice(3, count, p=[0.82, 0.09, 0.09])
+    amounts = np.array([30, 200, 900])[levels] * rng.lognormal(0, 0.3, count)
+    return np.c_[levels, np.zeros(count), amounts, rng.standard_normal(count)]
+
+
+CATEGORY_TABLES = {
+    "categories": false_alarms.draw_mixed_rows,
+    "expenses": draw_expenses,
+    "many_levels": lambda rng, count: 1.0 * rng.integers(0, [100, 150, 10**6], (count, 3)),
+}
+
+
+def measure_rate(name, draw_rows, seed):
+    rng, categorical = np.random.default_rng(seed), [0, 1] if name in CATEGORY_TABLES else None
+    detector = OneClassSVM(categorical=categorical).fit(draw_rows(rng, ROW_COUNT))
+    return np.mean(detector.predict(draw_rows(rng, 2000)) == -1)
+
+
 def measure_calibration():
-    """Return the extreme rates over the generated tables, and a mean recall."""
+    """Return the extreme rates over generated tables, and the recall of scattered outliers."""
     rates = [
-        np.mean(
-            [false_alarms.measure_false_alarms(name, ROW_COUNT, s)[0] for s in range(SEED_COUNT)]
-        )
-        for name in false_alarms.DISTRIBUTIONS
+        np.mean([measure_rate(*table, seed) for seed in range(SEED_COUNT)])
+        for table in (false_alarms.DISTRIBUTIONS | CATEGORY_TABLES).items()
     ]
     recalls = [
         false_alarms.measure_contaminated_fit(kind, dimension, ROW_COUNT, 0)[0]
@@ -79,8 +100,12 @@ def measure_calibration():
 
 
 def measure_suite(data_directory):
-    odd = list(table_quality.read_oddbench(data_directory))[::3]
-    own = [each for each in table_quality.read_adbench(data_directory) if each[0].shape[1] <= 40]
+    odd = list(table_quality.read_oddbench(data_directory))[::5]
+    own = [
+        (rows[:MAX_ROWS], labels[:MAX_ROWS])
+        for rows, labels in table_quality.read_adbench(data_directory)
+        if rows.shape[1] <= MAX_COLUMNS
+    ]
     figures = {"OddBench AUC": table_quality.measure_new_rows(OneClassSVM(), odd)[0]}
     figures["own AUC"], figures["own AP"] = table_quality.measure_own_rows(OneClassSVM(), own)
     return {name: 100 * value for name, value in (figures | measure_calibration()).items()}

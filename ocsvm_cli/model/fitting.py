@@ -26,7 +26,7 @@ from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.solver import Certificate, TracePoint
 
-MAX_FIT_ROWS = 6000
+MAX_FIT_ROWS = 4000
 """With γ left to `auto`, further undated rows only calibrate: a fit costs the rows squared."""
 MAX_REFERENCE_ROWS = 50_000
 REFERENCE_FRACTION = 0.05

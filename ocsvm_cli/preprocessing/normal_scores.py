@@ -58,9 +58,10 @@ def _compute_knots(column: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 def fit_rank_transform(sample: WeightedRows) -> Transform:
     """Return `fit_normal_scores`, whitened so that neighbors differ equally in all directions."""
+    sample = sample.subsample_rows(POOL_SIZE)
     transform = fit_normal_scores(sample)
     assert transform.normal_scores is not None
-    points = transform.apply(sample.rows[select_evenly_spaced(len(sample), POOL_SIZE)])
+    points = transform.apply(sample.rows)
     factors = np.ones(points.shape[1])
     factors[transform.normal_scores.columns] = Z_SCORE_WEIGHT
     points *= factors
