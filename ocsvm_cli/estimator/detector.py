@@ -34,6 +34,7 @@ from ocsvm_cli.kernels.sparse import should_densify
 from ocsvm_cli.model.fitting import FitResult, fit_model
 from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.model.training_data import TrainingData
+from ocsvm_cli.parallel.fork import check_polars_after_fork
 from ocsvm_cli.preprocessing.row_hash import find_hashes, hash_rows
 
 type Auto = Literal["auto"]
@@ -215,6 +216,7 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
                 return np.ascontiguousarray(X)
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
+            check_polars_after_fork()
             if not reset and names and set(names) <= set(frame.columns):
                 frame = frame.select(names)
             if len(frame):

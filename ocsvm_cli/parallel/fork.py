@@ -18,7 +18,7 @@ def check_polars_after_fork() -> None:
         if probe.is_alive():
             raise RuntimeError(
                 "Polars cannot run in this process, which was forked from one that had used it. "
-                "Call only load_model before the fork, or start the workers without forking "
-                "(multiprocessing's spawn; gunicorn without --preload)."
+                "Use no data frame or file before the fork (load_model is safe), or start the "
+                "workers without forking (multiprocessing's spawn; gunicorn without --preload)."
             )
         _checked_process_ids.add(os.getpid())

@@ -83,11 +83,12 @@ def describe_certificate(fit: FitSummary) -> str:
             f"Not converged: the {fit['solver']} solver stopped before its tolerance, in the final "
             f"fit or in another that the results depend on. The final fit has {values}."
         )
-    if fit["n_fits"] > 1:
-        return f"Each of the {fit['n_fits']:,} fits converged. The last has {values}."
     outcome = "Converged, and certified"
-    if fit["kernel"] in ("sigmoid", "precomputed"):
+    if fit["kernel"] in ("poly", "sigmoid", "precomputed"):
         outcome = "Converged to a certified stationary point"
+        outcome += " (the optimum, unless model.coef0 is negative)" * (fit["kernel"] == "poly")
+    if fit["n_fits"] > 1:
+        return f"{outcome}, in each of the {fit['n_fits']:,} fits. The last has {values}."
     return f"{outcome}: {values}."
 
 

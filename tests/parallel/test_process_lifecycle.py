@@ -23,6 +23,14 @@ for is_used in False, True:
         os._exit(0)
     os.wait()
 """
+DETECTOR_FORK_SCRIPT = """
+import os, numpy as np, polars as pl, ocsvm_cli
+from ocsvm_cli.parallel import fork
+
+frame = pl.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), ["a", "b"])
+detector, fork.POLARS_TIMEOUT_SECONDS = ocsvm_cli.OneClassSVM().fit(frame), 0.2
+os.wait() if os.fork() else detector.predict(frame)
+"""
 THREAD_SCRIPT = """
 import threading, numpy as np
 from ocsvm_cli.svm import OneClassSVM
@@ -49,7 +57,12 @@ def test_forked_child_scores_unless_its_parent_used_polars(ocsvm, labelled):
     ocsvm("fit labelled.csv --model m.ocsvm")
     row_count, error = run_python("-c", FORK_SCRIPT).stdout.splitlines()
     assert row_count == "3000"
-    assert "Call only load_model before the fork" in error
+    assert "Use no data frame or file before the fork" in error
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs os.fork")
+def test_detector_in_forked_child_raises_for_a_frame():
+    assert "RuntimeError: Polars cannot run" in run_python("-c", DETECTOR_FORK_SCRIPT).stderr
 
 
 def test_thread_that_outlives_main_thread_fits_and_predicts():
