@@ -1,0 +1,48 @@
+"""The rules of the anomaly tracker, on the servers of SMD and on simulated series.
+
+The series are scored once, with every rule on, and only the tracker is run again.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from benchmarks import alert_quality as quality
+from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows
+from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
+
+THRESHOLD, TRACKER = (f"ocsvm_cli.timeseries.alerts.{name}" for name in ("threshold", "tracker"))
+RULES = {
+    "long tail": {f"{THRESHOLD}.TAIL_FACTOR": 4.0},
+    "recent peaks only": {f"{THRESHOLD}.RECENT_INTERVALS": 1000},
+    "closing above the median": {f"{THRESHOLD}.CLOSING_FRACTION": 0.0},
+    "closing below the opening": {f"{THRESHOLD}.CLOSING_FRACTION": 1.0},
+    "quiet rows": {f"{TRACKER}.QUIET_ROWS": 0},
+    "limit on a learnt peak": {f"{TRACKER}.PEAK_HEADROOM": 1e9},
+    "learning short anomalies": {f"{TRACKER}.LASTING_ROWS": 0},
+    "ignoring lasting anomalies": {f"{TRACKER}.LASTING_ROWS": 10**9},
+}
+ROWS_IN_A_DAY = 1440
+
+
+@cache
+def walk_series(data_directory):
+    servers = []
+    for _, config, train, test in quality.iter_cases("smd", data_directory / "smd"):
+        training = fit_pipeline(train, config)
+        scored = score_reported_rows(training, train, test, reasons=False)
+        servers.append((training.scored.walked, scored.walked.alert_scores, test.labels == 1))
+    return servers, [quality.walk_simulation(name, 0) for name in quality.PROCESSES.split(",")]
+
+
+def measure_suite(data_directory):
+    (servers, simulations), counts = walk_series(data_directory), []
+    for walked, test_scores, is_incident in servers:
+        tracker = AnomalyTracker.from_scores(walked.normal_scores, ROWS_IN_A_DAY)
+        scores = np.append(walked.alert_scores[len(walked.normal_scores) :], test_scores)
+        is_open = tracker.advance(scores)[1][-len(is_incident) :] > 0
+        counts.append(quality.count_alerts(is_open, is_incident))
+    figures = quality.summarize_counts(counts)
+    return {
+        key: figures[key] for key in ("alerted", "false per 1,440 rows", "normal time open")
+    } | {"simulated, over 1 in 1,000": quality.measure_false_alert_ratio(simulations, 1000)}
