@@ -8,7 +8,7 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, BinaryIO, cast
+from typing import Annotated, BinaryIO
 
 import typer
 lazy import polars as pl
@@ -117,8 +117,7 @@ def _score_pipe(
     file: BinaryIO | None,
 ) -> ScoreAccumulator:
     """Each row goes to `out` as it is answered, or without `out` to any `file`."""
-    pipe = PipeSource(cast(io.BufferedIOBase, sys.stdin.buffer))
-    frames = iter_pipe_scores(pipe, stream, shared, lambda: bool(signals))
+    frames = iter_pipe_scores(PipeSource(), stream, shared, lambda: bool(signals))
     if out is None:
         return _write_frames(frames, file)
     first = next(frames)  # bad input must not empty `out`

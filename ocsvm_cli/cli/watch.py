@@ -1,11 +1,9 @@
 """`watch` and `accept`: monitoring a live series."""
 
-import io
 import json
-import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
@@ -47,27 +45,20 @@ def watch_source(
     paths, overrides = split_arguments(source)
     if len(paths) != 1:
         raise InputError(f"`watch` follows one file, or - for standard input, not {len(paths)}.")
-    for path, others in ((out, []), (metrics, [out or model])):
-        if path is not None:
-            check_output_not_input(path, [model, *paths, *others])
+    for output_path in filter(None, [out, metrics]):
+        check_output_not_input(output_path, [model, *paths])
+    if out and metrics and out.resolve() == metrics.resolve():
+        raise InputError(f"--out and --metrics both name {out}. Choose another name.")
     with ExitStack() as stack:
         signals, shared = stack.enter_context(defer_stop_signals()), SharedModel(model)
         model.stat()  # a missing model must not leave a lock file
         message = f"Another process is watching with {model}. Give each source its own model."
-        stack.enter_context(
-            hold_lock(shared.checkpoint_path.with_suffix(".watch-lock"), 0, message)
-        )
-        scorer = BatchScorer(shared.load_pipeline(), overrides, MergeMode.UPDATE)
-        if paths == ["-"]:
-            stream, pipe = (
-                StreamScorer(scorer),
-                PipeSource(cast(io.BufferedIOBase, sys.stdin.buffer)),
-            )
-        elif Path(paths[0]).is_fifo():
-            stream = StreamScorer(scorer, paths[0])
-            pipe = PipeSource(stack.enter_context(Path(paths[0]).open("rb")))
-        else:
-            stream, pipe = StreamScorer(scorer, paths[0]), None
+        stack.enter_context(hold_lock(shared.watch_lock_path, 0, message))
+        scorer, path = BatchScorer(shared.load_pipeline(), overrides, MergeMode.UPDATE), paths[0]
+        stream = StreamScorer(scorer) if path == "-" else StreamScorer(scorer, path)
+        pipe = PipeSource() if path == "-" else None
+        if Path(path).is_fifo():
+            pipe = PipeSource(stack.enter_context(Path(path).open("rb")))
         output = WatchOutput(_print_event, terminal.print_warnings, out, metrics)
         Watcher(shared, stream, pipe, output).run(lambda: bool(signals))
 

@@ -20,7 +20,7 @@ def follow_source(
     """Yield the results of each read, idle ones too, until `source` ends or `should_stop`."""
     while not should_stop() and (lines := source.read_lines()) is not None:
         if model:
-            model.reload(stream)
+            model.reload_model(stream)
         yield stream.score_lines(lines)
     yield stream.score_lines(b"", is_last=True)
 
@@ -37,7 +37,7 @@ def iter_pipe_scores(
             for result in results:
                 yield stream.create_error_row(result) if isinstance(result, InputError) else result
             if model and stream.unsaved_tables and model.is_save_due():
-                model.save(stream)
+                model.save_model(stream)
         if not stream.has_started and not should_stop():
             raise InputError(f"{stream.name} is empty.")
     except UnstreamableError as error:
@@ -51,4 +51,4 @@ def iter_pipe_scores(
     else:
         yield stream.template  # the header, if no row has had it
     if model and stream.unsaved_tables:
-        model.save(stream)
+        model.save_model(stream)

@@ -1,9 +1,9 @@
 """Reading whole lines from a pipe or from a growing file, without ever blocking for long."""
 
 import glob
-import io
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +22,9 @@ TAIL_BYTES = 512
 class PipeSource:
     """A pipe that a thread reads, so that signals and timers work while it is idle."""
 
-    def __init__(self, stream: io.BufferedIOBase) -> None:
+    def __init__(self, stream: BinaryIO | None = None) -> None:
+        """Read `stream`, by default standard input."""
+        stream = stream or sys.stdin.buffer
         self._reads: queue.Queue[bytes | OSError] = queue.Queue(1)
         self._pending, self._has_ended = b"", False
         # A thread that blocks in a buffered stream would hold its lock at the interpreter's exit.
@@ -110,7 +112,7 @@ class FileSource:
                 self.position = position
                 return data[:end]
             elif is_rotated:
-                self._restart(self._find_successor(file), may_repeat_rows=False)
+                self._restart_reading(self._find_successor(file), may_repeat_rows=False)
             if is_rotated:
                 return self.read_lines()
         time.sleep(POLL_SECONDS)
@@ -130,7 +132,7 @@ class FileSource:
         for path in [*renamed, self.path, *siblings] if self.position.offset else [self.path]:
             if self.position.is_in_file(path):
                 return self._open_file(path)
-        return self._restart(self.path, may_repeat_rows=True)
+        return self._restart_reading(self.path, may_repeat_rows=True)
 
     def _find_successor(self, file: BinaryIO) -> Path:
         """Return `path`, unless there were several rotations since `file` was written."""
@@ -143,7 +145,7 @@ class FileSource:
         paths = filter(Path.is_file, self.path.parent.glob(pattern))
         return sorted(paths, key=lambda path: path.stat().st_mtime_ns)
 
-    def _restart(self, path: Path, *, may_repeat_rows: bool) -> BinaryIO:
+    def _restart_reading(self, path: Path, *, may_repeat_rows: bool) -> BinaryIO:
         file = self._open_file(path)
         self.position = FilePosition()
         self._on_restart(may_repeat_rows)

@@ -55,7 +55,9 @@ class MetricsFile:
                 value = float("nan") if row[column] is None else row[column]
                 gauge.labels(self._model, row.get("entity", "")).set(value)
 
-    def write(self, pipeline: Pipeline, alerts: Iterable[EntityAlert], idle_seconds: float) -> None:
+    def write_file(
+        self, pipeline: Pipeline, alerts: Iterable[EntityAlert], idle_seconds: float
+    ) -> None:
         """Replace the file. `alerts` are open, and the latest row came `idle_seconds` ago."""
         latest_time = get_latest_time(pipeline)
         self._alerts.clear()

@@ -17,12 +17,12 @@ class ScoreLog(BaseModel):
 
     path: Path
     position: FilePosition = FilePosition()
-    """The file's end at the last `sync`."""
+    """The file's end at the last `sync_file`."""
     row_count: int = 0
     written_until: dict[str, str] = {}
     """By entity, the last date of the rows that the file has and the saved model lacks."""
 
-    def restore(self, *, will_repeat_rows: bool) -> None:
+    def restore_rows(self, *, will_repeat_rows: bool) -> None:
         """Remove the rows after `position` if the source will repeat them, or skip repeats."""
         if not self.position.is_in_file(self.path):
             return
@@ -57,7 +57,7 @@ class ScoreLog(BaseModel):
             raise InputError(f"Cannot write {self.path}: {error.strerror}.") from error
         self.row_count += scores.height
 
-    def sync(self) -> None:
+    def sync_file(self) -> None:
         """Write the file to the disk, and record its end."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+b") as file:

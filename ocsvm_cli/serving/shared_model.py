@@ -27,6 +27,7 @@ class SharedModel:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoint_path = derive_lock_path(path).with_suffix(".watch")
+        self.watch_lock_path = self.checkpoint_path.with_suffix(".watch-lock")
         self._staged_model = self.checkpoint_path.with_suffix(".next")
         self._staged_checkpoint = self.checkpoint_path.with_suffix(".watch-next")
         self._signature: tuple[int, ...] = ()
@@ -46,7 +47,7 @@ class SharedModel:
             self._recover_checkpoint()
         return self.checkpoint_path.read_bytes() if self.checkpoint_path.exists() else None
 
-    def reload(self, stream: StreamScorer) -> bool:
+    def reload_model(self, stream: StreamScorer) -> bool:
         """Give `stream` the file's model if that was replaced. Return whether the two now agree."""
         if not self.path.exists():
             return False
@@ -63,12 +64,12 @@ class SharedModel:
         period_seconds = max(period_seconds, self._save_duration / MAX_SAVING_FRACTION)
         return time.monotonic() - self._save_time >= period_seconds
 
-    def save(self, stream: StreamScorer, checkpoint: bytes | None = None) -> None:
+    def save_model(self, stream: StreamScorer, checkpoint: bytes | None = None) -> None:
         """Save the model of `stream`, on top of any refit or acceptance since the last save."""
         if not self.path.exists():  # until a refit writes it again
             return
         with lock_model_file(self.path):
-            if not self.reload(stream):
+            if not self.reload_model(stream):
                 return
             start = time.monotonic()
             self._recover_checkpoint()

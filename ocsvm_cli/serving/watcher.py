@@ -143,14 +143,14 @@ class Watcher:
             )
             state.header_lines_hex = [line.hex() for line in reader.header_lines]
         if state.log:
-            state.log.sync()
+            state.log.sync_file()
         return state.model_dump_json().encode()
 
     def _save_state(self) -> None:
         if self._stream.open_day.tables:  # a checkpoint would count those rows as scored
             return
         if (checkpoint := self._format_checkpoint()) != self._saved or self._stream.unsaved_tables:
-            self._model.save(self._stream, checkpoint)
+            self._model.save_model(self._stream, checkpoint)
             self._saved = checkpoint
 
     def _write_metrics(self) -> None:
@@ -159,7 +159,7 @@ class Watcher:
                 self._state.reported_alerts,
                 time.time() - self._state.arrival_time,
             )
-            self._metrics.write(self._stream.scorer.pipeline, alerts, max(idle_seconds, 0.0))
+            self._metrics.write_file(self._stream.scorer.pipeline, alerts, max(idle_seconds, 0.0))
 
 
 def _restore_checkpoint(model: SharedModel, path: str | None, output: WatchOutput) -> Checkpoint:
@@ -176,7 +176,7 @@ def _restore_checkpoint(model: SharedModel, path: str | None, output: WatchOutpu
         state.log = None
     elif saved.log and saved.log.path == output.scores_path.absolute():
         state.log = saved.log
-        state.log.restore(will_repeat_rows=path is not None and state is saved)
+        state.log.restore_rows(will_repeat_rows=path is not None and state is saved)
     else:
         state.log = ScoreLog(path=output.scores_path.absolute())
     return state

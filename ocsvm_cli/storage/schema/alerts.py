@@ -3,11 +3,23 @@
 from dataclasses import replace
 
 from ocsvm_cli.storage.schema.record import FloatVector, IntVector, Record, check_equal_lengths
-from ocsvm_cli.storage.schema.tracker import TrackerRecord
 from ocsvm_cli.timeseries.alerts.alert import Alert
 from ocsvm_cli.timeseries.alerts.anomalies import RevisableTracker
 from ocsvm_cli.timeseries.alerts.silence import Gap, SilenceTracker
 from ocsvm_cli.timeseries.alerts.state import AlertState
+from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
+
+
+class TrackerRecord(Record):
+    interval_rows: float
+    peaks: FloatVector
+    pending: FloatVector
+    age: int
+    quiet_count: int
+    peak: float
+
+    def build_tracker(self) -> AnomalyTracker:
+        return AnomalyTracker(**dict(self)).replace_interval(self.interval_rows)
 
 
 class RevisableTrackerRecord(Record):

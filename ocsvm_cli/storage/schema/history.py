@@ -3,7 +3,7 @@
 from ocsvm_cli.config.threshold import WalkForwardConfig
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.model.scores import Scores
-from ocsvm_cli.storage.schema.alerts import RevisableTrackerRecord
+from ocsvm_cli.storage.schema.alerts import RevisableTrackerRecord, TrackerRecord
 from ocsvm_cli.storage.schema.model import ModelRecord
 from ocsvm_cli.storage.schema.record import (
     DataRecord,
@@ -15,7 +15,6 @@ from ocsvm_cli.storage.schema.record import (
     Record,
     check_equal_lengths,
 )
-from ocsvm_cli.storage.schema.tracker import TrackerRecord
 from ocsvm_cli.storage.schema.views import ViewsRecord
 from ocsvm_cli.timeseries.bounds import FeatureBounds
 from ocsvm_cli.timeseries.history import History
