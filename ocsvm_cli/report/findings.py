@@ -119,10 +119,10 @@ def describe_alerts(run: RunView, entity: str = "") -> list[str]:
 
 def describe_causes(run: RunView) -> list[str]:
     """Return a sentence on the columns that reasons most often name first, if there are several."""
-    counts = run.plots.reason_counts
-    if len(counts) < 2 or not (total := sum(counts.values())):
+    counts = [(name, count) for name, count in run.plots.reason_counts.items() if count]
+    if len(counts) < 2:
         return []
-    top = [(name, count) for name, count in counts.items() if count][:MAX_LISTED_COLUMNS]
+    top, total = counts[:MAX_LISTED_COLUMNS], sum(run.plots.reason_counts.values())
     fractions = ", ".join(f"{quote_text(name)} ({count / total:.0%})" for name, count in top)
     return [f"The reasons most often begin with {fractions}."]
 

@@ -43,7 +43,9 @@ def draw_series(axes: Axes, run: RunView, name: str | None, rows: slice) -> None
     times, values = run.times[rows], (run.plots.signals[name] if name else run.plot_scores)[rows]
     values = np.where(np.isfinite(values), values, np.nan)
     line = select_extreme_rows([values], MAX_LINE_POINTS)
-    axes.plot(times[line], values[line], color=BLUE, linewidth=0.7)
+    is_missing = np.isnan(np.r_[np.nan, values[line], np.nan])
+    is_isolated = is_missing[:-2] & is_missing[2:]  # as in a sparse sensor; no line shows it
+    axes.plot(times[line], values[line], ".-", c=BLUE, lw=0.7, ms=2, markevery=is_isolated)
     flagged = np.flatnonzero(run.get_signal_flags(name)[rows])
     flagged = flagged[select_extreme_rows([run.scores[rows][flagged]], MAX_MARKERS)]
     size = 4.5 if len(flagged) <= MAX_LARGE_MARKERS else 2.8

@@ -92,10 +92,10 @@ function buildEventLabels() {
   }));
 }
 
-// Returns the flagged row with the highest score in each pixel column of the visible range.
-function selectVisibleFlags(flagged, pixelDuration) {
+// Returns the one of `rows` with the highest score in each pixel column of the visible range.
+function selectVisibleRows(rows, pixelDuration) {
   const { times, scores } = state.entity, rowByPixel = new Map();
-  for (const row of flagged) {
+  for (const row of rows) {
     if (times[row] < state.range[0] || times[row] > state.range[1]) continue;
     const pixel = Math.floor(times[row] / pixelDuration), other = rowByPixel.get(pixel);
     if (other === undefined || scores[row] > scores[other]) rowByPixel.set(pixel, row);
@@ -118,10 +118,14 @@ function buildShapes(pixelDuration, plotHeight) {
 function buildPanelTraces(panel, flagged, yaxis) {
   const x = state.entity.axisTimes, line = { x, yaxis, mode: "lines" };
   const size = flagged.length > getChartWidth() / 8 ? 3.5 : 6;
+  // A value between two missing ones, as in a sparse sensor, is on no line.
+  const isolated = panel.values.flatMap((value, row, all) => (value !== null && (all[row - 1] ?? all[row + 1] ?? null) === null ? [row] : []));
+  const buildMarkers = (rows, marker) => ({ x: rows.map((row) => x[row]), y: rows.map((row) => panel.values[row]), yaxis, mode: "markers", marker });
   return [
     { ...line, y: panel.values, line: { color: !panel.isScore ? BLUE : panel.smoothed.length ? "#8c939b" : GRAY, width: 1 } },
     ...(panel.smoothed?.length ? [{ ...line, y: panel.smoothed, line: { color: "#1a1a1a", width: 1 } }] : []),
-    { x: flagged.map((row) => x[row]), y: flagged.map((row) => panel.values[row]), yaxis, mode: "markers", marker: { color: VERMILION, size } },
+    buildMarkers(selectVisibleRows(isolated, (state.range[1] - state.range[0]) / getChartWidth()), { color: panel.isScore ? GRAY : BLUE, size: 3 }),
+    buildMarkers(flagged, { color: VERMILION, size }),
   ];
 }
 
@@ -143,7 +147,7 @@ function drawChart() {
   let top = 1;
   panels.forEach((panel, index) => {
     const suffix = index ? index + 1 : "", bottom = Math.max(top - panel.height / plotHeight, 0);
-    const axis = buildValueAxis(panel), flagged = selectVisibleFlags(panel.flagged, pixelDuration);
+    const axis = buildValueAxis(panel), flagged = selectVisibleRows(panel.flagged, pixelDuration);
     layout[`yaxis${suffix}`] = { ...axis, domain: [bottom, top] };
     layout.annotations.push({ text: escapeLabel(truncateText(panel.title, Math.floor(width / 9))), x: 0, y: top, xref: "paper", yref: "paper",
       xanchor: "left", yanchor: "bottom", showarrow: false, font: { color: "#1a1a1a", size: 13, weight: 600 } });
