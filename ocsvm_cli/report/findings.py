@@ -102,7 +102,7 @@ def describe_alerts(run: RunView, entity: str = "") -> list[str]:
     """Return a sentence that counts the alerts, then one for each of the first open ones."""
     if not (run.is_time_series and "alerts" in run.summary):
         return []
-    alerts = run.select_entity_rows("alerts", entity).to_dicts()
+    alerts = [span.row for span in run.list_spans("alerts", entity)]
     open_alerts = [alert for alert in alerts if alert["status"] == "open"]
     count = len(open_alerts)
     text = f"{count:,} alerts are open" if count > 1 else f"{count or 'No'} alert is open"
@@ -195,10 +195,10 @@ def _count_initial_rows(run: RunView) -> int:
 
 def find_series_status(run: RunView, entity: str) -> LatestStatus:
     """Return the status of the last row of `entity`."""
-    index, episodes = run.entity_slices[entity].stop - 1, run.select_entity_rows("episodes", entity)
+    index, episodes = run.entity_slices[entity].stop - 1, run.list_spans("episodes", entity)
     latest, details = run.frame.row(index, named=True), []
     date = run.format_time(run.time_labels[index])
-    episode = episodes.row(-1, named=True) if episodes.height else None
+    episode = episodes[-1].row if episodes else None
     if latest["flag"]:
         details += [f"{latest['reason']}."] if latest["reason"] else []
         if episode and episode["flagged_days"] > 1:

@@ -1,7 +1,8 @@
 """A run's stored results, with the typed views of them that figures and text need."""
 
+from collections import defaultdict
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.report.summary_text import format_date
-from ocsvm_cli.storage.entity_rows import filter_entity
 from ocsvm_cli.storage.plot_data import PlotData
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.summary import DataSummary
@@ -23,6 +23,14 @@ DATE_LENGTH = len("2000-01-01")
 UTC_OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
 
 
+class Span(NamedTuple):
+    """A row of a table, with its start and end as integers in the unit of `Times`."""
+
+    start: int
+    end: int
+    row: dict[str, Any]
+
+
 class RunView:
     """Read-only access to `results`. `frame` is scores.csv, and arrays are aligned with it."""
 
@@ -31,6 +39,7 @@ class RunView:
         self.summary = results.summary
         self.tables = _split_metrics(results.tables)
         self.frame = results.scores
+        self._spans: dict[str, defaultdict[str | None, list[Span]]] = {}
         if "alarms_by_year" in self.tables and np.ptp(self.times) <= np.timedelta64(365, "D"):
             del self.tables["alarms_by_year"]  # it would say nothing
 
@@ -117,21 +126,28 @@ class RunView:
         """Return the flags to mark on the signal `name`; for None, all."""
         return self.plots.signal_flags.get(name or "", self.flags)
 
-    def select_entity_rows(self, table_name: str, entity: str) -> pl.DataFrame:
-        """Return the rows of a table that apply to `entity`; no rows if the table is absent."""
-        table = self.tables.get(table_name, pl.DataFrame())
-        return filter_entity(table, entity)
+    def list_spans(self, table_name: str, entity: str) -> list[Span]:
+        """Return the alerts, episodes or events that apply to `entity`; for "", all of them."""
+        if table_name not in self._spans:
+            self._spans[table_name] = self._group_spans(self.tables.get(table_name, pl.DataFrame()))
+        spans = self._spans[table_name]
+        return [*spans[entity], *spans[None]] if entity else spans[""]
 
-    def parse_spans(self, table: pl.DataFrame) -> tuple[Times, Times]:
-        """Return the `start` and `end` of each row. Among times, a plain date is a whole day."""
+    def _group_spans(self, table: pl.DataFrame) -> defaultdict[str | None, list[Span]]:
+        """By entity. The rows without one are under None, and all rows under ""."""
+        groups: defaultdict[str | None, list[Span]] = defaultdict(list)
         if not table.height:
-            return self.times[:0], self.times[:0]
+            return groups
         end_labels = table["end"].fill_null(self.time_labels.max())  # an open alert has no end
         starts, ends = self._parse_times(table["start"]), self._parse_times(end_labels)
         if self.has_dates and len(self.time_labels[0]) > DATE_LENGTH:
-            is_plain_date = (end_labels.str.len_chars() == DATE_LENGTH).to_numpy()
-            ends = ends + is_plain_date * np.timedelta64(86_399, "s")
-        return starts, ends
+            is_whole_day = (end_labels.str.len_chars() == DATE_LENGTH).to_numpy()
+            ends = ends + is_whole_day * np.timedelta64(86_399, "s")
+        times = np.c_[starts, ends].astype(np.int64).tolist()
+        for row, (start, end) in zip(table.to_dicts(), times, strict=True):
+            for key in ("", row.get("entity") or None):
+                groups[key].append(Span(start, end, row))
+        return groups
 
     def _parse_times(self, labels: pl.Series) -> Times:
         if not self.has_dates:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from ocsvm_cli.report import style
-from ocsvm_cli.report.run_view import RunView, Times
+from ocsvm_cli.report.run_view import RunView, Span
 from ocsvm_cli.report.score_figures import set_score_scale
 from ocsvm_cli.report.style import BLACK, BLUE, ORANGE, VERMILION, WIDE_SIZE, CaptionedFigure
 from ocsvm_cli.report.summary_text import get_detector_title
@@ -64,10 +64,11 @@ def set_time_ticks(axes: Axes, run: RunView) -> None:
 
 
 def _draw_spans(
-    axes: Axes, spans: tuple[Times, Times], color: str, label: str, min_width: float = 0.0
+    axes: Axes, run: RunView, spans: list[Span], color: str, label: str, min_width: float = 0.0
 ) -> None:
-    """Shade each of the (starts, ends) `spans` that covers `min_width` of the x axis or more."""
-    starts, ends = map(axes.convert_xunits, spans)
+    """Shade each of `spans` that covers `min_width` of the x axis or more."""
+    times = np.array([span[:2] for span in spans], np.int64).astype(run.times.dtype)
+    starts, ends = np.reshape(axes.convert_xunits(times), (-1, 2)).T
     limits = axes.get_xlim()
     is_visible = ends - starts >= min_width * (limits[1] - limits[0])
     if not is_visible.any():
@@ -86,11 +87,8 @@ def _draw_spans(
 
 def _draw_annotated_series(axes: Axes, run: RunView, name: str | None, entity: str) -> None:
     draw_series(axes, run, name, run.entity_slices[entity])
-    episodes, events = (
-        run.parse_spans(run.select_entity_rows(name, entity)) for name in ("episodes", "events")
-    )
-    _draw_spans(axes, episodes, ORANGE, "episode", MIN_EPISODE_WIDTH)
-    _draw_spans(axes, events, style.GREEN, "known event")
+    _draw_spans(axes, run, run.list_spans("episodes", entity), ORANGE, "episode", MIN_EPISODE_WIDTH)
+    _draw_spans(axes, run, run.list_spans("events", entity), style.GREEN, "known event")
 
 
 def _plot_signals(run: RunView, entity: str) -> CaptionedFigure:

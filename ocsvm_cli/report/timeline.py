@@ -9,7 +9,7 @@ import polars as pl
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.features.timing import estimate_step
-from ocsvm_cli.report.run_view import RunView
+from ocsvm_cli.report.run_view import RunView, Span
 from ocsvm_cli.report.thinning import select_extreme_rows
 
 MAX_ENCODED_BYTES = 2_400_000
@@ -18,7 +18,7 @@ MAX_TOTAL_VALUES = 900_000
 MAX_ENTITY_VALUES = 200_000
 """The browser redraws this many values in a few tenths of a second."""
 MAX_ENTITIES, MAX_SPANS = 1000, 500
-MIN_ENTITY_ROWS = 20
+MIN_ENTITY_ROWS, SAMPLE_STEP = 20, 25
 DETAIL_FRACTION, MAX_WINDOWS, MIN_WINDOW_ROWS = 0.4, 20, 40
 """Part of a thinned series is windows at full resolution, where a reader is likely to zoom."""
 MAX_TOP_ROWS = 200
@@ -31,17 +31,24 @@ def encode_timeline(run: RunView) -> str:
     entities = list(run.entity_slices)[:MAX_ENTITIES]
     values_per_row = len(run.plots.signals) + 3 + bool(len(run.smoothed_scores))
     row_limit = min(MAX_TOTAL_VALUES // len(entities), MAX_ENTITY_VALUES) // values_per_row
-    while True:
-        document = {
-            "signalNames": list(run.plots.signals),
-            "hasDates": run.has_dates,
-            "entities": [_build_entity(run, entity, row_limit) for entity in entities],
-        }
-        text = json.dumps(document, separators=(",", ":"), allow_nan=False)
-        encoded = b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
-        if len(encoded) <= MAX_ENCODED_BYTES or row_limit <= MIN_ENTITY_ROWS:
-            return encoded
-        row_limit = int(0.9 * row_limit * MAX_ENCODED_BYTES / len(encoded))
+    # A sample of the entities finds the limit, so that all of them are usually encoded once.
+    for sample in [entities[::SAMPLE_STEP], entities] if entities[SAMPLE_STEP:] else [entities]:
+        max_size = MAX_ENCODED_BYTES * len(sample) / len(entities)
+        while len(encoded := _encode_entities(run, sample, row_limit)) > max_size:
+            if row_limit <= MIN_ENTITY_ROWS:
+                break
+            row_limit = int(0.85 * row_limit * max_size / len(encoded))
+    return encoded
+
+
+def _encode_entities(run: RunView, entities: list[str], row_limit: int) -> str:
+    document = {
+        "signalNames": list(run.plots.signals),
+        "hasDates": run.has_dates,
+        "entities": [_build_entity(run, entity, row_limit) for entity in entities],
+    }
+    text = json.dumps(document, separators=(",", ":"), allow_nan=False)
+    return b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
 
 def compute_linear_width(scores: Floats) -> float:
@@ -69,9 +76,7 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object
     smoothed = run.smoothed_scores[rows][selected] if len(run.smoothed_scores) else np.empty(0)
     flagged = np.flatnonzero(run.flags[rows][selected])
     reasons = frame["reason"].cast(pl.String).gather(flagged).fill_null("")
-    episodes = run.select_entity_rows("episodes", entity)
-    if episodes.height > row_limit // 4:
-        episodes = episodes.sort("score", maintain_order=True).tail(row_limit // 4)
+    episodes = sorted(run.list_spans("episodes", entity), key=lambda span: -span.row["score"])
     times = run.times[rows][selected].astype(np.int64)
     is_anomaly = [] if run.plots.labels is None else run.plots.labels[rows][selected] == 1
     label_edges = np.flatnonzero(np.diff(np.r_[0, is_anomaly, 0])).reshape(-1, 2)
@@ -88,9 +93,9 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object
         "signalFlags": [
             np.flatnonzero(run.get_signal_flags(name)[rows][selected]).tolist() for name in signals
         ],
-        "episodes": _list_intervals(run, episodes),
-        "alerts": _list_spans(run, run.select_entity_rows("alerts", entity), "kind"),
-        "events": _list_spans(run, run.select_entity_rows("events", entity), "name"),
+        "episodes": [span[:2] for span in episodes[: row_limit // 4 + 1]],
+        "alerts": _name_spans(run.list_spans("alerts", entity), "kind"),
+        "events": _name_spans(run.list_spans("events", entity), "name"),
         "labels": [(int(times[start]), int(times[stop - 1])) for start, stop in label_edges],
         "scoreWidth": compute_linear_width(scores),
         "isLogarithmic": [
@@ -123,14 +128,8 @@ def _round_values(values: Floats, digits: int) -> list[float | None]:
     return finite.round_sig_figs(digits).to_list()
 
 
-def _list_spans(run: RunView, table: pl.DataFrame, name_column: str) -> list[dict[str, object]]:
-    table = table.tail(MAX_SPANS)
+def _name_spans(spans: list[Span], name_column: str) -> list[dict[str, object]]:
     return [
         {"start": start, "end": end, "name": row[name_column] or ""}
-        for (start, end), row in zip(_list_intervals(run, table), table.to_dicts(), strict=True)
+        for start, end, row in spans[-MAX_SPANS:]
     ]
-
-
-def _list_intervals(run: RunView, table: pl.DataFrame) -> list[tuple[int, int]]:
-    starts, ends = (times.astype(np.int64).tolist() for times in run.parse_spans(table))
-    return list(zip(starts, ends, strict=True))

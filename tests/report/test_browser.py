@@ -25,7 +25,7 @@ def read_column(page, table, name):
     return page.locator(cells).all_inner_texts()
 
 
-def point_at(page, x, y):
+def move_pointer(page, x, y):
     if page.viewport_size["width"] < 500:
         page.touchscreen.tap(x, y)
     else:
@@ -53,14 +53,14 @@ def test_pointer_opens_row_under_it_beside_a_higher_score(ocsvm, crash_date, ope
     page.click("#highlights a")
     page.click("#ranges button:text('1 month')")
     for date in dates[dates.index(crash_date) - 2 :][:5]:
-        point_at(page, *locate_date(page, date))
+        move_pointer(page, *locate_date(page, date))
         assert read_selected_date(page) == date
         assert is_in_viewport(page, "#tooltip")
 
     page.click("#ranges button:text('All')")  # now several rows share a pixel on a phone
     page.evaluate("scrollTo(0, scrollY + chart.getBoundingClientRect().top - 500)")
     date = dates[dates.index(crash_date) - 3]
-    point_at(page, locate_date(page, date)[0], page.locator("#chart").bounding_box()["y"] + 26)
+    move_pointer(page, locate_date(page, date)[0], page.locator("#chart").bounding_box()["y"] + 26)
     assert abs(dates.index(read_selected_date(page)) - dates.index(date)) <= 2
     assert is_in_viewport(page, "#tooltip")
 
