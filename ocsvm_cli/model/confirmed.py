@@ -53,7 +53,7 @@ class ConfirmedRows:
         With `held_out`, a confirmed normal row is scored without its own label.
         """
         if len(self.anomalies):  # no score falls, so anomalies of other kinds keep theirs
-            scores = scores + np.logaddexp(0, self._compute_evidence(rows))
+            scores = scores + np.logaddexp(0, self._compute_log_odds(rows))
         if len(self.normal_rows):
             factors = self._map_tiles(rows, lambda points: self._compute_factors(points, held_out))
             scores = np.minimum(scores, factors * scores)
@@ -63,9 +63,9 @@ class ConfirmedRows:
         """Return a mask of the finite `rows` that are more like the anomalies than the others."""
         if not len(self.anomalies):
             return np.zeros(len(rows), bool)
-        return self._compute_evidence(rows) > 1
+        return self._compute_log_odds(rows) > 1
 
-    def _compute_evidence(self, rows: Floats) -> Floats:
+    def _compute_log_odds(self, rows: Floats) -> Floats:
         return RATIO_GAIN * (self._map_tiles(rows, self._compute_log_ratios) - self._threshold)
 
     @cached_property

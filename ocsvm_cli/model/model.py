@@ -147,12 +147,16 @@ class Model:
             for regime in np.unique(regimes):
                 svm, group = self._accepted_rows[regime], regimes == regime
                 contributions[group], references[group] = attribute_scores(
-                    svm, filled[group], row_hashes[group], missing[group], self._weigh_rank_view()
+                    svm,
+                    filled[group],
+                    row_hashes[group],
+                    missing[group],
+                    self._compute_rank_view_weight(),
                 )
         contributions[missing] = np.where(np.isnan(rows[missing]), -np.inf, np.inf)
         return contributions, references
 
-    def _weigh_rank_view(self) -> list[tuple[Transform, float]]:
+    def _compute_rank_view_weight(self) -> list[tuple[Transform, float]]:
         """Return its transform, and the slope of the score in its distance over the local one."""
         if (rank := self.rank_view) is None or self.local_surprise is None:
             return []
