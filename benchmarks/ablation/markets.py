@@ -101,7 +101,7 @@ def measure_generated():
         "PEG": 1.9558 + 2e-4 * (days % 97 == 0) * (days > 600),
         "ZERO": 50 * np.log(walks[1] / walks[1, 700]) + 0.01,
         "HALT": np.where(abs(days - 795) < 6, np.nan, walks[2] * np.where(days > 800, 0.4, 1)),
-        "TICK": walks[3] * np.where(np.isin(days, [400, 410]), 100, 1) * 0.94 ** (days >= 420),
+        "TICK": walks[3] * np.where(np.isin(days, [300, 310]), 100, 1) * 0.94 ** (days >= 380),
         "VOL": walks[4] * turbulence,
     }
     frame = pl.DataFrame({"Date": np.busday_offset("2010-01-04", days), **prices}, nan_to_null=True)
@@ -116,8 +116,9 @@ def measure_generated():
         "peg score": rows.filter(entity="PEG")["score"].max(),
         "near-zero score": rows.filter(entity="ZERO")["score"].max(),
         "halt flags": count_flags(rows, "HALT", 801, 801),
-        "flags after bad ticks": count_flags(rows, "TICK", 412, 432),
-        "panel's fall after them": count_flags(panel, "TICK", 420, 420),
+        "flags after bad ticks": count_flags(rows, "TICK", 312, 332),
+        "fall after them": count_flags(rows, "TICK", 380, 380),
+        "panel's fall after them": count_flags(panel, "TICK", 380, 380),
         "turbulent flags": count_flags(rows, "VOL", 800, 840),
     }
 

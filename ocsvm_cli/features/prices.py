@@ -40,8 +40,10 @@ PRICE_GAMMA = 0.1
 """On z-scores. Under so wide a kernel a larger move has a higher score, about γz², in any fit."""
 MIN_DAILY_SCALE = 0.002
 """A managed currency moves by less in a day, and a floating one by more."""
-VOLATILITY_RISE_SCALE = 0.6
-"""A volatility of six times its usual level counts as a return of three standard deviations."""
+MIN_VOLATILITY_RATIO = 0.6
+"""Calm is no anomaly. A floor of 1 would tie half of the rows, which a baseline cannot scale."""
+VOLATILITY_RISE_SCALE = 0.8
+"""Five times the usual volatility then counts as a return of two standard deviations."""
 
 
 def has_price_moves(feature_specs: Sequence[Feature]) -> bool:
@@ -127,16 +129,17 @@ def compute_robust_log_volatility(signal: Signal, window: int) -> Floats:
 
 
 def compute_volatility_rise(signal: Signal, window: int) -> Floats:
-    """The log of the volatility over its root mean square of a year, where that is positive.
+    """The log of the volatility over its root mean square of a year.
 
-    A stale price has no rise, and the baseline includes the row, so a rise is at most log 16.
+    The ratio has a floor, for stale prices, and is at most 16, since the year includes the row.
     """
     volatility = reduce_windows(compute_damped_return(signal, 1), window, _compute_robust_std)
     variance = np.maximum(volatility, compute_min_move(signal.step)) ** 2
     sums = np.stack([np.fmax(variance, 0.0), variance > 0])
     for exponent in range(BASELINE_ROWS.bit_length() - 1):  # a fixed order of summation
         sums[..., 2**exponent :] += sums[..., : -(2**exponent)]
-    return np.asarray(np.maximum(np.log(variance * sums[1] / sums[0]) / 2, 0.0))
+    ratios: Floats = np.sqrt(variance * sums[1] / sums[0])
+    return np.log(np.maximum(ratios, MIN_VOLATILITY_RATIO))
 
 
 def _compute_robust_std(windows: Floats) -> Floats:

@@ -11,6 +11,7 @@ from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.timing import convert_to_seconds, estimate_step
+from ocsvm_cli.formatting import format_list
 from ocsvm_cli.markets.moves import Moves, compute_moves
 from ocsvm_cli.markets.reasons import describe_market_move, describe_ticker_move
 from ocsvm_cli.model.calibration import CalibrationDistribution
@@ -115,13 +116,18 @@ class Panel[M: Detector]:
     def merge_table(self, table: Table) -> tuple[Self, tuple[str, ...]]:
         """Return the panel with the prices of the long `table`, and notes on the merge."""
         dates, tickers, matrix = _pivot_prices(table, [*self.tickers])
+        if np.isnan(matrix[: len(self.tickers)]).all() and (new := tickers[len(self.tickers) :]):
+            raise InputError(
+                f"{table.source} has {format_list(new, 3)}, and none of the model's tickers: "
+                f"{format_list(self.tickers, 3)}."
+            )
         known = np.full((len(tickers), len(self.prices.dates)), np.nan)
         known[: len(self.matrix)] = self.matrix
         _, known_days, days = np.intersect1d(self.prices.dates, dates, return_indices=True)
         if len(days) == 1 and days[0] + 1 < len(dates):
             # One shared day cannot tell a dividend from a correction. Neither is a move.
-            old, new = known[:, known_days], matrix[:, days]
-            known *= np.divide(new, old, out=np.ones_like(old), where=(old > 0) & (new > 0))
+            old, given = known[:, known_days], matrix[:, days]
+            known *= np.divide(given, old, out=np.ones_like(old), where=(old > 0) & (given > 0))
         buffer = replace(self.prices, columns=dict(zip(tickers, known, strict=True)))
         wide = Table(table.source, dict(zip(tickers, matrix, strict=True)), dates)
         specs = [Feature(kind="price_move", column=(ticker,)) for ticker in tickers]

@@ -9,6 +9,8 @@ from ocsvm_cli.markets.moves import Moves
 
 MIN_RARE_DAYS = 20
 """A move is called the largest since some day only if that is this long ago."""
+MAX_LOG_RETURN = 7.0
+"""A change by a factor of over a thousand is clearer as two prices."""
 
 
 def describe_market_move(moves: Moves, dates: Dates, day: int) -> str:
@@ -28,9 +30,8 @@ def describe_ticker_move(
     if not change:
         return f"{ticker} is unchanged"
     previous, price = prices[np.isfinite(prices[: day + 1]).nonzero()[0][-2:]]
-    size = (
-        _format_percent(change) if min(previous, price) > 0 else f"from {previous:g} to {price:g}"
-    )
+    is_relative = min(previous, price) > 0 and abs(change) < MAX_LOG_RETURN
+    size = _format_percent(change) if is_relative else f"from {previous:g} to {price:g}"
     direction = "" if change * explained >= 0 else f"a {_choose_noun(explained)} of "
     cause = f"the market explains {direction}{_format_percent(explained)}"
     if np.isnan(moves.market[day]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.formulas import MIN_VOLUME_RATIO, resolve_window
-from ocsvm_cli.features.prices import MIN_VOLATILITY
+from ocsvm_cli.features.prices import MIN_VOLATILITY, MIN_VOLATILITY_RATIO
 
 MAX_EXPONENT = 700.0
 """`math.exp` overflows a little above this."""
@@ -67,7 +67,11 @@ QUANTITIES: dict[str, Quantity] = {
     "volatility": VOLATILITY,
     "robust_volatility": VOLATILITY,
     "volatility_rise": Quantity(
-        "{column} {span} volatility", _compute_ratio, "×", basis="its usual level", floor=1.0
+        "{column} {span} volatility",
+        _compute_ratio,
+        "×",
+        basis="its usual level",
+        floor=MIN_VOLATILITY_RATIO,
     ),
     "volume": RELATIVE_VOLUME,
     "surge": RELATIVE_VOLUME._replace(floor=1.0),

@@ -10,6 +10,8 @@ from ocsvm_cli.tables.panels import MARKET
 
 MAX_ENTITIES, MAX_PERIODS = 40, 250
 COLORS = "#ffe0a3", style.VERMILION, "#3d0c02"
+COLOR_QUANTILES = 0.25, 0.995
+"""Of the flagged cells. A scale up to the highest score would leave all others pale."""
 UNFLAGGED_COLOR = "#edf0f3"
 
 
@@ -28,8 +30,8 @@ def plot_heat_map(run: RunView) -> style.CaptionedFigure:
         np.fmax.at(row, periods, scores[indices].clip(0))
     size = style.WIDE_SIZE[0], max(2.4, 1 + 0.2 * len(entities))
     figure, axes = style.create_figure("Flags by entity", "", "", size)
-    low, high = cells[cells > 0].min(initial=np.inf), cells[cells > 0].max(initial=1.0)
-    norm = LogNorm(low := float(np.clip(low, high / 100, high / 2)), high)
+    low, high = np.quantile(cells[cells > 0], COLOR_QUANTILES) if (cells > 0).any() else (1.0, 1.0)
+    norm = LogNorm(low, high := max(high, 2 * low))
     colors = LinearSegmentedColormap.from_list("", COLORS).with_extremes(under=UNFLAGGED_COLOR)
     edges = np.append(starts, times[-1] + np.diff(times[-2:]).sum())
     shown = np.where(cells == 0, low / 2, cells.clip(low))

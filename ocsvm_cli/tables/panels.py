@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ocsvm_cli.arrays import Floats
 from ocsvm_cli.column_names import is_derived, is_symbol, is_volatility_index, parse_price_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.tables import join, price_detection
 from ocsvm_cli.tables.matching import assign_file_names
+from ocsvm_cli.tables.price_detection import MIN_NEGATIVE_FRACTION_OF_RETURNS
 from ocsvm_cli.tables.table import Table, concatenate_tables
 from ocsvm_cli.tables.time_axis import group_row_indices, sort_by_time
 
@@ -29,7 +31,7 @@ def is_panel(table: Table) -> bool:
 
 def select_market_rows(table: Table) -> Table:
     rows = table.select_rows(np.asarray(table.entities == MARKET))
-    return replace(rows, entities=None, ticker=MARKET)
+    return replace(rows, entities=None, ticker=MARKET, notes=())
 
 
 def should_build_panel(tables: Sequence[Table], config: DataConfig, names_columns: bool) -> bool:
@@ -44,10 +46,12 @@ def should_build_panel(tables: Sequence[Table], config: DataConfig, names_column
         if table.entities is not None:
             tickers |= set(table.entities.tolist() if has_names else ())
             continue
+        is_daily = np.asarray(table.dates).dtype == "M8[D]"  # weekends too, as for crypto assets
+        is_daily_symbols = is_daily and all(map(is_symbol, table.columns))
         tickers |= {
             ticker
             for ticker, name in _find_prices(table).items()
-            if (has_names or price_detection.is_ticker_name(name, table))
+            if (has_names or is_daily_symbols or price_detection.is_ticker_name(name, table))
             and price_detection.is_price_like(table.columns[name])
         }
     return sum(not is_volatility_index(ticker) for ticker in tickers) >= MIN_DEFAULT_TICKERS
@@ -66,8 +70,14 @@ def build_panel(tables: Sequence[Table], expected_columns: Sequence[str] | None)
             f"{format_list(names) or 'none'}."
         )
     table = concatenate_tables([replace(t, entities=np.full(len(t), n)) for n, t in tickers])
+    if (
+        not expected_columns
+        and np.mean(table.columns[PRICE] < 0) > MIN_NEGATIVE_FRACTION_OF_RETURNS
+    ):
+        raise InputError(f"data.tickers=market needs prices, and {source} seems to hold returns.")
     market = _build_market_rows(table, joined, expected_columns)
-    if len(market) * len(names) > MAX_CELLS_PER_ROW * len(table) > 10**7:
+    min_rows_per_date = max(len(names) / MAX_CELLS_PER_ROW, 0 if expected_columns else 1.5)
+    if len(table) < min_rows_per_date * len(market):
         raise InputError(
             f"{source}: its {len(names):,} tickers share few of the {len(market):,} timestamps. "
             "Resample them to the same times, or set data.tickers=each."
@@ -142,21 +152,20 @@ def _build_market_rows(
         matches = assign_file_names(parts, stems, (), expected_columns)
         known = {name.rpartition(".")[0] for name in expected_columns}
         stems = [s if s in known else match for s, match in zip(stems, matches, strict=True)]
-    columns = {PRICE: (labels := np.full(len(market), np.nan)).copy()}
+    blank = np.full(len(market), np.nan)
+    columns, labels = dict[str, Floats](), blank.copy()
     for stem, part in zip(stems, parts, strict=True):
         dates, part_dates = join.align_resolutions([market, part])
         _, indices, rows = np.intersect1d(dates, part_dates, return_indices=True)
         for name in part.columns.keys() - part.levels if len(rows) else ():
-            key = f"{stem}.{name}" if stem else name
-            columns.setdefault(key, np.full(len(market), np.nan))[indices] = part.columns[name][
-                rows
-            ]
+            values = columns.setdefault(f"{stem}.{name}" if stem else name, blank.copy())
+            values[indices] = part.columns[name][rows]
         if part.labels is not None:
             labels[indices] = part.labels[rows]
     has_labels = table.labels is not None or not np.isnan(labels).all()
     return replace(
         market,
-        columns={PRICE: columns.pop(PRICE)} | dict(sorted(columns.items())),
+        columns={PRICE: blank} | dict(sorted(columns.items())),
         entities=np.full(len(market), MARKET),
         labels=labels if has_labels else None,
         groups=None if table.groups is None else np.full(len(market), MARKET),

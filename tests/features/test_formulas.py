@@ -130,10 +130,12 @@ def test_volatility_rise_agrees_with_pandas_and_needs_only_its_lookback():
     specs = resolve_features(table, [Feature(kind="volatility_rise", column="Close")])
     returns[0] = np.nan
     variance = returns.rolling(20).apply(lambda w: np.sort(w)[1:-1].var(ddof=1)).clip(0.002**2)
-    expected = (np.log(variance / variance.rolling(256, min_periods=1).mean()) / 2).clip(0)
+    expected = (np.log(variance / variance.rolling(256, min_periods=1).mean()) / 2).clip(
+        np.log(0.6)
+    )
     rows = compute_feature_rows(table, specs)
     assert_allclose(rows[:, 0], expected, atol=1e-9)
-    assert (rows[620:] == 0).all()
+    assert_allclose(rows[620:], np.log(0.6))
     start = find_lookback_start(table, specs, DAY, 510)
     recent = compute_feature_rows(table.select_rows(slice(start, None)), specs, DAY, 510 - start)
     assert_array_equal(recent, rows[510:])

@@ -61,12 +61,14 @@ def test_adjusted_history_after_a_split_is_no_move(run, wide, overlap):
     assert_equal_results(scores, whole)
 
 
-def test_mistyped_date_and_missing_weeks_are_refused(run, wide):
+def test_mistyped_date_missing_weeks_and_other_tickers_are_refused(run, wide):
     model = run(prices=wide[:590]).model
     with pytest.raises(InputError, match="mistyped date"):
         model.update(wide[590].with_columns(Date=pl.lit("2032-04-06")))
     with pytest.raises(InputError, match="weekdays are missing"):
         model.update(wide[600])
+    with pytest.raises(InputError, match="'XYZ', and none of the model's tickers"):
+        model.update(wide[590].select("Date", XYZ="AAA"))
 
 
 def test_old_days_are_dropped_without_a_false_move(run, wide, monkeypatch):

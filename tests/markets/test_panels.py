@@ -161,3 +161,17 @@ def test_study_reports_the_market_first(ocsvm, read):
     explained = ocsvm(f"explain r --row {row['row']}").out
     assert "explained by the market" in explained
     assert row["reason"].split(",")[0] in explained
+
+
+def test_returns_and_unshared_timestamps_are_refused(run, wide, to_long):
+    with pytest.raises(InputError, match="seems to hold returns"):
+        run({"data.tickers": "market"}, prices=wide.with_columns(pl.exclude("Date").pct_change()))
+    times = pl.format("{}T10:00:0{}", "Date", pl.int_range(pl.len()) % 8)
+    with pytest.raises(InputError, match="8 tickers share few of the 5,120 timestamps"):
+        run(prices=to_long(wide).with_columns(Date=times))
+
+
+def test_symbols_on_every_calendar_day_are_a_panel_whatever_they_spell(run, wide):
+    dates = (np.datetime64("2020-01-01") + np.arange(100)).astype(str)
+    prices = wide[:100].with_columns(Date=dates).rename({"AAA": "LOW", "BBB": "RF"})
+    assert {"(market)", "LOW", "RF"} < set(run(prices=prices).model.entities)

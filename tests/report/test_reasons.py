@@ -119,7 +119,7 @@ def compute_percent_volatility(prices, trim):
 def compute_volatility_ratio(prices):
     stops = range(max(len(prices) - 255, 21), len(prices) + 1)
     variances = np.square([compute_percent_volatility(prices[:stop], 1) for stop in stops])
-    return max(np.sqrt(variances[-1] / variances.mean()), 1)
+    return max(np.sqrt(variances[-1] / variances.mean()), 0.6)
 
 
 def compute_volume_ratio(volumes):
