@@ -23,6 +23,7 @@ lazy from ocsvm_cli.formatting import format_count
 lazy from ocsvm_cli.pipeline import MergeMode
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.report.display_tables import build_display_table, select_row_columns
+lazy from ocsvm_cli.report.findings import find_entities_status
 lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.summary_text import describe_threshold
 lazy from ocsvm_cli.serving.batches import BatchScorer, ScoreAccumulator
@@ -198,4 +199,6 @@ def _print_summary(
         kinds = (f"{count:,} {kind}" for kind, count in Counter(alerts["kind"]).items())
         counts += f" Open alerts: {', '.join(kinds)}."
     terminal.print_message(counts, describe_threshold(threshold))
+    if has_entities and "date" in latest and (date := latest["date"].max()):
+        terminal.print_message(find_entities_status(latest, str(date), latest.height).sentence)
     terminal.print_warnings(*warnings.values())

@@ -19,6 +19,7 @@ from ocsvm_cli.tables.panels import MARKET
 
 KIND_TITLES = {"table": "a table", "prices": "prices", "series": "a time series"}
 ALERT_TITLES = {"anomaly": "An anomaly", "shift": "A lasting shift", "no_data": "No data"}
+FLAG_TITLES = {1: "flagged", 0: "not flagged", None: "not scored"}
 MAX_LISTED_ENTITIES, MAX_LISTED_COLUMNS, MAX_LISTED_ALERTS = 5, 3, 3
 
 
@@ -175,7 +176,10 @@ def find_latest_status(run: RunView) -> LatestStatus | None:
         return None
     if not run.has_entities:
         return find_series_status(run, "")
-    return _find_entities_status(run) if "latest" in run.tables else None
+    if "latest" not in run.tables:
+        return None
+    date = run.format_time(run.time_labels.max())
+    return find_entities_status(run.tables["latest"], date, len(run.entity_slices))
 
 
 def _describe_events(events: pl.DataFrame) -> str:
@@ -212,22 +216,22 @@ def find_series_status(run: RunView, entity: str) -> LatestStatus:
     return LatestStatus("normal", date, "not flagged", details)
 
 
-def _find_entities_status(run: RunView) -> LatestStatus:
-    """In a panel, the market's status comes before that of the names."""
-    date, latest = run.format_time(run.time_labels.max()), run.tables["latest"].drop_nulls("score")
+def find_entities_status(rows: pl.DataFrame, date: str, entity_count: int) -> LatestStatus:
+    """Return the status of the entities' latest `rows`. A panel's market comes first."""
+    latest = rows.drop_nulls("score")
     if not latest.height:
         return LatestStatus("unscored", date, "not scored", [])
     flagged = latest.filter(flag=1)
     outcome = f"{flagged.height:,} of {format_entity_count(latest.height)} flagged"
     details = [f"{name}: {reason}." for name, reason in flagged["entity", "reason"].rows()]
-    if MARKET in run.entity_slices:
+    if MARKET in rows["entity"]:
         names = latest.remove(entity=MARKET)
         count = f"{names['flag'].sum():,} of {format_count(names.height, 'name')}"
-        market = find_series_status(run, MARKET).outcome
+        market = FLAG_TITLES[rows.filter(entity=MARKET)["flag"].item()]
         outcome = f"the market is {market}, and {count} moved on their own"
         details = [re.sub("^the ", "The ", f"{reason}.") for reason in flagged["reason"]]
     if details[MAX_LISTED_ENTITIES:]:
         details[MAX_LISTED_ENTITIES:] = [f"And {len(details) - MAX_LISTED_ENTITIES:,} more."]
-    if unscored_count := len(run.entity_slices) - latest.height:
+    if unscored_count := entity_count - latest.height:
         details.append(f"No score on that date: {format_entity_count(unscored_count)}.")
     return LatestStatus("flagged" if flagged.height else "normal", date, outcome, details)

@@ -90,6 +90,9 @@ def test_sell_off_is_the_markets_move_and_no_drift(ocsvm, wide, to_long):
     result = json.loads(ocsvm("score m today.csv --json --fail-if-flagged", status=3).out)
     assert (result["n_flagged"], result["warnings"]) == (1, {})
     assert result["latest"]["reason"].startswith("the market fell")
+    printed = ocsvm("score m today.csv --out scores.csv").err
+    assert "the market is flagged, and 0 of 8 names moved on their own. The market fell" in printed
+    assert printed.count("today.csv: read") == 1
     ocsvm("fit history.csv threshold.rate=0.01 data.tickers=each --model m")
     warnings = json.loads(ocsvm("score m today.csv --json").out)["warnings"]
     assert "so the market moved" in warnings.pop("market_move")
