@@ -19,6 +19,8 @@ from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 MAX_DESCRIBED_CLUSTERS = 3
 MAX_DESCRIBED_FEATURES = 3
 TOP_FRACTION, MIN_CLUSTER_SIZE, PROBE_COUNT = 0.1, 10, 32
+GAP_RATIO = 1.75
+"""Few other rows are within this multiple of a cluster's radius."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +71,9 @@ def remove_contamination(
 
 
 def describe_top_cluster(describer: GroupDescriber, model: Model) -> list[str]:
-    """Name the largest cluster among the top training rows, which need not lie beyond a gap.
+    """Name the largest cluster among the top training rows, which need not be far from the median.
 
-    Its rows are closer together than a typical row is to its neighbors, unlike a tail's.
+    Its rows are closer together than typical neighbors are, and few others surround them.
     """
     sample, calibration = describer.sample, model.calibration
     if model.global_view is None or calibration is None:
@@ -86,11 +88,15 @@ def describe_top_cluster(describer: GroupDescriber, model: Model) -> list[str]:
     points = svm.transform.apply(sample.rows)
     probes = points[select_evenly_spaced(len(points), PROBE_COUNT)]
     spacings = np.partition(compute_distances(svm.kernel, probes, points), MIN_CLUSTER_SIZE)
-    top_points = svm.transform.apply(sample.rows[top])
-    distances = compute_distances(svm.kernel, top_points, top_points)
-    adjacent = distances < np.median(spacings[:, MIN_CLUSTER_SIZE])
-    members = adjacent[adjacent.sum(axis=1).argmax()]
-    return [describer.describe_cluster(top[members])] if members.sum() > MIN_CLUSTER_SIZE else []
+    adjacent = compute_distances(svm.kernel, points[top], points[top]) < np.median(
+        spacings[:, MIN_CLUSTER_SIZE]
+    )
+    center = adjacent.sum(axis=1).argmax()
+    if len(members := top[adjacent[center]]) <= MIN_CLUSTER_SIZE:
+        return []
+    distances = compute_distances(svm.kernel, np.median(points[members], axis=0)[None], points)[0]
+    nearby_count = np.count_nonzero(distances <= GAP_RATIO * distances[members].max())
+    return [describer.describe_cluster(members)] if nearby_count <= 1.2 * len(members) else []
 
 
 def _format_center(sample: WeightedRows, indices: Ints, feature_names: Sequence[str]) -> str:

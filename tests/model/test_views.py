@@ -105,3 +105,10 @@ def test_quantile_map_assigns_targets_in_order_of_scores():
     scores, targets = np.array([5.0, 1, 90]), np.array([0.2, 0.3, 0.1])
     mapped = fit_quantile_map(scores, targets, np.ones(3)).map_scores(scores)
     assert mapped.tolist() == [0.2, 0.1, 0.3]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_training_rows_skewed_and_integer_columns_name_no_cluster(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.c_[rng.lognormal(3, 0.8, (3000, 2)), 1 + rng.poisson(2, 3000)]
+    assert not any("cluster" in note for note in OneClassSVM().fit(rows).notes_)
