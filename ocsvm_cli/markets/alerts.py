@@ -45,17 +45,25 @@ def list_ticker_alerts(panel: Panel[Model], first_day: int) -> tuple[list[Entity
         alerts.append(
             (tickers[index], alert if is_open else alert.close(int(times[last_day]), clock))
         )
+    return alerts + _list_silences(panel, first_day, accepted_times), codes
+
+
+def _list_silences(
+    panel: Panel[Model], first_day: int, accepted_times: Floats
+) -> list[EntityAlert]:
+    """A ticker is silent only while others trade. A closure is one alert, of the market."""
+    times, clock, alerts = panel.times, Clock(panel.times, panel.prices.dates), list[EntityAlert]()
     indices, days = np.nonzero(np.isfinite(panel.matrix))
     is_last = np.diff(indices, append=-1) != 0
     deadlines = times[days] + int(1e6 * compute_max_break(panel.prices.step))
     ends = np.where(is_last, times[-1], np.roll(times[days], -1))
-    is_listed = (deadlines < ends) & (ends >= times[first_day])
+    is_listed = (deadlines < ends) & (ends >= times[first_day]) & (np.diff(days, append=0) != 1)
     for gap in np.flatnonzero(is_listed & (deadlines > accepted_times[indices])):
-        ticker, time = tickers[indices[gap]], int(deadlines[gap])
+        ticker, time = panel.tickers[indices[gap]], int(deadlines[gap])
         reason = f"no price of {ticker} after {panel.prices.dates[days[gap]]}"
         alert = Alert("no_data", clock.format_time(time), time, columns=PRICE, reason=reason)
         alerts.append((ticker, alert if is_last[gap] else alert.close(int(ends[gap]) - 1, clock)))
-    return alerts, codes
+    return alerts
 
 
 def _build_peak_matrix(panel: Panel[Model]) -> Floats:

@@ -103,7 +103,7 @@ class Panel[M: Detector]:
         """Return the index of each row's ticker, −1 for the market, and the index of its day."""
         assert table.dates is not None
         days = self.prices.dates.searchsorted(table.dates)
-        return _index_tickers(table, [*self.tickers]), days
+        return _find_ticker_indices(table, [*self.tickers]), days
 
     def drop_old_days(self) -> Self:
         """Return the panel with at most `MAX_STORED_DAYS` days."""
@@ -171,10 +171,8 @@ class Panel[M: Detector]:
         """Return the panel with its latest fit, and the scores of the tickers' `cells`."""
         residuals, numbers = self.moves.residuals[cells], cells[1] + self.dropped_count
         scores, fit, number = Scores.create_unscored(len(numbers)), self.fit, schedule.first_count
-        is_pending, day_count = (
-            np.isfinite(residuals) & (cells[0] >= 0),
-            self.dropped_count + len(self.prices.dates),
-        )
+        is_pending = np.isfinite(residuals) & (cells[0] >= 0)
+        day_count = self.dropped_count + len(self.prices.dates)
         if schedule.hides_first_window:
             is_pending &= numbers >= (number := schedule.config.window or FIRST_DAYS)
         while number <= day_count:
@@ -223,7 +221,7 @@ def _compute_cached_moves(prices: LookbackBuffer) -> Moves:
     return compute_moves(matrix, convert_to_seconds(prices.dates), prices.step)
 
 
-def _index_tickers(table: Table, tickers: list[str]) -> Ints:
+def _find_ticker_indices(table: Table, tickers: list[str]) -> Ints:
     """Return each row's index in `tickers`, which gains the new ones, and −1 for the market."""
     if table.entities is None:
         return np.full(len(table), -1)
@@ -237,7 +235,7 @@ def _index_tickers(table: Table, tickers: list[str]) -> Ints:
 def _pivot_prices(table: Table, tickers: list[str]) -> tuple[np.ndarray, list[str], Floats]:
     """Return the dates of `table`, `tickers` with its new ones, and the prices (ticker, day)."""
     assert table.dates is not None
-    indices = _index_tickers(table, tickers)
+    indices = _find_ticker_indices(table, tickers)
     dates, is_ticker = np.unique(table.dates), indices >= 0
     matrix = np.full((len(tickers), len(dates)), np.nan)
     prices = table.columns[PRICE][is_ticker]

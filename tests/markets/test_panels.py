@@ -175,3 +175,9 @@ def test_symbols_on_every_calendar_day_are_a_panel_whatever_they_spell(run, wide
     dates = (np.datetime64("2020-01-01") + np.arange(100)).astype(str)
     prices = wide[:100].with_columns(Date=dates).rename({"AAA": "LOW", "BBB": "RF"})
     assert {"(market)", "LOW", "RF"} < set(run(prices=prices).model.entities)
+
+
+def test_silent_ticker_has_an_alert_and_a_closed_market_only_its_own(run, wide, blank):
+    wide = blank(wide, "BBB", 400, 419)
+    alerts = run(prices=pl.concat([wide[:500], wide[515:]])).tables["alerts"].filter(kind="no_data")
+    assert alerts["entity", "status"].rows() == [("BBB", "closed"), ("(market)", "closed")]
