@@ -34,7 +34,7 @@ SEARCH_ENTRIES, ORIGIN_SAMPLE_SIZE = 2**17, 16
 MIN_SPARSE_ENTRIES, MIN_SPARSE_COLUMNS, MAX_SPARSE_DENSITY = 30_000, 24, 0.4
 MAX_SPARSE_SIZE, SPARSE_ERROR_PER_COLUMN = 64.0, 1e-13
 """The limit on the terms of a sparse center's exponent, and the float64 error that it allows."""
-MAX_BOX_COLUMNS, MIN_BOX_SPREAD = 40, 6.0
+MAX_BOX_COLUMNS, MIN_BOX_SPREAD = 40, 12.0
 """Bounding boxes pay in few columns, and past this mean squared norm of the scaled centers."""
 
 NO_ADJUSTMENTS, NO_CENTER_SUMS = np.empty((0, 2)), np.empty(0)

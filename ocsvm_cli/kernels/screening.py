@@ -23,6 +23,9 @@ DISCOUNT_PER_NORM = 2 * 9 * 2.1 * FLOAT32_ROUNDING
 """Rounding moves a distance D by at most 2u‖center‖ + uD. Terms count only up to D = 9."""
 CLUSTER_GROWTH = 4
 """The first clustering has √center_count clusters, and each further one 4 times as many."""
+MIN_THRESHOLD = 1 / 256
+"""Under this fraction of the weights, the kernel is too narrow for clusters to pay."""
+LLOYD_STEPS = 2
 CLUSTERING_OVERHEAD = 300_000
 """The fixed cost of a clustering, in kernel values."""
 
@@ -36,7 +39,7 @@ def screen_queries(
     """
     bounds, pending = np.zeros(len(indices)), np.arange(len(indices))
     cluster_count = math.isqrt(len(centers))
-    while (
+    while threshold > MIN_THRESHOLD * weights.sum() and (
         cluster_count * (len(pending) + 2 * len(centers)) + CLUSTERING_OVERHEAD
         < len(pending) * len(centers) / 2.5
     ):
@@ -50,18 +53,19 @@ def screen_queries(
 
 
 def compute_clusters(centers: Reals, weights: Floats, cluster_count: int) -> tuple[Reals, Floats]:
-    """Return a center and weight for each Voronoi cluster, whose term bounds the cluster's."""
+    """Return a center and weight for each k-means cluster, whose term bounds the cluster's."""
     weights = compute_discounted_weights(centers, weights)
-    seeds = centers[np.arange(cluster_count) * len(centers) // cluster_count]
-    labels = passes.search_nearest(UNIT_KERNEL, centers, seeds)[1]
 
-    def merge_clusters(anchors: Floats) -> tuple[Floats, Floats]:
+    def merge_clusters(labels: Ints, anchors: Floats) -> tuple[Floats, Floats]:
         means, totals = np.zeros((cluster_count, centers.shape[1])), np.zeros(cluster_count)
         loops.merge_clusters(centers, weights, labels, anchors, means, totals)
         return means, totals
 
-    anchors = merge_clusters(np.empty((0, 0)))[0]
-    means, totals = merge_clusters(anchors)
+    anchors = centers[np.arange(cluster_count) * len(centers) // cluster_count]
+    for _ in range(LLOYD_STEPS):
+        labels = passes.search_nearest(UNIT_KERNEL, centers, anchors.astype(np.float32))[1]
+        anchors = merge_clusters(labels, np.empty((0, 0)))[0]
+    means, totals = merge_clusters(labels, anchors)
     shifts = np.square(means - anchors).sum(axis=1) * (totals > 0)
     return means.astype(np.float32), totals * np.exp2(shifts)
 

@@ -46,10 +46,15 @@ def pack_panels(table: Reals, indices: Ints, panels: Reals) -> None:
 @compile_helper
 def sum_weighted_vectors(vectors: Reals, weights: Reals, count: int) -> Any:
     """Return Σⱼ weights[j] · vectors[j], with four accumulators to hide the FMA latency."""
+    lane_count, split = get_lane_count(vectors), count // 4 * 4
     a = b = c = d = fill_lanes(load_vector(vectors, 0), 0.0)
-    for j in range(count):
-        vector = load_vector(vectors, j * get_lane_count(vectors))
-        a, b, c, d = b, c, d, multiply_add(vector, weights[j], a)
+    for j in range(0, split, 4):
+        a = multiply_add(load_vector(vectors, j * lane_count), weights[j], a)
+        b = multiply_add(load_vector(vectors, (j + 1) * lane_count), weights[j + 1], b)
+        c = multiply_add(load_vector(vectors, (j + 2) * lane_count), weights[j + 2], c)
+        d = multiply_add(load_vector(vectors, (j + 3) * lane_count), weights[j + 3], d)
+    for j in range(split, count):
+        a = multiply_add(load_vector(vectors, j * lane_count), weights[j], a)
     return (a + b) + (c + d)
 
 
