@@ -1,7 +1,7 @@
 """The statistical rules for tables. `--data` holds the directories `adbench` and `oddbench`.
 
-To keep a pass short, it takes every fifth OddBench set and 1,500 rows of the narrow ADBench
-sets. `python -m benchmarks.table_quality` measures all of them.
+To keep a pass short, it takes 1,500 rows of the narrow ADBench sets.
+`python -m benchmarks.table_quality` measures all of them.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import false_alarms, table_quality
 from ocsvm_cli import OneClassSVM
 
-ROW_COUNT, SEED_COUNT = 300, 4
+ROW_COUNT, SEED_COUNT = 600, 2
 MAX_ROWS, MAX_COLUMNS = 1500, 40
 
 
@@ -37,6 +37,7 @@ RULES = {
     "global_view": {f"{MODEL}.global_view.GAIN": 0.0},
     "global_disagreement": {f"{MODEL}.global_view.DISAGREEMENT_POWER": 0},
     "global_asinh": {f"{MODEL}.global_view.ASINH_WEIGHT": 1e-6},
+    "confirmed_column_weights": {f"{MODEL}.confirmed.MIN_COLUMN_WEIGHT": 1e6},
     "robust_weights": {f"{MODEL}.svm.compute_robust_weights": use_equal_weights},
     "partial_whitening": {f"{PREPROCESSING}.whitening.WHITENED_WEIGHT": 0.0},
     "asinh_copies": {f"{PREPROCESSING}.whitening.MAX_ASINH_COLUMNS": 0},
@@ -46,7 +47,6 @@ RULES = {
         f"{MODEL}.calibrator.compute_first_fold_weights": use_equal_weights,
     },
     "more_folds_when_small": {f"{MODEL}.folds.SMALL_SAMPLE_SIZE": 0},
-    "two_tied_copies": {f"{MODEL}.held_out.TIED_COPIES_LEFT_OUT": 1},
     "own_level_count": {
         f"{PREPROCESSING}.categories.CategoryEncoding.leave_one_out": return_first_argument
     },
@@ -72,15 +72,26 @@ def draw_expenses(rng, count):
     return np.c_[levels, np.zeros(count), amounts, rng.standard_normal(count)]
 
 
+def draw_elongated_regime(rng, count):
+    rows, in_regime = rng.standard_normal((count, 3)), rng.random((count, 1)) < 0.15
+    return np.where(in_regime, rows * [5, 0.1, 0.1] + [0, 15, 0], rows)
+
+
+def draw_masked_rows(rng, count):
+    return np.where(np.arange(8) < 3, np.nan, rng.standard_normal((count, 8)))
+
+
 CATEGORY_TABLES = {
     "categories": false_alarms.draw_mixed_rows,
     "expenses": draw_expenses,
-    "many_levels": lambda rng, count: 1.0 * rng.integers(0, [100, 150, 10**6], (count, 3)),
+    "many_levels": lambda rng, count: 1.0 * rng.integers(0, [200, 150, 300, 10**6], (count, 4)),
 }
+TABLES = false_alarms.DISTRIBUTIONS | CATEGORY_TABLES | {"elongated": draw_elongated_regime}
 
 
 def measure_rate(name, draw_rows, seed):
     rng, categorical = np.random.default_rng(seed), [0, 1] if name in CATEGORY_TABLES else None
+    categorical = [0, 1, 2] if name == "many_levels" else categorical
     detector = OneClassSVM(categorical=categorical).fit(draw_rows(rng, ROW_COUNT))
     return np.mean(detector.predict(draw_rows(rng, 2000)) == -1)
 
@@ -89,18 +100,18 @@ def measure_calibration():
     """Return the extreme rates over generated tables, and the recall of scattered outliers."""
     rates = [
         np.mean([measure_rate(*table, seed) for seed in range(SEED_COUNT)])
-        for table in (false_alarms.DISTRIBUTIONS | CATEGORY_TABLES).items()
+        for table in TABLES.items()
     ]
     recalls = [
-        false_alarms.measure_contaminated_fit(kind, dimension, ROW_COUNT, 0)[0]
+        false_alarms.measure_contaminated_fit(kind, dimension, 1000, seed)[0]
         for kind in false_alarms.OUTLIERS
-        for dimension in (2, 5, 20)
+        for dimension, seed in ((2, 0), (2, 1), (2, 2), (5, 0))
     ]
     return {"highest rate": max(rates), "lowest rate": min(rates), "recall": np.mean(recalls)}
 
 
 def measure_suite(data_directory):
-    odd = list(table_quality.read_oddbench(data_directory))[::5]
+    odd = list(table_quality.read_oddbench(data_directory))
     own = [
         (rows[:MAX_ROWS], labels[:MAX_ROWS])
         for rows, labels in table_quality.read_adbench(data_directory)
@@ -108,4 +119,10 @@ def measure_suite(data_directory):
     ]
     figures = {"OddBench AUC": table_quality.measure_new_rows(OneClassSVM(), odd)[0]}
     figures["own AUC"], figures["own AP"] = table_quality.measure_own_rows(OneClassSVM(), own)
+    rng = np.random.default_rng(0)
+    incomplete = [(np.where(rng.random(x.shape) < 0.2, np.nan, x), labels) for x, labels in own]
+    figures["incomplete AUC"] = table_quality.measure_own_rows(OneClassSVM(), incomplete)[0]
+    figures["confirmed AP"] = table_quality.measure_confirmed_rows(own, 0)[1]
+    detector = OneClassSVM().fit(rng.standard_normal((ROW_COUNT, 8)))
+    figures["incomplete rate"] = np.mean(detector.predict(draw_masked_rows(rng, 2000)) == -1)
     return {name: 100 * value for name, value in (figures | measure_calibration()).items()}

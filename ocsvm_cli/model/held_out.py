@@ -13,8 +13,6 @@ from ocsvm_cli.preprocessing.row_hash import hash_rows
 from ocsvm_cli.preprocessing.transform import Transform
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 
-TIED_COPIES_LEFT_OUT = 2
-
 
 def score_held_out(
     view: SvmView,
@@ -66,7 +64,6 @@ def reuse_multipliers(
         return replace(svm, transform=transform, alpha=svm.alpha / svm.alpha.sum())
     independent_counts = np.zeros(sample.source_indices.max() + 1, np.intp)
     independent_counts[sample.source_indices] = sample.independent_counts
-    # A score leaves out 1 / duplicate_counts of the row's own term. A new row that ties by chance
-    # loses one copy, so a held-out row must lose two, itself and one more, to be comparable.
-    counts = np.maximum(independent_counts[svm.source_indices] // TIED_COPIES_LEFT_OUT, 1)
+    # A score leaves out 1 / duplicate_counts of the row's own term: one of its independent copies.
+    counts = independent_counts[svm.source_indices]
     return replace(svm, transform=transform, duplicate_counts=counts)
