@@ -34,6 +34,7 @@ from ocsvm_cli.progress import Progress
 MIN_REUSE_NU = 0.5
 """From this ν on, a fold reuses the multipliers of the whole fit."""
 MIN_VIEW_ROWS = 5
+TIE_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,10 @@ class Calibrator:
             training_scores = model.confirmed.adjust_scores(training_scores, rows)
             scores = model.confirmed.adjust_scores(scores, rows, held_out=True)
         if self.hyperparameters.adaptive and not sample.dated:
+            # A new copy of a tied row must not outrank that row's reference score by fold noise.
+            copy_scores = model.score(sample.restore_missing_values()[~untied], "calibrated").score
+            scores = scores.copy()
+            scores[~untied] = np.fmax(scores[~untied], copy_scores + TIE_TOLERANCE)
             sample, training_scores = _exclude_own_ranks(sample, training_scores)
         elif not (sample.dated or sample.categorical or has_labels):
             stored &= not model.svms[0].kernel.radial  # the own term is all to leave out

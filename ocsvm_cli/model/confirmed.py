@@ -19,7 +19,7 @@ MAX_CONFIRMED_ROWS = 500
 """Of each class. Every scored row is compared with all of them."""
 BACKGROUND_SIZE = 256
 ACCEPTED_SCORE = 2.3
-"""The score of the 90th percentile. Confirmed normal rows under it have nothing to teach."""
+"""The score of the 90th percentile. Confirmed normal rows under it are not stored."""
 # These were chosen on ADBench with five confirmed anomalies (docs/quality.md).
 VARIANCE_PRIOR, MIN_COLUMN_WEIGHT = 0.2, 0.1
 KERNEL_WIDTH = 0.1

@@ -19,8 +19,8 @@ from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 MAX_DESCRIBED_CLUSTERS = 3
 MAX_DESCRIBED_FEATURES = 3
 TOP_FRACTION, MIN_CLUSTER_SIZE, PROBE_COUNT = 0.1, 10, 32
-GAP_RATIO = 1.75
-"""Few other rows are within this multiple of a cluster's radius."""
+GAP_RATIO, MAX_GROWTH = 1.75, 1.2
+"""This multiple of a cluster's radius encloses at most that multiple of its rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +88,16 @@ def describe_top_cluster(describer: GroupDescriber, model: Model) -> list[str]:
     points = svm.transform.apply(sample.rows)
     probes = points[select_evenly_spaced(len(points), PROBE_COUNT)]
     spacings = np.partition(compute_distances(svm.kernel, probes, points), MIN_CLUSTER_SIZE)
-    adjacent = compute_distances(svm.kernel, points[top], points[top]) < np.median(
-        spacings[:, MIN_CLUSTER_SIZE]
-    )
-    center = adjacent.sum(axis=1).argmax()
-    if len(members := top[adjacent[center]]) <= MIN_CLUSTER_SIZE:
+    spacing = np.median(spacings[:, MIN_CLUSTER_SIZE])
+    adjacent = compute_distances(svm.kernel, points[top], points[top]) < spacing
+    core = top[adjacent[adjacent.sum(axis=1).argmax()]]
+    if len(core) <= MIN_CLUSTER_SIZE:
         return []
-    distances = compute_distances(svm.kernel, np.median(points[members], axis=0)[None], points)[0]
-    nearby_count = np.count_nonzero(distances <= GAP_RATIO * distances[members].max())
-    return [describer.describe_cluster(members)] if nearby_count <= 1.2 * len(members) else []
+    distances = compute_distances(svm.kernel, np.median(points[core], axis=0)[None], points)[0]
+    radius = distances[core].max()
+    members = np.flatnonzero(distances <= radius)
+    is_apart = np.count_nonzero(distances <= GAP_RATIO * radius) <= MAX_GROWTH * len(members)
+    return [describer.describe_cluster(members)] if is_apart else []
 
 
 def _format_center(sample: WeightedRows, indices: Ints, feature_names: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """The global view of a table: a wide kernel that sees groups of anomalies in the training rows.
 
-Under a narrow kernel, the rows of such a group vouch for each other. New rows do not get this
+Under a narrow kernel, each row of such a group has neighbors. New rows do not get this
 view, since a rare regime would then take all of their alarms.
 """
 
@@ -46,7 +46,7 @@ class GlobalView:
     gain: float
     outlier_score: float
     outlier_floor: float
-    """A score over `outlier_score` rises by at least this, so that no group costs it its flag."""
+    """A score over `outlier_score` rises by at least this, to be flagged beside any group."""
     quantile_map: ScoreMap
     """Returns the raised scores to the scale of the reference."""
     training_hashes: NDArray[np.uint32]
@@ -86,7 +86,7 @@ class GlobalView:
 def fit_global_transform(sample: WeightedRows) -> Transform:
     """Give each column the same range, and add a copy on an asinh scale.
 
-    Under a Laplacian kernel, many odd columns then outweigh one huge value.
+    Under a Laplacian kernel, many unusual columns then outweigh one huge value.
     """
     scaling, ranges = fit_scaling(sample, "zscore"), np.ptp(sample.rows, axis=0)
     scaling = replace(scaling, scale=np.where(ranges > 0, ranges / INDICATOR_VALUE, 1.0))

@@ -74,3 +74,9 @@ def test_calibration_dependent_categories_count_as_independent_rows():
 def test_calibration_few_distinct_rows_with_common_divisor_flags_new_value(counts):
     rows = np.repeat(np.arange(len(counts)), counts)[:, None]
     assert OneClassSVM().fit(rows).predict([[0], [7]]).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("seed", [11, 15])
+def test_p_value_of_most_frequent_row_counts_its_copies(seed):
+    rows = DISTRIBUTIONS["rare_binary"](np.random.default_rng(seed), 1000)
+    assert OneClassSVM().fit(rows).p_value(np.zeros((1, 12))) > 0.85
