@@ -10,7 +10,7 @@ from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.formulas import FORMULAS, SEASONS, count_lookback_rows
 from ocsvm_cli.features.prices import get_max_halt
-from ocsvm_cli.features.timing import convert_to_seconds, estimate_step, find_gaps
+from ocsvm_cli.features.timing import CLOCK, HOUR, convert_to_seconds, estimate_step, find_gaps
 from ocsvm_cli.features.windows import Signal
 from ocsvm_cli.tables.table import Table
 
@@ -54,6 +54,8 @@ def compute_feature_rows(
     if not groups:
         return rows
     seconds = np.zeros(row_count) if table.dates is None else convert_to_seconds(table.dates)
+    if (offsets := table.columns.get(CLOCK)) is not None:
+        rows[:, -1] += seconds[start:]
     step = step or (1.0 if table.dates is None else estimate_step(table.dates))
     gaps = find_gaps(seconds, step, get_max_halt(feature_specs))
     segments = list(pairwise([0, *gaps.tolist(), row_count]))
@@ -71,6 +73,8 @@ def compute_feature_rows(
                 signal = Signal(
                     values[columns, known_rows], seconds[known_rows], step, len(targets), {}
                 )
+                if offsets is not None:
+                    signal = signal._replace(utc_offsets=offsets[known_rows])
                 for indices in input_groups:
                     result = _apply_formula(feature_specs[indices[0]], signal)
                     rows[targets, indices[columns]] = result.T
@@ -92,7 +96,7 @@ def find_lookback_start(
             index = int(known[0]) if len(known) else first_row
             if feature.period and len(known):
                 period, cycle_count = SEASONS[feature.period]
-                index = int(seconds.searchsorted(seconds[index] - cycle_count * period - step))
+                index = int(seconds.searchsorted(seconds[index] - cycle_count * period - step - HOUR))
             start = min(start, index)
     return start
 

@@ -10,6 +10,7 @@ from ocsvm_cli.config.features import DEFAULT_STATISTIC_WINDOW, Feature, Feature
 from ocsvm_cli.features import prices
 from ocsvm_cli.features.timing import DAY, WEEK, YEAR
 from ocsvm_cli.features.windows import (
+    CHUNK_ENTRIES,
     Signal,
     compute_mean,
     compute_median,
@@ -75,13 +76,20 @@ def _compute_seasonal_mean(signal: Signal, feature: Feature) -> Floats:
 
 def _compute_seasonal_residuals(signal: Signal, period: str, row_count: int) -> Floats:
     """The last `row_count` values, minus the median at the same time of earlier cycles."""
-    (period_seconds, cycle_count), rows = SEASONS[period], slice(-row_count, None)
-    targets = signal.seconds[rows, None] - period_seconds * np.arange(1, cycle_count + 1)
-    tolerance = min(signal.step, period_seconds) / 2
-    nearest = signal.seconds.searchsorted(targets + tolerance) - 1
-    is_found = (nearest >= 0) & (signal.seconds[nearest] >= targets - 2 * tolerance + 1e-3)
-    earlier = np.ascontiguousarray(np.where(is_found, signal.values[:, nearest], np.nan))
-    return signal.values[:, rows] - compute_median(earlier)
+    period_seconds, cycle_count = SEASONS[period]
+    seconds, tolerance = signal.seconds, min(signal.step, period_seconds) / 2
+    residuals = signal.values[:, -row_count:].copy()
+    chunk_size = 1 + CHUNK_ENTRIES // (cycle_count * len(residuals))
+    for start in range(0, row_count, chunk_size):
+        rows = slice(first := len(seconds) - row_count + start, first + chunk_size)
+        targets = seconds[rows, None] - period_seconds * np.arange(1, cycle_count + 1)
+        if (offsets := signal.utc_offsets) is not None:
+            targets += offsets[rows, None] - offsets[seconds.searchsorted(targets)]
+        nearest = seconds.searchsorted(targets + tolerance) - 1
+        is_found = (nearest >= 0) & (seconds[nearest] >= targets - 2 * tolerance + 1e-3)
+        earlier = np.ascontiguousarray(np.where(is_found, signal.values[:, nearest], np.nan))
+        residuals[:, start : start + chunk_size] -= compute_median(earlier)
+    return residuals
 
 
 def _compute_lag(signal: Signal, feature: Feature) -> Floats:

@@ -10,7 +10,7 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.defaults import choose_default_features
 from ocsvm_cli.features.formulas import FORMULAS, resolve_window
 from ocsvm_cli.features.kinds import detect_kind
-from ocsvm_cli.features.timing import DAY, estimate_step
+from ocsvm_cli.features.timing import CLOCK, DAY, estimate_step
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.tables.table import Table
 
@@ -33,9 +33,15 @@ def resolve_features(
     return feature_specs
 
 
+def add_clock_feature(feature_specs: tuple[Feature, ...]) -> tuple[Feature, ...]:
+    """Return `feature_specs` and, if one is seasonal, the local time as the last."""
+    clock = Feature(column=(CLOCK,), name=CLOCK, optional=True)
+    return (*feature_specs, clock) if any(each.period for each in feature_specs) else feature_specs
+
+
 def list_required_columns(feature_specs: Sequence[Feature]) -> tuple[str, ...]:
     """Return the columns that `feature_specs` read, each once."""
-    return tuple(dict.fromkeys(column for feature in feature_specs for column in feature.column))
+    return tuple(dict.fromkeys(column for feature in feature_specs for column in feature.column if column != CLOCK))
 
 
 def describe_derived_features(feature_specs: Sequence[Feature]) -> tuple[str, ...]:

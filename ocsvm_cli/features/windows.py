@@ -30,6 +30,8 @@ class Signal(NamedTuple):
     """The number of last rows whose results are used; a formula may omit the others."""
     residuals: dict[str, Floats]
     """A cache of the last rows' seasonal residuals, by period."""
+    utc_offsets: Floats | None = None
+    """Given these seconds for each row, a season follows the local clock."""
 
 
 def shift_rows(values: Floats, row_count: int) -> Floats:

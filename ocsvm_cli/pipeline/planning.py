@@ -13,6 +13,7 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.kinds import detect_kind
 from ocsvm_cli.features.prices import PRICE_GAMMA, has_price_moves
 from ocsvm_cli.features.resolution import (
+    add_clock_feature,
     describe_derived_features,
     describe_unused_columns,
     list_required_columns,
@@ -69,6 +70,8 @@ def create_feature_plan(table: Table, config: Config) -> FeaturePlan:
         "auto",
         "calibrated",
     )
+    if is_multiscale:
+        feature_specs = add_clock_feature(feature_specs)
     return FeaturePlan(kind.name, kind.reason, feature_specs, notes, choices, None, is_multiscale)
 
 

@@ -9,7 +9,7 @@ from ocsvm_cli.config.threshold import ThresholdConfig, WalkForwardConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.features.prices import RETURN_KINDS, count_reference_rows
-from ocsvm_cli.features.timing import estimate_step
+from ocsvm_cli.features.timing import CLOCK, estimate_step
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.model.scores import (
     Predictions,
@@ -30,7 +30,7 @@ from ocsvm_cli.timeseries.schedule import Schedule, create_schedule
 from ocsvm_cli.timeseries.update.continuity import OtherRecordingError, has_price_features
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergedRows, MergeMode
 from ocsvm_cli.timeseries.update.plan import plan_update
-from ocsvm_cli.timeseries.update.undated import add_row_dates
+from ocsvm_cli.timeseries.update.clock import add_row_dates, add_utc_offsets
 from ocsvm_cli.timeseries.view_learner import ViewLearner
 from ocsvm_cli.timeseries.views.scores import get_alert_scores
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk, start_walk
@@ -82,6 +82,8 @@ def fit_series[M: Detector](
     """Walk forward through `table` from its first row. If `is_clean`, all its rows are normal."""
     if not (is_dated := table.dates is not None):
         table = add_row_dates(table)
+    if learner.feature_specs[-1].name == CLOCK:
+        table = add_utc_offsets(table)
     assert table.dates is not None
     step = estimate_step(table.dates)
     rows, previous_prices = _compute_rows(learner, table, step, 0)
@@ -154,6 +156,8 @@ def score_series[M: Detector](
     """
     if not history.is_dated:
         table = add_row_dates(table, history.lookback, mode)
+    if CLOCK in history.lookback.columns:
+        table = add_utc_offsets(table, history.lookback.columns[CLOCK][-1])
     try:
         merged = history.lookback.merge_file(table, learner.feature_specs, mode)
     except OtherRecordingError:

@@ -9,7 +9,7 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Dates, Floats
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.prices import compute_min_scales
-from ocsvm_cli.features.timing import estimate_step
+from ocsvm_cli.features.timing import CLOCK, estimate_step
 from ocsvm_cli.model.calibration import CalibrationDistribution
 from ocsvm_cli.model.model import INFINITY_SCORE
 from ocsvm_cli.model.scores import Scores
@@ -79,7 +79,7 @@ class Learner[M: Detector]:
     def list_measured_features(self) -> list[int]:
         """Return the indices of the features that are numbers, and no context."""
         excluded = {*self.template.categorical, *self.context_features}
-        return [index for index in range(len(self.feature_specs)) if index not in excluded]
+        return [i for i, f in enumerate(self.feature_specs) if i not in excluded and f.name != CLOCK]
 
     @property
     def block_rows(self) -> int:

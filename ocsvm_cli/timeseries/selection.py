@@ -8,6 +8,7 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.formulas import SEASONS, resolve_window
+from ocsvm_cli.features.prices import has_price_moves
 from ocsvm_cli.timeseries.bounds import Bound, FeatureBounds
 from ocsvm_cli.timeseries.memory import MAX_TRAINING_ROWS, Sample
 
@@ -29,6 +30,8 @@ MIN_SEASONAL_BLOCK_ROWS, MIN_SEASONAL_BLOCK_SAMPLES = 50, 8
 BOUND_Z, MAX_BOUND = 3.3, 20.0
 """A drifting level is bounded at its 99.9% prediction interval, up to this many deviations."""
 VOLUME_BOUND = 3.0
+MIN_VOLUME_SPIKE, VOLUME_SCALE = np.log(2), 1.5
+"""Beside a `price_move`, a volume counts from twice its quarterly high, in units of this."""
 MAX_REPEAT_FRACTION = 0.2
 """A column that repeats its last value more often than this may be constant for a whole window."""
 STUCK_RATIO, STUCK_SCORE = 0.1, 1e4
@@ -43,8 +46,6 @@ class SignalChoice(NamedTuple):
     """The value, its seasonal residual or, if it drifts, its difference."""
     level: int
     """The seasonal residual, or else the value."""
-    drift_bound: float
-    """How far the value may be from its median because its range is not known yet; else 0."""
 
 
 def choose_signals(
@@ -57,7 +58,7 @@ def choose_signals(
         known = np.flatnonzero(~np.isnan(rows[:, value := by_kind["value"]]))[-MAX_TESTED_ROWS:]
         if "difference" not in by_kind or len(known) < min(MIN_READINGS, len(rows) / 2):
             continue
-        values, bound = rows[known, value], find_drift_bound(rows[known, value])
+        values = rows[known, value]
         ratios = {
             index: _compute_seasonal_ratio(values, residuals, row_numbers[known], seconds / step)
             for period, (seconds, _) in SEASONS.items()
@@ -65,11 +66,10 @@ def choose_signals(
             and 2 * np.isfinite(residuals := rows[known, index]).sum() >= len(known)
         }
         if ratios and ratios[season := min(ratios, key=ratios.__getitem__)] < MAX_SEASONAL_RATIO:
-            choices.append(SignalChoice(value, season, season, bound))
+            choices.append(SignalChoice(value, season, season))
         else:
-            choices.append(
-                SignalChoice(value, by_kind["difference"] if bound else value, value, bound)
-            )
+            signal = by_kind["difference"] if find_drift_bound(values) else value
+            choices.append(SignalChoice(value, signal, value))
     return choices
 
 
@@ -117,7 +117,11 @@ def select_features(
             if feature.kind == "volume_spike" and is_known[index]:
                 # In the kernel, every expiry day would be an outlier.
                 is_used[index] = False
-                bounds.append(Bound(index, np.inf, VOLUME_BOUND))
+                bound = Bound(index, np.inf, VOLUME_BOUND)
+                if has_price_moves(feature_specs):
+                    limit = max(MIN_VOLUME_SPIKE - np.nanmedian(rows[:, index]), 0.0)
+                    bound = Bound(index, np.inf, limit / VOLUME_SCALE, VOLUME_SCALE)
+                bounds.append(bound)
         bounds += _select_by_level(features, training, step, is_used)
         bounds += _create_stuck_bounds(features, rows, is_used)
     if not is_used.any():  # the kernel needs a feature

@@ -22,7 +22,7 @@ from ocsvm_cli.timeseries.learner import (
 from ocsvm_cli.timeseries.memory import Memory, RefitSamples, Sample, select_segments
 from ocsvm_cli.timeseries.selection import choose_signals
 from ocsvm_cli.timeseries.views.attribution import NORMAL_Z, attribute_views
-from ocsvm_cli.timeseries.views.context import ContextEffects
+from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile, remove_profiles
 from ocsvm_cli.timeseries.views.ensemble import WEIGHTS, FittedViews, ViewEnsemble, compute_terms
 from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 from ocsvm_cli.timeseries.views.signals import Windows
@@ -32,8 +32,8 @@ from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 MAX_ROW_VIEW_ROWS, MAX_PROBE_ROWS = 600, 600
 MIN_ROW_WIDTH = np.array(0.01)
 MAX_BLOCK_ROWS, MAX_BLOCK_CELLS = 4096, 2**19
-EXPIRY_DIVISOR, MAX_FIT_AGE = 5, 32_768
-"""Views are fitted again when the past has grown by a fifth, or by this many rows."""
+MATURE_ROWS, MAX_FIT_AGE = 2000, 65_536
+"""A fit is kept for half as many rows as the past has beyond the first, up to the second."""
 NO_REFERENCE = CalibrationDistribution(np.empty(0), np.ones(1))
 
 
@@ -51,9 +51,8 @@ class ViewLearner[M: Detector](Learner[M]):
         return ViewScores.create_unscored(row_count)
 
     def find_scorable_rows(self, rows: Floats) -> Bools:
-        is_missing = np.isnan(rows)
-        is_missing[:, self.context_features] = True
-        return np.asarray(~is_missing.all(axis=1))
+        categories = set(self.template.categorical) - set(self.context_features)
+        return np.asarray(~np.isnan(rows)[:, [*self.list_measured_features(), *categories]].all(axis=1))
 
     def fit_scorer(
         self, samples: RefitSamples, memory: Memory, previous: Scorer[M] | None
@@ -62,7 +61,7 @@ class ViewLearner[M: Detector](Learner[M]):
         if scorer is None or scorer.views is None or count >= scorer.views.expiry:
             scorer, probe_scores = self._fit_views(samples.training, memory.log.dates)
             assert scorer.views is not None
-            age = min((count - memory.state_start) // EXPIRY_DIVISOR, MAX_FIT_AGE)
+            age = min((count - memory.state_start - MATURE_ROWS) // 2, MAX_FIT_AGE)
             expiry = count + age * (not samples.is_refit_required)
             views = replace(scorer.views, probe_scores=probe_scores.score, expiry=expiry)
             scorer = replace(scorer, views=views)
@@ -105,20 +104,17 @@ class ViewLearner[M: Detector](Learner[M]):
     ) -> tuple[Scorer[M], ViewScores]:
         """Return a scorer without a reference, and held-out scores: if `is_first`, of all rows."""
         sample = sample.select_rows(~np.isinf(sample.values).any(axis=1))
-        rows, numbers, effects, ensemble, windows = (
-            sample.values,
-            sample.row_numbers,
-            None,
-            None,
-            None,
-        )
-        categorical = np.array(self.template.categorical, np.intp)
+        rows, numbers, specs = sample.values, sample.row_numbers, self.feature_specs
+        categorical, step = self.template.categorical, estimate_step(dates)
+        effects, ensemble, windows = None, None, None
         with limit_blas_threads():
-            if self.context_features:
-                effects = ContextEffects.fit(rows, np.array(self.context_features), categorical)
+            if context := self.context_features:
+                effects = ContextEffects.fit(specs, rows, context, categorical)
                 rows = effects.remove_effects(rows)
-            choices = choose_signals(self.feature_specs, rows, numbers, estimate_step(dates))
+            choices = choose_signals(specs, rows, numbers, step)
+            profiles = SeasonalProfile.fit_all(specs, rows, choices, step)
             if choices:
+                rows = remove_profiles(rows, profiles)
                 ensemble, windows = ViewEnsemble.fit(rows, numbers, choices, self.fit_points)
         is_used = np.isin(np.arange(rows.shape[1]), [*categorical, *(c.signal for c in choices)])
         indices = spread_indices(len(rows), MAX_ROW_VIEW_ROWS)
@@ -126,7 +122,7 @@ class ViewLearner[M: Detector](Learner[M]):
         model = self.fit_rows(values, sample.weights[indices], None if is_first else str(dates[-1]))
         row_scores = model.score(rows[indices], "calibrated").score
         row_tails = Tails.fit(row_scores[None, None], MIN_ROW_WIDTH, is_two_sided=False)
-        views = FittedViews(effects, ensemble, row_tails)
+        views = FittedViews(effects, profiles, ensemble, row_tails)
         scorer = Scorer(model, FeatureBounds.fit([], rows), NO_REFERENCE, views)
         ends = np.arange(len(rows)) if is_first else indices
         without_reasons = replace(self, reason_level=0.0)
@@ -147,6 +143,7 @@ class ViewLearner[M: Detector](Learner[M]):
         views = scorer.views
         assert views is not None
         rows = views.effects.remove_effects(raw_rows) if views.effects else raw_rows
+        rows = remove_profiles(rows, views.profiles)
         scores = ViewScores.extend_scores(scorer.model.score(rows[ends], "calibrated"))
         row_z = views.row_tails.compute_z(scores.score[None, None])[0, 0]
         row_terms = WEIGHTS[ViewKind.ROW] * compute_terms(row_z)
@@ -172,7 +169,7 @@ class ViewLearner[M: Detector](Learner[M]):
         scorer.model.add_reasons(scores, rows[ends], np.isin(np.arange(len(ends)), indices))
         name_infinite_features(scores, is_infinite)
         scores.top_kinds[is_infinite.any(axis=1)] = ViewKind.ROW
-        if views.effects:  # a reason states a value as the file has it
+        if rows is not raw_rows:  # a reason states a value as the file has it
             offsets = np.take_along_axis((raw_rows - rows)[ends], scores.top_features, axis=1)
             offsets = np.where(scores.top_kinds <= ViewKind.LEVEL, offsets, 0.0)
             scores.top_values[:] += offsets

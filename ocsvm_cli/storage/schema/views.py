@@ -12,7 +12,7 @@ from ocsvm_cli.storage.schema.record import (
     IntVector,
 )
 from ocsvm_cli.timeseries.views.columns import ConditionalView, LevelView, ResidualView
-from ocsvm_cli.timeseries.views.context import ContextEffects
+from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile
 from ocsvm_cli.timeseries.views.ensemble import FittedViews, ViewEnsemble
 from ocsvm_cli.timeseries.views.scores import ViewKind
 from ocsvm_cli.timeseries.views.signals import Signals
@@ -76,15 +76,23 @@ class EnsembleRecord(DataRecord, builds=ViewEnsemble):
     subsequences: tuple[SubsequenceRecord, ...]
 
 
-class EffectsRecord(DataRecord, builds=ContextEffects, aligned="features levels means"):
+class EffectsRecord(DataRecord, builds=ContextEffects, aligned="features levels centers"):
     features: IntVector
     levels: FloatVector
+    centers: FloatVector
+    value_features: IntVector
+    coefficients: FloatCube
+
+
+class ProfileRecord(DataRecord, builds=SeasonalProfile):
+    feature: int
+    period: float
     means: FloatVector
-    coefficients: FloatMatrix
 
 
 class ViewsRecord(DataRecord, builds=FittedViews):
     effects: EffectsRecord | None
+    profiles: tuple[ProfileRecord, ...]
     ensemble: EnsembleRecord | None
     row_tails: TailsRecord
     probe_scores: FloatVector

@@ -8,6 +8,7 @@ from ocsvm_cli.arrays import Dates, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.prices import PRICE_KINDS, get_max_halt
+from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.features.timing import DAY, convert_to_seconds, find_gaps, format_time_unit
 from ocsvm_cli.formatting import quote_text
 from ocsvm_cli.tables.table import Table
@@ -74,7 +75,8 @@ def find_adjustments(
     show another instrument or sensor. A single row that differs is a correction.
     """
     shared, factors = np.flatnonzero(positions >= 0), {}
-    for name, values in known.columns.items():
+    for name in list_required_columns(feature_specs):
+        values = known.columns[name]
         kinds = {feature.kind for feature in feature_specs if name in feature.column}
         old, new = values[positions[shared]], table.get_column(name)[shared]
         if not kinds <= SCALE_FREE_KINDS:

@@ -9,7 +9,6 @@ import numpy as np
 from ocsvm_cli.arrays import Dates, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.computation import find_lookback_start
-from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.update import continuity
 
@@ -65,9 +64,7 @@ class LookbackBuffer:
         first_revisable = max(len(table) - REVISABLE_ROWS, 0)
         rows = slice(find_lookback_start(table, feature_specs, step, first_revisable), None)
         required_start = find_lookback_start(table, feature_specs, step, len(table))
-        columns = {
-            n: table.get_column(n)[rows].copy() for n in list_required_columns(feature_specs)
-        }
+        columns = {n: table.get_column(n)[rows].copy() for f in feature_specs for n in f.column}
         return cls(table.dates[rows].copy(), columns, len(table) - required_start, step)
 
     def replace_rows(self, table: Table, feature_specs: Sequence[Feature]) -> LookbackBuffer:

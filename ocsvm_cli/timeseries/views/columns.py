@@ -17,8 +17,6 @@ MIN_WINDOW_COUNT = 4
 """A window is used once the training rows hold this many that do not overlap."""
 MIN_WIDTH = 0.01
 """In standard deviations of the column."""
-FEW_WINDOWS = 2.0
-"""A tail that is measured on k windows is widened by 1 + this / k."""
 DRIFT_Z = 1.4
 """The z of a drifting level at its 99.9% prediction bound, which is that of a normal variable."""
 MAX_REGRESSION_ROWS = 2000
@@ -30,6 +28,7 @@ LAG_QUANTILE, LAG_MARGIN = 0.005, 0.5
 NOISE_FLOOR = 0.1
 """Added to a window's mean error before the logarithm, relative to the usual error."""
 FOLD_COUNT = 5
+REFUTE = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,18 @@ class ColumnView:
 
     def compute_scores(self, inputs: Windows) -> Floats:
         """Return z, shape (window, position, end)."""
-        return self.tails.compute_z(self.compute_statistics(inputs, self.windows))
+        statistics = self.compute_statistics(inputs, self.windows)
+        z = self.tails.compute_z(statistics)
+        if REFUTE:
+            self._refute(statistics, z)
+        return z
+
+    def _refute(self, statistics: Floats, z: Floats) -> None:
+        deviations = statistics - self.tails.medians[..., None]
+        widths = self.tails.widths.max(axis=0)[..., None]
+        for index in range(2, len(z)):
+            supports = deviations[1:index] * np.sign(deviations[index]) + widths[1:index]
+            z[index] *= ~(2 * supports.min(axis=0) < np.abs(deviations[index]))
 
     def compute_row_scores(self, inputs: Windows) -> Floats:
         """Return the uncompressed z for a window of one row, at every row of `inputs`."""
@@ -92,8 +102,7 @@ class ColumnView:
         for index, window in enumerate(windows):
             statistics[index, :, counts < window - 1] = np.nan
         tails = Tails.fit(statistics, np.maximum(drift_bounds / DRIFT_Z, MIN_WIDTH))
-        tails.widths[:] *= 1 + FEW_WINDOWS * np.array(windows)[:, None] / len(counts)
-        return replace(view, tails=tails)
+        return replace(view, tails=tails.widen(windows, len(counts)))
 
 
 def has_enough_windows(history_counts: Ints, window: int) -> bool:

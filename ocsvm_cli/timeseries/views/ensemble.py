@@ -9,7 +9,7 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.formatting import format_list
-from ocsvm_cli.timeseries.selection import SignalChoice
+from ocsvm_cli.timeseries.selection import SignalChoice, find_drift_bound
 from ocsvm_cli.timeseries.views.columns import (
     ColumnView,
     ConditionalView,
@@ -17,9 +17,9 @@ from ocsvm_cli.timeseries.views.columns import (
     ResidualView,
     has_enough_windows,
 )
-from ocsvm_cli.timeseries.views.context import ContextEffects
+from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile
 from ocsvm_cli.timeseries.views.scores import DELAYS, ViewKind, ViewScores
-from ocsvm_cli.timeseries.views.signals import Signals, Windows
+from ocsvm_cli.timeseries.views.signals import Signals, Windows, find_distinct
 from ocsvm_cli.timeseries.views.subsequences import PointFitter, SubsequenceView
 from ocsvm_cli.timeseries.views.tails import Tails
 
@@ -87,8 +87,7 @@ class ViewEnsemble:
         values, column_count = signals.standardize_rows(rows), len(choices)
         training = Windows(values, row_numbers, np.arange(len(rows)), is_held_out=True)
         is_constant = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1) < 1
-        bounds = [choices[column].drift_bound for column in signals.columns[column_count:]]
-        drift_bounds = np.r_[np.zeros(column_count), bounds / signals.scales[column_count:]]
+        drift_bounds = np.r_[np.zeros(column_count), list(map(find_drift_bound, values[column_count:]))]
         level, residual = (
             LevelView.fit(training, drift_bounds),
             ResidualView.fit(training, column_count),
@@ -154,7 +153,7 @@ class ViewEnsemble:
             ends, indices = inputs.ends, np.arange(count)
             if view.windows[-1] > MAX_SHORT_WINDOW:
                 earlier_ends = np.maximum(ends - view.windows[-1] // 4, 0)
-                ends, indices = np.unique(np.r_[ends, earlier_ends], return_inverse=True)
+                ends, indices = find_distinct(np.concatenate([ends, earlier_ends]))
             all_z = view.compute_scores(replace(inputs, ends=ends))
             if (
                 isinstance(view, ColumnView)
@@ -197,6 +196,7 @@ class FittedViews:
     """What a multiscale scorer has beside its detector of whole rows."""
 
     effects: ContextEffects | None
+    profiles: tuple[SeasonalProfile, ...]
     ensemble: ViewEnsemble | None
     """None without a numeric column."""
     row_tails: Tails

@@ -121,6 +121,12 @@ class Windows:
         return self.get_cached((key, window), compute if window == 1 else combine_halves)
 
 
+def find_distinct(indices: Ints) -> tuple[Ints, Ints]:
+    """As `np.unique` with `return_inverse`, in linear time for non-negative `indices`."""
+    is_present = np.bincount(indices) > 0
+    return np.flatnonzero(is_present), np.cumsum(is_present)[indices] - 1
+
+
 def fill_zeros(values: Floats) -> Floats:
     """Return `values` with 0 in place of NaN."""
     return np.where(np.isnan(values), 0.0, values)

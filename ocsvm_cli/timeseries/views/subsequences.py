@@ -13,7 +13,7 @@ from ocsvm_cli.kernels import Kernel, compute_log_kernel_sums
 from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, _solve_gamma
 from ocsvm_cli.solver import Certificate, Problem, solve
 from ocsvm_cli.timeseries.views.scores import ViewKind
-from ocsvm_cli.timeseries.views.signals import Windows
+from ocsvm_cli.timeseries.views.signals import Windows, find_distinct
 from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 
 MAX_BLOCKS = 16
@@ -23,7 +23,7 @@ TAPER = 4.0
 """A block's weight falls by exp(−this) over the window, so that a score follows the newest rows."""
 DEVIATION_FLOOR = 0.2
 """Added to a subsequence's deviation before it is normalized, relative to the median one."""
-MAX_TRAINING_POINTS, MAX_HELD_OUT_POINTS, HELD_OUT_GROUPS = 500, 400, 6
+MAX_TRAINING_POINTS, MAX_HELD_OUT_POINTS, HELD_OUT_GROUPS = 400, 400, 5
 NU = 0.5
 RESOLUTION, MIN_RESOLUTION = 0.02, 1e-3
 """The smallest tail width of a distance: relative to the points' spread, and absolute."""
@@ -110,7 +110,8 @@ class SubsequenceView:
         view = replace(view, detectors=tuple(map(fit_points, points)))
         min_widths = MIN_RESOLUTION + RESOLUTION * np.sqrt(points.var(axis=1).sum(axis=1))
         distances = view._compute_distances(training, held_out_ends)
-        return replace(view, tails=Tails.fit(distances[None], min_widths, is_two_sided=False))
+        tails = Tails.fit(distances[None], min_widths, is_two_sided=False)
+        return replace(view, tails=tails.widen((window,), len(training.row_numbers)))
 
     @property
     def windows(self) -> tuple[int, ...]:
@@ -120,7 +121,7 @@ class SubsequenceView:
         """Return z, shape (1, detector, end). A long window is scored at a stride."""
         offsets = inputs.row_numbers[inputs.ends] % max(self.window // STRIDES_PER_WINDOW, 1)
         is_complete = inputs.history_counts[inputs.ends] >= offsets + self.window - 1
-        ends, indices = np.unique((inputs.ends - offsets)[is_complete], return_inverse=True)
+        ends, indices = find_distinct((inputs.ends - offsets)[is_complete])
         z = np.zeros((1, len(self.detectors), len(offsets)))
         if len(ends):
             distances = self._compute_distances(inputs, ends)

@@ -1,6 +1,6 @@
 """Putting the statistics of all views on one scale: z, in widths of their normal tails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ KNEE, EXTREME_Z = 2.0, 3.0
 
 A rare command or a known spike then outranks no new fault, and no outlier hides a later fault.
 """
+FEW_WINDOWS = 4.0
+"""A tail that is measured on k windows is widened by 1 + this / k."""
 MAX_Z = 1e4
 SIGNS = np.array([1.0, -1.0])[:, None, None]
 
@@ -44,6 +46,11 @@ class Tails:
         extremes = np.stack([np.fmax.reduce(statistics, -1), np.fmin.reduce(statistics, -1)])
         extreme_z = np.fmax(SIGNS * (extremes - medians) / widths, EXTREME_Z)
         return cls(medians, widths, (EXTREME_Z - KNEE) / (extreme_z - KNEE))
+
+    def widen(self, windows: tuple[int, ...], row_count: int) -> Tails:
+        """Return the tails with a margin for how few windows `row_count` training rows hold."""
+        factors = 1 + FEW_WINDOWS * np.array(windows)[:, None] / row_count
+        return replace(self, widths=self.widths * factors)
 
     def compute_z(self, statistics: Floats) -> Floats:
         """Return z ≥ 0 for `statistics` of the first windows; 0 where one is NaN."""

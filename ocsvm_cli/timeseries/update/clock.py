@@ -1,9 +1,10 @@
-"""A series without dates: inside the walk, each row's number stands for its time."""
+"""The times that a walk adds to a table: row numbers where it has no dates, and UTC offsets."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergeMode
 
@@ -26,3 +27,11 @@ def add_row_dates(
             first_number = int(numbers[-1]) + 1
     dates = (np.arange(len(table)) + first_number).astype("datetime64[s]")
     return replace(table, dates=dates, date_texts=None)
+
+
+def add_utc_offsets(table: Table, last_offset: float = 0.0) -> Table:
+    """Return `table` with the column `CLOCK`. Rows without an offset keep `last_offset`."""
+    if CLOCK in table.columns:
+        return table
+    offsets = np.full(len(table), last_offset) if (given := table.utc_offsets) is None else given
+    return replace(table, columns=table.columns | {CLOCK: offsets})
