@@ -96,7 +96,9 @@ def find_lookback_start(
             index = int(known[0]) if len(known) else first_row
             if feature.period and len(known):
                 period, cycle_count = SEASONS[feature.period]
-                index = int(seconds.searchsorted(seconds[index] - cycle_count * period - step - HOUR))
+                index = int(
+                    seconds.searchsorted(seconds[index] - cycle_count * period - step - HOUR)
+                )
             start = min(start, index)
     return start
 

@@ -41,7 +41,11 @@ def add_clock_feature(feature_specs: tuple[Feature, ...]) -> tuple[Feature, ...]
 
 def list_required_columns(feature_specs: Sequence[Feature]) -> tuple[str, ...]:
     """Return the columns that `feature_specs` read, each once."""
-    return tuple(dict.fromkeys(column for feature in feature_specs for column in feature.column if column != CLOCK))
+    return tuple(
+        dict.fromkeys(
+            column for feature in feature_specs for column in feature.column if column != CLOCK
+        )
+    )
 
 
 def describe_derived_features(feature_specs: Sequence[Feature]) -> tuple[str, ...]:

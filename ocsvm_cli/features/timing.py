@@ -7,7 +7,7 @@ from ocsvm_cli.arrays import Dates, Floats, Ints
 MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86_400.0, 604_800.0
 YEAR = 365.25 * DAY
 CLOCK = "(clock)"
-"""A column that a walk adds: each row's UTC offset in seconds. Its value feature is the local time."""
+"""A column that a walk adds: each row's UTC offset in seconds. As a feature, its local time."""
 HEAD_ROWS = 60
 """Defaults are chosen from this many first rows, so that later rows cannot change earlier ones."""
 MAX_INTRADAY_BREAK, MAX_DAILY_BREAK = 5 * DAY, 12 * DAY

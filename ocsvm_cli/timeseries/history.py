@@ -27,10 +27,10 @@ from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.normality import find_minority_rows
 from ocsvm_cli.timeseries.schedule import Schedule, create_schedule
+from ocsvm_cli.timeseries.update.clock import add_row_dates, add_utc_offsets
 from ocsvm_cli.timeseries.update.continuity import OtherRecordingError, has_price_features
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergedRows, MergeMode
 from ocsvm_cli.timeseries.update.plan import plan_update
-from ocsvm_cli.timeseries.update.clock import add_row_dates, add_utc_offsets
 from ocsvm_cli.timeseries.view_learner import ViewLearner
 from ocsvm_cli.timeseries.views.scores import get_alert_scores
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk, start_walk

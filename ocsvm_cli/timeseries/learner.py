@@ -79,7 +79,9 @@ class Learner[M: Detector]:
     def list_measured_features(self) -> list[int]:
         """Return the indices of the features that are numbers, and no context."""
         excluded = {*self.template.categorical, *self.context_features}
-        return [i for i, f in enumerate(self.feature_specs) if i not in excluded and f.name != CLOCK]
+        return [
+            i for i, f in enumerate(self.feature_specs) if i not in excluded and f.name != CLOCK
+        ]
 
     @property
     def block_rows(self) -> int:

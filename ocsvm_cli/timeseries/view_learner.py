@@ -23,7 +23,12 @@ from ocsvm_cli.timeseries.memory import Memory, RefitSamples, Sample, select_seg
 from ocsvm_cli.timeseries.selection import choose_signals
 from ocsvm_cli.timeseries.views.attribution import NORMAL_Z, attribute_views
 from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile, remove_profiles
-from ocsvm_cli.timeseries.views.ensemble import WEIGHTS, FittedViews, ViewEnsemble, compute_terms
+from ocsvm_cli.timeseries.views.ensemble import (
+    MAX_ROW_WEIGHT,
+    FittedViews,
+    ViewEnsemble,
+    compute_terms,
+)
 from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 from ocsvm_cli.timeseries.views.signals import Windows
 from ocsvm_cli.timeseries.views.subsequences import PointFitter
@@ -52,7 +57,9 @@ class ViewLearner[M: Detector](Learner[M]):
 
     def find_scorable_rows(self, rows: Floats) -> Bools:
         categories = set(self.template.categorical) - set(self.context_features)
-        return np.asarray(~np.isnan(rows)[:, [*self.list_measured_features(), *categories]].all(axis=1))
+        return np.asarray(
+            ~np.isnan(rows)[:, [*self.list_measured_features(), *categories]].all(axis=1)
+        )
 
     def fit_scorer(
         self, samples: RefitSamples, memory: Memory, previous: Scorer[M] | None
@@ -146,14 +153,18 @@ class ViewLearner[M: Detector](Learner[M]):
         rows = remove_profiles(rows, views.profiles)
         scores = ViewScores.extend_scores(scorer.model.score(rows[ends], "calibrated"))
         row_z = views.row_tails.compute_z(scores.score[None, None])[0, 0]
-        row_terms = WEIGHTS[ViewKind.ROW] * compute_terms(row_z)
+        row_z = np.sqrt(2 * row_z + 1) - 1  # its score is a squared distance
+        ensemble = views.ensemble
+        weight = MAX_ROW_WEIGHT  # no other view sees a category
+        if ensemble and not set(self.template.categorical) - set(self.context_features):
+            weight = ensemble.get_weight(ViewKind.ROW, 1)
+        row_terms = weight * compute_terms(row_z)
         scores.score[:] = scores.short_score[:] = scores.delayed_terms[:, 0] = row_terms
-        if ensemble := views.ensemble:
+        if ensemble:
             if inputs is None:
-                inputs = Windows(
-                    ensemble.signals.standardize_rows(rows), numbers, ends, is_held_out
-                )
-            results = ensemble.add_scores(scores, inputs := replace(inputs, ends=ends))
+                values = ensemble.signals.standardize_rows(rows)
+                inputs = Windows.create(values, numbers, is_held_out=is_held_out)
+            results = ensemble.add_scores(scores, inputs := inputs.select_ends(ends))
         is_infinite = np.isinf(rows[ends])
         for each in scores.score, scores.short_score, scores.delayed_terms[:, 0]:
             each[is_infinite.any(axis=1)] = INFINITY_SCORE

@@ -111,7 +111,7 @@ class Walk[M: Detector]:
             # Both states are normal meanwhile, so that the return is no anomaly.
             scores.assign_rows(is_old := old.score < scores.score, old.select_rows(is_old))
             tracker, old_ages = earlier.tracker.advance(get_alert_scores(old))
-            is_last = (old_ages <= 1) | self.schedule.has_outlasted(numbers, old_ages)
+            is_last = old_ages <= 1
         times, age = convert_to_times(dates), self.anomalies.tracker.age
         anomalies, ages = self.anomalies.advance(times, get_alert_scores(scores))
         previous_ages = np.append(age, ages[:-1])
@@ -129,8 +129,6 @@ class Walk[M: Detector]:
             walk = replace(walk, earlier=replace(earlier, tracker=tracker))
             if tracker.age <= 1:
                 return walk._restore_earlier_state(), scores, 0
-            if self.schedule.has_outlasted(numbers[count - 1 : count], np.array([tracker.age]))[0]:
-                return replace(walk, earlier=None), scores, ACCEPTED_SHIFT
         if is_last[count - 1] and is_shift[count - 1]:
             walk, state = walk._learn_shift(learner)
             return walk, scores, state

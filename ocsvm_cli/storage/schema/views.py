@@ -70,6 +70,7 @@ class SignalsRecord(DataRecord, builds=Signals, aligned="features columns center
 class EnsembleRecord(DataRecord, builds=ViewEnsemble):
     signals: SignalsRecord
     is_constant: BoolVector
+    continuous_count: int
     level: LevelRecord
     residual: ResidualRecord
     conditional: ConditionalRecord | None

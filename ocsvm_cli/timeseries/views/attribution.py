@@ -1,7 +1,6 @@
 """Which columns the views hold responsible for a row's score, and what is wrong with each."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.model.model import MIN_CONTRIBUTION_RATIO
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES
 from ocsvm_cli.timeseries.views.columns import ColumnView
-from ocsvm_cli.timeseries.views.ensemble import WEIGHTS, ViewResult, compute_terms
+from ocsvm_cli.timeseries.views.ensemble import ViewResult, compute_excess
 from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 from ocsvm_cli.timeseries.views.signals import Signals, Windows
 
@@ -32,14 +31,14 @@ def attribute_views(
     positions = np.concatenate([each.view.positions for each in results])
     kinds = np.repeat([each.view.kind for each in results], sizes)
     windows = np.repeat([each.window for each in results], sizes)
-    weights = np.repeat([WEIGHTS[each.view.kind] for each in results], sizes)
+    weights = np.repeat([each.weight for each in results], sizes)
     z, columns = np.vstack([each.z[:, indices] for each in results]), signals.columns[positions]
-    values, references = _describe_results(results, replace(inputs, ends=inputs.ends[indices]))
+    values, references = _describe_results(results, inputs.select_ends(inputs.ends[indices]))
     offsets = np.where(kinds == ViewKind.LEVEL, signals.centers[positions], 0.0)
 
-    excess = np.maximum(compute_terms(z) - compute_terms(np.array(NORMAL_Z)), 0.0)
+    excess = compute_excess(z, NORMAL_Z)
     contributions = np.zeros((len(signals.levels), len(indices)))
-    np.add.at(contributions, columns, excess * (weights * (1 + (windows == 1)))[:, None])
+    np.add.at(contributions, columns, excess * weights[:, None])
     top_columns = np.argsort(-contributions, axis=0, kind="stable")[:MAX_REASON_FEATURES]
     totals = contributions.sum(axis=0)
     contributions = np.take_along_axis(contributions, top_columns, axis=0)

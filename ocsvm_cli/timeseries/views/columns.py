@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.timeseries.selection import find_drift_bound
 from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
 from ocsvm_cli.timeseries.views.scores import ViewKind
@@ -22,7 +22,7 @@ DRIFT_Z = 1.4
 MAX_REGRESSION_ROWS = 2000
 MAX_ORDER, MAX_WIDE_ORDER, MAX_NARROW_COLUMNS = 64, 16, 4
 ROWS_PER_COEFFICIENT = 16
-AUTOREGRESSION_RIDGE, CONDITIONAL_RIDGE = 3e-6, 1e-4
+AUTOREGRESSION_RIDGE, CONDITIONAL_RIDGE = 3e-6, 1e-5
 LAG_QUANTILE, LAG_MARGIN = 0.005, 0.5
 """Lags are clipped to this range, so that a spike does not spoil the next forecasts."""
 NOISE_FLOOR = 0.1
@@ -93,7 +93,7 @@ class ColumnView:
     def _get_series(self, inputs: Windows) -> Floats:
         return inputs.get_cached(self.kind, lambda: self._compute_series(inputs))
 
-    def _fit_tails(self, training: Windows, drift_bounds: Floats) -> Self:
+    def _fit_tails(self, training: Windows, drift_bounds: Floats, is_switch: Bools) -> Self:
         """A positive entry of `drift_bounds` is the range to allow, in standard deviations."""
         counts = training.history_counts
         windows = tuple(w for w in WINDOWS if w == 1 or has_enough_windows(counts, w))
@@ -101,7 +101,7 @@ class ColumnView:
         statistics = view.compute_statistics(training, windows)
         for index, window in enumerate(windows):
             statistics[index, :, counts < window - 1] = np.nan
-        tails = Tails.fit(statistics, np.maximum(drift_bounds / DRIFT_Z, MIN_WIDTH))
+        tails = Tails.fit(statistics, np.maximum(drift_bounds / DRIFT_Z, MIN_WIDTH), is_switch)
         return replace(view, tails=tails.widen(windows, len(counts)))
 
 
@@ -120,8 +120,10 @@ class LevelView(ColumnView):
     kind = ViewKind.LEVEL
 
     @classmethod
-    def fit(cls, training: Windows, drift_bounds: Floats) -> LevelView:
-        return cls(np.arange(len(drift_bounds)), *UNFITTED)._fit_tails(training, drift_bounds)
+    def fit(cls, training: Windows, drift_bounds: Floats, is_switch: Bools) -> LevelView:
+        return cls(np.arange(len(drift_bounds)), *UNFITTED)._fit_tails(
+            training, drift_bounds, is_switch
+        )
 
     def _compute_series(self, inputs: Windows) -> Floats:
         return inputs.values
@@ -139,7 +141,8 @@ class ResidualView(ColumnView):
     usual_errors: Floats
 
     @classmethod
-    def fit(cls, training: Windows, column_count: int) -> ResidualView:
+    def fit(cls, training: Windows, is_switch: Bools) -> ResidualView:
+        column_count = len(is_switch)
         values, counts = training.get_filled_values()[:column_count], training.history_counts
         max_order = MAX_ORDER if column_count <= MAX_NARROW_COLUMNS else MAX_WIDE_ORDER
         order = min(len(counts) // ROWS_PER_COEFFICIENT, max_order, int(np.median(counts)))
@@ -157,7 +160,9 @@ class ResidualView(ColumnView):
         view = cls(np.arange(column_count), *UNFITTED, coefficients, limits, np.zeros(column_count))
         errors = np.abs(view._get_errors(training)[:, ends])
         usual = fill_zeros(errors).sum(axis=1) / np.maximum((~np.isnan(errors)).sum(axis=1), 1)
-        view = replace(view, usual_errors=usual)._fit_tails(training, np.zeros(column_count))
+        view = replace(view, usual_errors=usual)._fit_tails(
+            training, np.zeros(column_count), is_switch
+        )
         view.tails.widths[1, 0] = np.inf  # one good forecast is no anomaly
         return view
 
@@ -212,17 +217,18 @@ class ConditionalView(ColumnView):
     """The matrix without each block of the training rows. They are not stored."""
 
     @classmethod
-    def fit(cls, training: Windows, positions: Ints) -> ConditionalView:
+    def fit(cls, training: Windows, positions: Ints, is_switch: Bools) -> ConditionalView:
         values = training.get_filled_values()[positions]
         blocks = np.array_split(_append_ones(values), FOLD_COUNT, axis=1)
         grams = np.array([block @ block.T for block in blocks])
         total = grams.sum(axis=0)
-        ridge = CONDITIONAL_RIDGE * values.shape[1] + len(positions) ** 2 / values.shape[1]
+        row_count = values.shape[1]  # with about as many columns, no relation can be estimated
+        ridge = row_count * (CONDITIONAL_RIDGE + (len(positions) / row_count) ** 4)
         matrix, *folds = (_solve_conditionals(total - gram, ridge) for gram in (0, *grams))
         tolerances = np.sqrt(np.maximum((matrix @ total * matrix).sum(1), 0) / values.shape[1])
         view = cls(positions, *UNFITTED, matrix, tolerances, tuple(folds))
         bounds = [find_drift_bound(errors) for errors in view._get_series(training)]
-        return view._fit_tails(training, np.array(bounds))
+        return view._fit_tails(training, np.array(bounds), is_switch)
 
     def _compute_series(self, inputs: Windows) -> Floats:
         values = _append_ones(inputs.get_filled_values()[self.positions])

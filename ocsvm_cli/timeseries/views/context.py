@@ -37,7 +37,11 @@ class ContextEffects:
 
     @classmethod
     def fit(
-        cls, specs: Sequence[Feature], rows: Floats, context: Sequence[int], categorical: Sequence[int]
+        cls,
+        specs: Sequence[Feature],
+        rows: Floats,
+        context: Sequence[int],
+        categorical: Sequence[int],
     ) -> ContextEffects:
         """Regress the features of `rows` that are not `categorical` on those in `context`."""
         features, levels = [], []

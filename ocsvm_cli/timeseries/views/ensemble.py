@@ -1,7 +1,8 @@
 """Fitting the views of a series, and adding them up to one score."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,20 +20,15 @@ from ocsvm_cli.timeseries.views.columns import (
 )
 from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile
 from ocsvm_cli.timeseries.views.scores import DELAYS, ViewKind, ViewScores
-from ocsvm_cli.timeseries.views.signals import Signals, Windows, find_distinct
-from ocsvm_cli.timeseries.views.subsequences import PointFitter, SubsequenceView
+from ocsvm_cli.timeseries.views.signals import Signals, Windows
+from ocsvm_cli.timeseries.views.subsequences import STRIDES_PER_WINDOW, PointFitter, SubsequenceView
 from ocsvm_cli.timeseries.views.tails import Tails
 
-WEIGHTS = {
-    ViewKind.ROW: 1.0,
-    ViewKind.LEVEL: 0.5,
-    ViewKind.RESIDUAL: 0.5,
-    ViewKind.CONDITIONAL: 0.5,
-    ViewKind.SHAPE: 1.0,
-    ViewKind.NORMALIZED_SHAPE: 1.0,
-    ViewKind.JOINT: 1.0,
-}
-"""Of each window of a kind. A column view counts twice for a window of one row."""
+COLUMN_WEIGHT = 0.5
+"""Of each window of a column view. A window of one row counts twice."""
+MAX_ROW_WEIGHT = 3.0
+RUNNER_UP_FACTOR, RUNNER_UP_Z, MAX_RUNNER_UP_WINDOW = 4.0, 1.5, 8
+"""An incident moves several metrics, so the second and third highest levels help to open one."""
 SHAPE_WINDOWS = {1: (8, 16, 32, 64, 128, 256, 512), 3: (8, 32, 128, 512), 8: (32, 128)}
 """By the most columns that get them. A series with more columns gives them to its smoothest."""
 MAX_SHAPE_ERROR = 0.4
@@ -44,9 +40,12 @@ PERSISTENCE_DISCOUNT = 0.6
 
 It then peaks while an anomaly is going on, not when the anomaly is in the window's middle.
 """
-GROSS_Z, RECOVERY_RATIO, RECOVERY_ROWS = 6.0, 0.25, 8
-"""A window that holds a row beyond this z is skipped once its column's last rows have recovered."""
-CONSTANT_Z = 8.0
+MIN_GROSS_Z, GROSS_Z_ROWS, RECOVERY_RATIO, RECOVERY_ROWS = 6.0, 768, 0.25, 8
+"""A window is skipped once its column has recovered from a gross row in it, which ends the flags.
+
+A row is gross beyond both the first z, and the second over the window's length.
+"""
+CONSTANT_Z = 4.0
 """The z of any change in a column that was constant."""
 CONTEXT_MARGIN = 96
 """The rows before a window that it depends on: an autoregression's lags, and filled values."""
@@ -59,6 +58,7 @@ class ViewResult(NamedTuple):
 
     view: SeriesView
     window: int
+    weight: float
     z: Floats
 
 
@@ -69,6 +69,8 @@ class ViewEnsemble:
     signals: Signals
     is_constant: Bools
     """For each of the `signals`' features."""
+    continuous_count: int
+    """The number of columns that take more than two values; at least 1."""
     level: LevelView
     residual: ResidualView
     conditional: ConditionalView | None
@@ -85,19 +87,20 @@ class ViewEnsemble:
         """Return the fitted views, and the training `rows` for scoring them held out."""
         signals = Signals.fit(rows, choices)
         values, column_count = signals.standardize_rows(rows), len(choices)
-        training = Windows(values, row_numbers, np.arange(len(rows)), is_held_out=True)
-        is_constant = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1) < 1
-        drift_bounds = np.r_[np.zeros(column_count), list(map(find_drift_bound, values[column_count:]))]
-        level, residual = (
-            LevelView.fit(training, drift_bounds),
-            ResidualView.fit(training, column_count),
-        )
+        training = Windows.create(values, row_numbers, is_held_out=True)
+        low, high = np.fmin.reduce(values, 1)[:, None], np.fmax.reduce(values, 1)[:, None]
+        is_constant, is_binary = (high - low)[:, 0] < 1, ~((low < values) & (values < high)).any(1)
+        drift_bounds = np.r_[np.zeros(column_count), *map(find_drift_bound, values[column_count:])]
+        is_switch = is_binary[signals.levels]
+        level = LevelView.fit(training, drift_bounds, is_switch[signals.columns])
+        residual = ResidualView.fit(training, is_switch)
         varying = np.flatnonzero(~is_constant[:column_count] & ~is_constant[signals.levels])
         conditional, layouts = None, []
         if len(varying) > 1:
-            conditional = ConditionalView.fit(training, signals.levels[varying])
+            conditional = ConditionalView.fit(training, signals.levels[varying], is_switch[varying])
             layouts = [(ViewKind.JOINT, window, varying) for window in JOINT_WINDOWS]
-        shaped, windows = _select_shape_columns(varying, signals, residual, training)
+        continuous = varying if is_switch[varying].all() else varying[~is_switch[varying]]
+        shaped, windows = _select_shape_columns(continuous, signals, residual, training)
         for kind in (ViewKind.SHAPE, ViewKind.NORMALIZED_SHAPE) if len(shaped) else ():
             layouts += [(kind, window, signals.levels[shaped]) for window in windows]
         subsequences = tuple(
@@ -105,7 +108,8 @@ class ViewEnsemble:
             for kind, window, positions in layouts
             if has_enough_windows(training.history_counts, window)
         )
-        return cls(signals, is_constant, level, residual, conditional, subsequences), training
+        views = level, residual, conditional, subsequences
+        return cls(signals, is_constant, max(len(continuous), 1), *views), training
 
     @property
     def views(self) -> list[SeriesView]:
@@ -118,6 +122,14 @@ class ViewEnsemble:
         window = max(view.windows[-1] for view in self.views)
         return window + window // 4 + window // 8 + CONTEXT_MARGIN
 
+    def get_weight(self, kind: ViewKind, window: int) -> float:
+        """Among more columns, one column's shape says less, and a whole row says more."""
+        if kind == ViewKind.ROW:
+            return min(math.sqrt(self.continuous_count) / 2, MAX_ROW_WEIGHT)
+        if kind in (ViewKind.SHAPE, ViewKind.NORMALIZED_SHAPE):
+            return float(self.continuous_count**-0.25)
+        return 1.0 if kind == ViewKind.JOINT or window == 1 else COLUMN_WEIGHT
+
     def describe_views(self, feature_specs: Sequence[Feature]) -> tuple[str, ...]:
         """Return sentences on the windows in use, and on the columns that are transformed."""
         windows = sorted({window for view in self.views for window in view.windows})
@@ -129,66 +141,67 @@ class ViewEnsemble:
 
     def add_scores(self, scores: ViewScores, inputs: Windows) -> list[ViewResult]:
         """Add the terms of the views at `inputs.ends` to `scores`, and return their z."""
-        results = []
+        results, recovered = [], dict[int, Bools | None]()
         for view, window, z, earlier_z in self._iter_scores(inputs):
-            weight = WEIGHTS[view.kind] * (2 if window == 1 else 1)
+            weight = self.get_weight(view.kind, window)
             terms = weight * compute_terms(z.max(axis=0))
-            delay = window // (2 if isinstance(view, ColumnView) else 4)
-            scores.delayed_terms[:, DELAYS.index(delay)] += terms
+            scores.delayed_terms[:, DELAYS.index(3 * window // 8)] += terms
+            if window not in recovered:
+                recovered[window] = self._find_recovered(inputs, window)
+            if (is_recovered := recovered[window]) is not None:
+                is_skipped = is_recovered[self.signals.columns[view.positions]]
+                z = z * ~(is_skipped.any(axis=0) if view.kind == ViewKind.JOINT else is_skipped)
+                terms = weight * compute_terms(z.max(axis=0))
             if earlier_z is None:
                 scores.short_score[:] += terms
             else:
                 earlier_terms = weight * compute_terms(earlier_z.max(axis=0))
                 terms -= PERSISTENCE_DISCOUNT * np.minimum(terms, earlier_terms)
+            if view is self.level and window <= MAX_RUNNER_UP_WINDOW and self.conditional:
+                excess = compute_excess(np.sort(z, axis=0)[-3:-1], RUNNER_UP_Z).sum(axis=0)
+                scores.short_score[:] += RUNNER_UP_FACTOR * weight * excess
             scores.score[:] += terms
-            results.append(ViewResult(view, window, z))
+            results.append(ViewResult(view, window, weight, z))
         return results
 
     def _iter_scores(
         self, inputs: Windows
     ) -> Iterator[tuple[SeriesView, int, Floats, Floats | None]]:
         """Yield z for each view and window, and for a long one its z a quarter window earlier."""
-        count, recovered = len(inputs.ends), dict[int, Bools]()
+        count = len(inputs.ends)
         for view in self.views:
-            ends, indices = inputs.ends, np.arange(count)
-            if view.windows[-1] > MAX_SHORT_WINDOW:
-                earlier_ends = np.maximum(ends - view.windows[-1] // 4, 0)
-                ends, indices = find_distinct(np.concatenate([ends, earlier_ends]))
-            all_z = view.compute_scores(replace(inputs, ends=ends))
-            if (
-                isinstance(view, ColumnView)
-                and (is_capped := self.is_constant[view.positions]).any()
-            ):
+            ends = inputs.ends
+            if (longest := view.windows[-1]) > MAX_SHORT_WINDOW:
+                ends = np.concatenate([ends, np.maximum(ends - longest // 4, 0)])
+            all_z = view.compute_scores(inputs.select_ends(ends))
+            if isinstance(view, ColumnView) and self.is_constant.any():
+                is_capped = self.is_constant[view.positions]
                 all_z[:, is_capped] = np.minimum(all_z[:, is_capped], CONSTANT_Z)
-            for window, each in zip(view.windows, all_z, strict=True):
-                z = each.take(indices[:count], 1)
-                if window not in recovered:
-                    recovered[window] = self._find_recovered(inputs, window)
-                if recovered[window].any():
-                    is_skipped = recovered[window][self.signals.columns[view.positions]]
-                    z *= ~(is_skipped.any(axis=0) if view.kind == ViewKind.JOINT else is_skipped)
-                is_long = window > MAX_SHORT_WINDOW
-                yield view, window, z, each.take(indices[count:], 1) if is_long else None
+            for window, z in zip(view.windows, all_z, strict=True):
+                yield (
+                    view,
+                    window,
+                    z[:, :count],
+                    z[:, count:] if window > MAX_SHORT_WINDOW else None,
+                )
 
-    def _find_recovered(self, inputs: Windows, window: int) -> Bools:
+    def _find_recovered(self, inputs: Windows, window: int) -> Bools | None:
         """Return a mask (column, end) of the windows that hold a gross anomaly that is over."""
 
         def compute_row_z() -> Floats:
             z = self.residual.compute_row_scores(inputs)
             return np.maximum(z, self.level.compute_row_scores(inputs)[: len(z)])
 
-        if window == 1 or inputs.get_cached(("z", 1), compute_row_z).max() <= GROSS_Z:
-            return np.zeros((0, 0), bool)
-        peaks, earlier_peaks, recent_peaks = (
-            inputs.reduce_windows("z", count, compute_row_z, np.maximum).take(ends, 1)
-            for count, ends in [
-                (window, inputs.ends),
-                (window, np.maximum(inputs.ends - window // 8, 0)),  # a stride earlier
-                (min(window // 4, RECOVERY_ROWS), inputs.ends),
-            ]
-        )
-        peaks = np.maximum(peaks, earlier_peaks)
-        return np.asarray((peaks > GROSS_Z) & (recent_peaks < RECOVERY_RATIO * peaks))
+        def find_peaks(row_count: int, ends: Ints) -> Floats:
+            return inputs.reduce_windows("z", row_count, compute_row_z, np.maximum).take(ends, 1)
+
+        gross_z, ends = max(MIN_GROSS_Z, GROSS_Z_ROWS / window), inputs.ends
+        if window == 1 or inputs.get_cached(("z", 1), compute_row_z).max() <= gross_z:
+            return None
+        stride_ends = np.maximum(ends - window // STRIDES_PER_WINDOW, 0)
+        peaks = np.maximum(find_peaks(window, ends), find_peaks(window, stride_ends))
+        recent_peaks = find_peaks(min(window // 4, RECOVERY_ROWS), ends)
+        return np.asarray((peaks > gross_z) & (recent_peaks < RECOVERY_RATIO * peaks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +224,11 @@ def compute_terms(z: Floats) -> Floats:
     return np.log1p(z * z / 2)
 
 
+def compute_excess(z: Floats, normal_z: float) -> Floats:
+    """Return the part of each term beyond that of `normal_z`."""
+    return np.maximum(compute_terms(z) - math.log1p(normal_z**2 / 2), 0.0)
+
+
 def _select_shape_columns(
     varying: Ints, signals: Signals, residual: ResidualView, training: Windows
 ) -> tuple[Ints, tuple[int, ...]]:
@@ -219,7 +237,7 @@ def _select_shape_columns(
         levels = signals.levels[varying]
         errors = residual.usual_errors[varying] * signals.scales[varying] / signals.scales[levels]
         low, high = np.quantile(training.get_filled_values()[levels], [0.1, 0.9], axis=1)
-        errors[low == high] = np.inf
+        errors[(low == high) | (levels != varying)] = np.inf
         order = np.argsort(errors, kind="stable")[: max(SHAPE_WINDOWS)]
         varying = varying[order[errors[order] < MAX_SHAPE_ERROR]]
     return varying, next(each for count, each in SHAPE_WINDOWS.items() if len(varying) <= count)

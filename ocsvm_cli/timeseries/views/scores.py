@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores
 
-DELAYS = 0, 2, 4, 8, 16, 32, 64, 128
-"""How many rows before its end the center of a window can lie."""
+DELAYS = 0, 3, 6, 12, 24, 48, 96, 192
+"""The center of each window, at 3/8 of its length before its end: the newest rows weigh most."""
 
 
 class ViewKind(IntEnum):

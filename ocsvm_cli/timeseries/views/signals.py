@@ -1,8 +1,8 @@
 """The input of every view: each column as a standardized signal, and sums over its windows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,18 +66,19 @@ def _measure_spread(values: Floats) -> tuple[float, float]:
     return center, resolution or CONSTANT_RESOLUTION**2
 
 
-@dataclass(frozen=True, eq=False)
-class Windows:
+class Windows(NamedTuple):
     """Rows of standardized features, and the positions at which the scored windows end."""
 
     values: Floats
     """Shape (feature, row), with NaN for a missing value."""
     row_numbers: Ints
     """Increasing. Training rows skip those that were not learnt."""
+    history_counts: Ints
+    """For each row, how many consecutive rows precede it."""
     ends: Ints
-    is_held_out: bool = False
+    is_held_out: bool
     """Whether these are training rows, to be scored as if the fit had not seen them."""
-    cache: dict[object, Floats] = field(default_factory=dict)
+    cache: dict[object, Floats]
     """Shared by copies with other `ends`."""
 
     def get_cached(self, key: object, compute: Callable[[], Floats]) -> Floats:
@@ -86,12 +87,16 @@ class Windows:
             self.cache[key] = compute()
         return self.cache[key]
 
-    @cached_property
-    def history_counts(self) -> Ints:
-        """For each row, how many consecutive rows precede it."""
-        indices = np.arange(len(self.row_numbers))
-        is_start = np.diff(self.row_numbers, prepend=-2) != 1
-        return indices - np.maximum.accumulate(indices * is_start)
+    @classmethod
+    def create(cls, values: Floats, row_numbers: Ints, *, is_held_out: bool) -> Windows:
+        """Return the windows that end at every row."""
+        indices, is_start = np.arange(len(row_numbers)), np.diff(row_numbers, prepend=-2) != 1
+        history_counts = indices - np.maximum.accumulate(indices * is_start)
+        return cls(values, row_numbers, history_counts, indices, is_held_out, {})
+
+    def select_ends(self, ends: Ints) -> Windows:
+        """Return the windows that end at `ends`."""
+        return self._replace(ends=ends)
 
     def get_recent_values(self) -> Floats:
         """Return `values` with each missing one replaced by a recent reading, if there is one."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.model.view import measure_upper_tail
 
 MAX_QUANTILE_ROWS = 1500
@@ -18,6 +18,8 @@ A rare command or a known spike then outranks no new fault, and no outlier hides
 """
 FEW_WINDOWS = 4.0
 """A tail that is measured on k windows is widened by 1 + this / k."""
+DRIFT_BLOCKS, DRIFT_MARGIN = 4, 1.0
+"""A statistic whose median has moved between blocks of time will move further."""
 MAX_Z = 1e4
 SIGNS = np.array([1.0, -1.0])[:, None, None]
 
@@ -34,17 +36,33 @@ class Tails:
     """The compression beyond `KNEE`, with the shape of `widths`."""
 
     @classmethod
-    def fit(cls, statistics: Floats, min_widths: Floats, is_two_sided: bool = True) -> Tails:
-        """Measure held-out `statistics` (window, column, row), in which NaN is skipped."""
+    def fit(
+        cls,
+        statistics: Floats,
+        min_widths: Floats,
+        is_switch: Bools | bool = False,
+        *,
+        is_two_sided: bool = True,
+    ) -> Tails:
+        """Measure held-out `statistics` (window, column, row), in which NaN is skipped.
+
+        A column that `is_switch` has no tails: whatever it has done before is normal, at z ≤ 1.
+        """
         sample = statistics[..., spread_indices(statistics.shape[-1], MAX_QUANTILE_ROWS)]
         medians, upper = measure_upper_tail(sample)
         lower = measure_upper_tail(-sample)[1] if is_two_sided else np.full_like(upper, np.inf)
         widths = np.stack([upper, lower]) + (
             OTHER_TAIL_WEIGHT * (upper + lower) if is_two_sided else 0
         )
+        if is_two_sided and sample.shape[-1] >= DRIFT_BLOCKS:
+            blocks = np.array_split(sample, DRIFT_BLOCKS, axis=-1)
+            centers = np.array([measure_upper_tail(block)[0] for block in blocks])
+            widths += DRIFT_MARGIN * (np.fmax.reduce(centers) - np.fmin.reduce(centers))
         widths = np.where(np.isnan(widths), np.inf, np.maximum(widths, min_widths))
         extremes = np.stack([np.fmax.reduce(statistics, -1), np.fmin.reduce(statistics, -1)])
-        extreme_z = np.fmax(SIGNS * (extremes - medians) / widths, EXTREME_Z)
+        ranges = SIGNS * (extremes - medians)
+        widths = np.fmax(widths, np.maximum(*ranges) * is_switch)
+        extreme_z = np.fmax(ranges / widths, EXTREME_Z)
         return cls(medians, widths, (EXTREME_Z - KNEE) / (extreme_z - KNEE))
 
     def widen(self, windows: tuple[int, ...], row_count: int) -> Tails:
