@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
+from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.model import Model
 from ocsvm_cli.tables.categories import Levels
@@ -67,8 +68,8 @@ class Pipeline:
 
     @property
     def names(self) -> list[str]:
-        """The feature names."""
-        return [str(feature.name) for feature in self.feature_specs]
+        """The feature names, without the clock that a series may have as its last."""
+        return [str(feature.name) for feature in self.feature_specs if feature.name != CLOCK]
 
     @property
     def entities(self) -> list[str]:

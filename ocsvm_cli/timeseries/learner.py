@@ -113,13 +113,8 @@ class Learner[M: Detector]:
         scores = raise_to_quantiles(reference.values, probe_scores)
         return Scorer(model, bounds, CalibrationDistribution.from_scores(scores, reference.weights))
 
-    def score_rows(
-        self, scorer: Scorer[M], rows: Floats, earlier: Floats | None = None, first_number: int = 0
-    ) -> Scores:
-        """Return the scores, p-values and top features of `rows`.
-
-        Only views need the `earlier` rows, and the `first_number` of `rows` in the walk.
-        """
+    def score_rows(self, scorer: Scorer[M], rows: Floats, memory: Memory | None = None) -> Scores:
+        """Return the scores, p-values and top features of `rows`, which follow `memory`."""
         scores = scorer.model.score(rows, self.rule)
         penalties = scorer.bounds.add_penalties(scores, rows)
         # In an optional feature, the model takes an infinity for a missing value.

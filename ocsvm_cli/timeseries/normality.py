@@ -1,16 +1,18 @@
 """The majority is normal: within the first window, and at each time of day and of week."""
 
 import numpy as np
+lazy from scipy.ndimage import median_filter
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.features.formulas import SEASONS
 from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS
 
-LEARNING_INTERVAL = 2000
+LEARNING_INTERVAL = 500
 """The false-alert interval, in rows, of the anomalies that decide what is learnt."""
-MINORITY_DISTANCE = 8.0
-"""In median absolute deviations."""
-MIN_OVERLAP = 0.5
+MINORITY_DISTANCE, VOTING_ROWS = 5.0, 9
+"""In median absolute deviations, for the majority of so many neighboring rows."""
+MIN_OVERLAP = 0.8
+"""Two anomalies are at the same time if they share this fraction of the longer one."""
 
 
 def find_minority_rows(rows: Floats) -> Bools:
@@ -23,7 +25,7 @@ def find_minority_rows(rows: Floats) -> Bools:
         if len(known := values[np.isfinite(values)]):
             median = np.quantile(known, 0.5, method="lower")
             limit = MINORITY_DISTANCE * np.median(np.abs(known / 2 - median / 2))
-            is_far = np.abs(values / 2 - median / 2) > limit
+            is_far = median_filter(np.abs(values / 2 - median / 2) > limit, VOTING_ROWS)
             starts = np.maximum.accumulate(np.where(is_far, 0, indices + 1))
             stops = np.minimum.accumulate(np.where(is_far, len(rows), indices)[::-1])[::-1]
             is_cut = (starts == 0) | (stops == len(rows))
@@ -37,10 +39,11 @@ def is_recurring(anomalies: Ints) -> bool:
     `anomalies` is `Memory.anomalies`. A cycle counts from that of the first anomaly on.
     """
     earlier, (start, stop) = anomalies[:-1, 2:] / 1e6, anomalies[-1, 2:] / 1e6
+    lengths = np.maximum(earlier[:, 1] - earlier[:, 0], stop - start)
     for period, cycle_count in (SEASONS["day"], SEASONS["week"]) if len(earlier) else ():
         lags = period * np.arange(1, cycle_count + 1)[:, None]
         overlaps = np.minimum(earlier[:, 1], stop - lags) - np.maximum(earlier[:, 0], start - lags)
-        is_matched = overlaps.clip(0).sum(axis=1) > MIN_OVERLAP * (stop - start)
+        is_matched = (overlaps > MIN_OVERLAP * lengths).any(axis=1)
         observed_count = np.count_nonzero(stop - lags > earlier[0, 0])
         if stop - start < period and 2 * is_matched.sum() > observed_count:
             return True

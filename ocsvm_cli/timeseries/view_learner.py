@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
 from ocsvm_cli.features.timing import estimate_step
@@ -35,6 +36,7 @@ from ocsvm_cli.timeseries.views.subsequences import PointFitter
 from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 
 MAX_ROW_VIEW_ROWS, MAX_PROBE_ROWS = 600, 600
+FORWARD_FRACTION, MIN_FORWARD_ROWS = 2 / 3, 60
 MIN_ROW_WIDTH = np.array(0.01)
 MAX_BLOCK_ROWS, MAX_BLOCK_CELLS = 4096, 2**19
 MATURE_ROWS, MAX_FIT_AGE = 2000, 65_536
@@ -77,21 +79,37 @@ class ViewLearner[M: Detector](Learner[M]):
         reference = CalibrationDistribution.from_scores(scores, samples.reference.weights)
         return replace(scorer, reference=reference)
 
-    def score_rows(
-        self, scorer: Scorer[M], rows: Floats, earlier: Floats | None = None, first_number: int = 0
-    ) -> Scores:
+    def score_rows(self, scorer: Scorer[M], rows: Floats, memory: Memory | None = None) -> Scores:
         assert scorer.views is not None
         ensemble, scores = scorer.views.ensemble, self.create_unscored(len(rows))
-        context_count = ensemble.context_count if ensemble else 1
-        context = rows[:0] if earlier is None else earlier[-context_count:]
+        kept = slice(-(ensemble.context_count if ensemble else 1), None)
+        context, terms, first_number = rows[:0], scores.window_terms[:0], 0
+        if memory is not None and isinstance(logged := memory.log.scores, ViewScores):
+            context, terms, first_number = (
+                memory.log.rows[kept],
+                logged.window_terms[kept],
+                memory.row_count,
+            )
         for start in range(0, len(rows), self.block_rows):
             block = slice(start, start + self.block_rows)
             stacked = np.vstack([context, rows[block]])
             numbers = np.arange(len(stacked)) + first_number + start - len(context)
             ends = np.arange(len(context), len(stacked))
-            scores.assign_rows(block, self._score_windows(scorer, stacked, numbers, ends))
-            context = stacked[-context_count:]
+            scores.assign_rows(block, self._score_windows(scorer, stacked, numbers, ends, terms))
+            context, terms = stacked[kept], np.vstack([terms, scores.window_terms[block]])[kept]
         return scores
+
+    def raise_reference(self, samples: RefitSamples, dates: Dates) -> Sample:
+        """Return the out-of-fold reference, raised to the scores of a fit on the earlier rows.
+
+        Folds interpolate between training rows, whereas later rows drift away from all of them.
+        """
+        training, reference = samples.training, samples.reference
+        if (count := int(FORWARD_FRACTION * len(training.values))) < MIN_FORWARD_ROWS:
+            return reference
+        scorer = self._fit_views(training.select_rows(slice(count)), dates, is_first=True)[0]
+        scores = replace(self, reason_level=0.0).score_rows(scorer, training.values).score
+        return replace(reference, values=raise_to_quantiles(reference.values, scores[count:]))
 
     def score_out_of_fold(self, dates: Dates, rows: Floats, weights: Floats) -> Scores:
         """A row that has a weight is scored without the training rows that are near it in time."""
@@ -102,7 +120,7 @@ class ViewLearner[M: Detector](Learner[M]):
         reference = create_in_sample_reference(held_out.score, sample.weights)
         scores = self.score_rows(scorer := replace(scorer, reference=reference), rows)
         ends = np.arange(len(sample.values))
-        held_out = self._score_windows(scorer, sample.values, sample.row_numbers, ends, True)
+        held_out = self._score_windows(scorer, sample.values, sample.row_numbers, ends)
         scores.assign_rows(sample.row_numbers, held_out)
         return scores
 
@@ -128,13 +146,15 @@ class ViewLearner[M: Detector](Learner[M]):
         values = np.where(is_used | (not is_used.any()), rows[indices], np.nan)
         model = self.fit_rows(values, sample.weights[indices], None if is_first else str(dates[-1]))
         row_scores = model.score(rows[indices], "calibrated").score
-        row_tails = Tails.fit(row_scores[None, None], MIN_ROW_WIDTH, is_two_sided=False)
+        row_tails = Tails.fit(
+            row_scores[None, None], np.zeros(1), MIN_ROW_WIDTH, is_two_sided=False
+        )
         views = FittedViews(effects, profiles, ensemble, row_tails)
         scorer = Scorer(model, FeatureBounds.fit([], rows), NO_REFERENCE, views)
         ends = np.arange(len(rows)) if is_first else indices
         without_reasons = replace(self, reason_level=0.0)
         return scorer, without_reasons._score_windows(
-            scorer, sample.values, numbers, ends, True, windows
+            scorer, sample.values, numbers, ends, inputs=windows
         )
 
     def _score_windows(
@@ -143,10 +163,13 @@ class ViewLearner[M: Detector](Learner[M]):
         raw_rows: Floats,
         numbers: Ints,
         ends: Ints,
-        is_held_out: bool = False,
+        earlier_terms: NDArray[np.float32] | None = None,
         inputs: Windows | None = None,
     ) -> ViewScores:
-        """Return the scores of the rows at `ends`. `inputs` saves computing the windows again."""
+        """Return the scores of the rows at `ends`. `inputs` saves computing the windows again.
+
+        Without the `earlier_terms` of the rows before them, these are training rows, held out.
+        """
         views = scorer.views
         assert views is not None
         rows = views.effects.remove_effects(raw_rows) if views.effects else raw_rows
@@ -158,23 +181,28 @@ class ViewLearner[M: Detector](Learner[M]):
         weight = MAX_ROW_WEIGHT  # no other view sees a category
         if ensemble and not set(self.template.categorical) - set(self.context_features):
             weight = ensemble.get_weight(ViewKind.ROW, 1)
+            signals = ensemble.signals.features[: len(ensemble.signals.levels)]
+            row_z[np.isnan(rows[ends[:, None], signals]).any(axis=1)] = 0.0
         row_terms = weight * compute_terms(row_z)
-        scores.score[:] = scores.short_score[:] = scores.delayed_terms[:, 0] = row_terms
+        totals = scores.score, scores.short_score, scores.sustained_score, scores.window_terms[:, 0]
+        for total in totals:
+            total[:] = row_terms
         if ensemble:
             if inputs is None:
                 values = ensemble.signals.standardize_rows(rows)
-                inputs = Windows.create(values, numbers, is_held_out=is_held_out)
-            results = ensemble.add_scores(scores, inputs := inputs.select_ends(ends))
+                inputs = Windows.create(values, numbers, is_held_out=earlier_terms is None)
+            terms = scores.window_terms[:0] if earlier_terms is None else earlier_terms
+            results = ensemble.add_scores(scores, inputs := inputs.select_ends(ends), terms)
         is_infinite = np.isinf(rows[ends])
-        for each in scores.score, scores.short_score, scores.delayed_terms[:, 0]:
-            each[is_infinite.any(axis=1)] = INFINITY_SCORE
+        for total in totals:
+            total[is_infinite.any(axis=1)] = INFINITY_SCORE
         if not (requested := self.rank_scores(scorer, scores)).any():
             return scores
         indices = np.flatnonzero(requested)
         if ensemble and inputs:
             evidence = attribute_views(scores, indices, results, ensemble.signals, inputs)
             # Only the view of whole rows sees a category, or an unusual mix of usual values.
-            is_hidden = (evidence < compute_terms(np.array(NORMAL_Z))) & (row_z[indices] > NORMAL_Z)
+            is_hidden = (evidence < row_terms[indices] / 4) & (row_z[indices] > NORMAL_Z)
             indices = indices[is_hidden | (evidence == 0)]
             scores.top_features[indices], scores.top_kinds[indices] = -1, ViewKind.ROW
         scorer.model.add_reasons(scores, rows[ends], np.isin(np.arange(len(ends)), indices))

@@ -17,7 +17,8 @@ from ocsvm_cli.timeseries.learner import Detector, Learner, Scorer
 from ocsvm_cli.timeseries.memory import Memory, RowLog, Sample
 from ocsvm_cli.timeseries.normality import LEARNING_INTERVAL, is_recurring
 from ocsvm_cli.timeseries.schedule import MAX_REFIT_PERIOD, Schedule
-from ocsvm_cli.timeseries.views.scores import get_alert_scores
+from ocsvm_cli.timeseries.view_learner import ViewLearner
+from ocsvm_cli.timeseries.views.scores import get_learning_scores
 
 MIN_TRAINING_ROWS = 5
 MIN_STATE_ROWS = 20
@@ -103,26 +104,26 @@ class Walk[M: Detector]:
         self, learner: Learner[M], dates: Dates, rows: Floats, weights: Floats
     ) -> tuple[Walk[M], Scores, int]:
         """Score rows up to the first that changes what is normal. Also return its shift state."""
-        first_number, earlier = self.memory.row_count, self.earlier
-        scores = learner.score_rows(self.scorer, rows, self.memory.log.rows, first_number)
-        numbers, is_last = np.arange(len(rows)) + first_number, np.zeros(len(rows), bool)
+        earlier = self.earlier
+        scores = learner.score_rows(self.scorer, rows, self.memory)
+        numbers, is_last = np.arange(len(rows)) + self.memory.row_count, np.zeros(len(rows), bool)
         if earlier:
-            old = learner.score_rows(earlier.scorer, rows, self.memory.log.rows, first_number)
+            old = learner.score_rows(earlier.scorer, rows, self.memory)
             # Both states are normal meanwhile, so that the return is no anomaly.
             scores.assign_rows(is_old := old.score < scores.score, old.select_rows(is_old))
-            tracker, old_ages = earlier.tracker.advance(get_alert_scores(old))
+            tracker, old_ages = earlier.tracker.advance(get_learning_scores(old))
             is_last = old_ages <= 1
         times, age = convert_to_times(dates), self.anomalies.tracker.age
-        anomalies, ages = self.anomalies.advance(times, get_alert_scores(scores))
+        anomalies, ages = self.anomalies.advance(times, get_learning_scores(scores))
         previous_ages = np.append(age, ages[:-1])
         has_ended = (ages <= previous_ages) & (previous_ages - QUIET_ROWS >= LASTING_ROWS)
         is_shift = self.schedule.find_shifts(numbers, ages)
         is_last |= (has_ended | is_shift) & (not self.schedule.is_frozen)
         if (count := int(is_last.argmax()) + 1 if is_last.any() else len(rows)) < len(rows):
             scores = scores.select_rows(slice(count))
-            anomalies = self.anomalies.advance(times[:count], get_alert_scores(scores))[0]
+            anomalies = self.anomalies.advance(times[:count], get_learning_scores(scores))[0]
             if earlier:
-                tracker = earlier.tracker.advance(get_alert_scores(old)[:count])[0]
+                tracker = earlier.tracker.advance(get_learning_scores(old)[:count])[0]
         log = RowLog(dates[:count], rows[:count], weights[:count], scores)
         walk = replace(self, memory=self._append_log(log), anomalies=anomalies)
         if earlier:
@@ -216,6 +217,9 @@ def start_walk[M: Detector](
     scores = learner.score_out_of_fold(dates, rows, weights)
     memory, count = Memory.create_from_log(RowLog(dates, rows, weights, scores)), len(rows)
     anomalies, (samples, memory) = start_tracker(memory), memory.collect_samples(schedule, 0)
+    if isinstance(learner, ViewLearner) and not schedule.hides_first_window:
+        samples = samples._replace(reference=learner.raise_reference(samples, dates))
+        memory = memory.replace_samples(samples.training, samples.reference)
     scorer = learner.fit_scorer(samples, memory, None)
     if schedule.is_frozen:
         memory = replace(memory, training=memory.training.select_rows(slice(0)))
@@ -225,6 +229,6 @@ def start_walk[M: Detector](
 
 def start_tracker(memory: Memory) -> RevisableTracker:
     """Return the tracker that decides what is learnt, from the logged rows that have a weight."""
-    scores, times = get_alert_scores(memory.log.scores), convert_to_times(memory.log.dates)
+    scores, times = get_learning_scores(memory.log.scores), convert_to_times(memory.log.dates)
     tracker = AnomalyTracker.from_scores(scores[memory.log.weights > 0], LEARNING_INTERVAL)
     return RevisableTracker.from_tracker(tracker, memory.row_count, times)

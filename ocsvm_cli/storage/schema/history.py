@@ -38,7 +38,8 @@ class ScoresRecord(DataRecord, builds=Scores, aligned="*"):
 
 class ViewScoresRecord(ScoresRecord, builds=ViewScores, aligned="*"):
     short_score: FloatVector
-    delayed_terms: FloatMatrix
+    sustained_score: FloatVector
+    window_terms: FloatMatrix
     top_kinds: IntMatrix
     top_windows: IntMatrix
     top_values: FloatMatrix

@@ -9,6 +9,7 @@ from ocsvm_cli.storage.schema.record import (
     FloatCube,
     FloatMatrix,
     FloatVector,
+    IntMatrix,
     IntVector,
 )
 from ocsvm_cli.timeseries.views.columns import ConditionalView, LevelView, ResidualView
@@ -36,6 +37,7 @@ class ResidualRecord(LevelRecord, builds=ResidualView, aligned="positions coeffi
     coefficients: FloatMatrix
     lag_limits: FloatMatrix
     usual_errors: FloatVector
+    can_stick: BoolVector
 
 
 class ConditionalRecord(LevelRecord, builds=ConditionalView, aligned="positions matrix"):
@@ -81,7 +83,7 @@ class EffectsRecord(DataRecord, builds=ContextEffects, aligned="features levels 
     features: IntVector
     levels: FloatVector
     centers: FloatVector
-    value_features: IntVector
+    median_features: IntMatrix
     coefficients: FloatCube
 
 

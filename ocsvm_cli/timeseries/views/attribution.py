@@ -8,7 +8,7 @@ from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.model.model import MIN_CONTRIBUTION_RATIO
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES
 from ocsvm_cli.timeseries.views.columns import ColumnView
-from ocsvm_cli.timeseries.views.ensemble import ViewResult, compute_excess
+from ocsvm_cli.timeseries.views.ensemble import ViewResult, compute_terms
 from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 from ocsvm_cli.timeseries.views.signals import Signals, Windows
 
@@ -36,7 +36,7 @@ def attribute_views(
     values, references = _describe_results(results, inputs.select_ends(inputs.ends[indices]))
     offsets = np.where(kinds == ViewKind.LEVEL, signals.centers[positions], 0.0)
 
-    excess = compute_excess(z, NORMAL_Z)
+    excess = np.maximum(compute_terms(z) - compute_terms(np.array(NORMAL_Z)), 0.0)
     contributions = np.zeros((len(signals.levels), len(indices)))
     np.add.at(contributions, columns, excess * weights[:, None])
     top_columns = np.argsort(-contributions, axis=0, kind="stable")[:MAX_REASON_FEATURES]

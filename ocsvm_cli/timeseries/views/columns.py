@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
-from ocsvm_cli.timeseries.selection import find_drift_bound
+from ocsvm_cli.timeseries.selection import MAX_REPEAT_FRACTION, find_drift_bound
 from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
 from ocsvm_cli.timeseries.views.scores import ViewKind
 from ocsvm_cli.timeseries.views.signals import Windows, fill_zeros
@@ -17,8 +17,8 @@ MIN_WINDOW_COUNT = 4
 """A window is used once the training rows hold this many that do not overlap."""
 MIN_WIDTH = 0.01
 """In standard deviations of the column."""
-DRIFT_Z = 1.4
-"""The z of a drifting level at its 99.9% prediction bound, which is that of a normal variable."""
+DRIFT_Z = 0.7
+"""The z of a drifting level at its 99.9% prediction bound. Real sensors exceed that often."""
 MAX_REGRESSION_ROWS = 2000
 MAX_ORDER, MAX_WIDE_ORDER, MAX_NARROW_COLUMNS = 64, 16, 4
 ROWS_PER_COEFFICIENT = 16
@@ -27,8 +27,9 @@ LAG_QUANTILE, LAG_MARGIN = 0.005, 0.5
 """Lags are clipped to this range, so that a spike does not spoil the next forecasts."""
 NOISE_FLOOR = 0.1
 """Added to a window's mean error before the logarithm, relative to the usual error."""
+STUCK_LOG_RATIO = 100.0
+"""How far below the usual noise a window of equal values counts."""
 FOLD_COUNT = 5
-REFUTE = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,25 +48,17 @@ class ColumnView:
         return WINDOWS[: len(self.tails.medians)]
 
     def compute_scores(self, inputs: Windows) -> Floats:
-        """Return z, shape (window, position, end)."""
-        statistics = self.compute_statistics(inputs, self.windows)
-        z = self.tails.compute_z(statistics)
-        if REFUTE:
-            self._refute(statistics, z)
-        return z
+        """Return z, shape (window, position, end).
 
-    def _refute(self, statistics: Floats, z: Floats) -> None:
-        deviations = statistics - self.tails.medians[..., None]
+        A long window's deviation is over once a shorter one rules out even half of it.
+        """
+        statistics = self.compute_statistics(inputs, self.windows)
+        z, deviations = self.tails.compute_z(statistics), statistics - self.tails.medians[..., None]
         widths = self.tails.widths.max(axis=0)[..., None]
         for index in range(2, len(z)):
-            supports = deviations[1:index] * np.sign(deviations[index]) + widths[1:index]
-            z[index] *= ~(2 * supports.min(axis=0) < np.abs(deviations[index]))
-
-    def compute_row_scores(self, inputs: Windows) -> Floats:
-        """Return the uncompressed z for a window of one row, at every row of `inputs`."""
-        deviations = self._get_series(inputs) - self.tails.medians[0, :, None]
-        upper, lower = self.tails.widths[:, 0, :, None]
-        return np.asarray(np.fmax(np.maximum(deviations / upper, -deviations / lower), 0.0))
+            limits = deviations[1:index] * np.sign(deviations[index]) + widths[1:index]
+            z[index] *= ~(limits.min(axis=0) < np.abs(deviations[index]) / 2)
+        return z
 
     def compute_statistics(self, inputs: Windows, windows: tuple[int, ...]) -> Floats:
         """Return the window means; NaN at a missing value. Other missing values are skipped."""
@@ -101,8 +94,9 @@ class ColumnView:
         statistics = view.compute_statistics(training, windows)
         for index, window in enumerate(windows):
             statistics[index, :, counts < window - 1] = np.nan
-        tails = Tails.fit(statistics, np.maximum(drift_bounds / DRIFT_Z, MIN_WIDTH), is_switch)
-        return replace(view, tails=tails.widen(windows, len(counts)))
+        fractions, min_widths = np.array(windows) / len(counts), drift_bounds / DRIFT_Z
+        tails = Tails.fit(statistics, fractions, np.maximum(min_widths, MIN_WIDTH), is_switch)
+        return replace(view, tails=tails)
 
 
 def has_enough_windows(history_counts: Ints, window: int) -> bool:
@@ -139,6 +133,8 @@ class ResidualView(ColumnView):
     lag_limits: Floats
     """Shape (2, position)."""
     usual_errors: Floats
+    can_stick: Bools
+    """Whether a column so rarely repeats its last value that a window of repeats is a fault."""
 
     @classmethod
     def fit(cls, training: Windows, is_switch: Bools) -> ResidualView:
@@ -150,6 +146,7 @@ class ResidualView(ColumnView):
         ends = ends[spread_indices(len(ends), MAX_REGRESSION_ROWS)]
         limits = np.quantile(values[:, ends], [LAG_QUANTILE, 1 - LAG_QUANTILE], axis=1)
         limits += np.outer([-LAG_MARGIN, LAG_MARGIN], limits[1] - limits[0])
+        can_stick = _find_repeats(training)[:column_count].mean(axis=1) <= MAX_REPEAT_FRACTION
         coefficients = np.zeros((column_count, 1 + order))
         for index, clipped in enumerate(values.clip(*limits[..., None])):
             known_ends = ends[~np.isnan(training.values[index, ends])]
@@ -157,7 +154,14 @@ class ResidualView(ColumnView):
             targets, inputs[:, 0] = inputs[:, 0].copy(), 1.0
             gram = inputs.T @ inputs + AUTOREGRESSION_RIDGE * len(ends) * np.eye(1 + order)
             coefficients[index] = np.linalg.solve(gram, targets @ inputs)
-        view = cls(np.arange(column_count), *UNFITTED, coefficients, limits, np.zeros(column_count))
+        view = cls(
+            np.arange(column_count),
+            *UNFITTED,
+            coefficients,
+            limits,
+            np.zeros(column_count),
+            can_stick,
+        )
         errors = np.abs(view._get_errors(training)[:, ends])
         usual = fill_zeros(errors).sum(axis=1) / np.maximum((~np.isnan(errors)).sum(axis=1), 1)
         view = replace(view, usual_errors=usual)._fit_tails(
@@ -170,6 +174,10 @@ class ResidualView(ColumnView):
         """Longer windows are on a logarithmic scale, on which too little noise stands out too."""
         statistics = super().compute_statistics(inputs, windows)
         statistics[1:] = np.log(np.maximum(statistics[1:] + self._offsets, MIN_WIDTH**2 / 2))
+        if (repeats := _find_repeats(inputs)[: len(self.can_stick)])[self.can_stick].any():
+            for window, each in zip(windows[1:], statistics[1:], strict=True):
+                counts = inputs.get_sums("repeats", window, lambda: repeats * 1.0)[:, inputs.ends]
+                each[(counts == window) & self.can_stick[:, None]] -= STUCK_LOG_RATIO
         return statistics
 
     def describe_scores(self, inputs: Windows) -> tuple[Floats, Floats]:
@@ -240,10 +248,13 @@ class ConditionalView(ColumnView):
             add_product(errors, self.matrix, values)
         if (is_missing := np.isnan(inputs.values[self.positions])).any():
             leaks = np.zeros_like(errors)
-            is_unknown = np.isnan(inputs.get_recent_values()[self.positions])
-            add_product(leaks, np.abs(self.matrix[:, :-1]), is_unknown.astype(float))
+            add_product(leaks, np.abs(self.matrix[:, :-1]), is_missing * (1 + np.abs(values[:-1])))
             errors[is_missing | (leaks > self.tolerances[:, None])] = np.nan
         return errors
+
+
+def _find_repeats(inputs: Windows) -> Bools:
+    return np.asarray(np.diff(inputs.values, prepend=np.nan) == 0)
 
 
 def _append_ones(values: Floats) -> Floats:

@@ -21,7 +21,7 @@ MAX_PHASES, MIN_PROFILE_CYCLES = 336, 3
 class ContextEffects:
     """A linear regression of each numeric feature on the context features.
 
-    For a seasonal residual the effect also scales with the seasonal median, so that a holiday
+    For a seasonal column the effect also scales with the seasonal median, so that a holiday
     may remove all of a weekday's orders, and all of a Sunday's.
     """
 
@@ -30,8 +30,8 @@ class ContextEffects:
     levels: Floats
     """The category code that each regressor indicates; NaN for a number."""
     centers: Floats
-    value_features: Ints
-    """For each feature: its column's value if it is a seasonal residual, otherwise itself."""
+    median_features: Ints
+    """Shape (2, feature): the value and the residual whose difference is its seasonal median."""
     coefficients: Floats
     """Shape (2, feature, regressor): the effects, and their factors of the seasonal median."""
 
@@ -52,21 +52,23 @@ class ContextEffects:
                 codes = codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]]
             features += [index] * len(codes)
             levels += codes.tolist()
-        values = {each.column: index for index, each in enumerate(specs) if each.kind == "value"}
-        owners = np.array([values[f.column] if f.period else i for i, f in enumerate(specs)])
+        owners = np.array([_find_median_features(specs, each) for each in specs]).T
         centers, coefficients = np.zeros(len(levels)), np.zeros((2, len(specs), len(levels)))
         effects = cls(np.array(features), np.array(levels), centers, owners, coefficients)
         effects = replace(effects, centers=np.median(effects._encode_rows(rows), axis=1))
         regressors, medians = effects._encode_rows(rows), effects._compute_medians(rows)
-        for index in np.setdiff1d(np.arange(len(specs)), [*context, *categorical]):
-            if (is_known := np.isfinite(rows[:, index])).any():
-                inputs = np.vstack([regressors, regressors * medians[index]])[:, is_known]
+        for index in np.setdiff1d(np.arange(len(specs)), [*context, *categorical]).tolist():
+            median, is_known = medians[index], np.isfinite(rows[:, index])
+            if 2 * np.count_nonzero(median) > len(median):
+                is_known &= median != 0
+            if is_known.any():  # the median's own coefficient is fitted, but not removed
+                inputs = np.vstack([regressors, regressors * median, median])[:, is_known]
                 inputs -= inputs.mean(axis=1, keepdims=True)
                 scales = np.abs(inputs).max(axis=1) + np.finfo(float).tiny
                 inputs /= scales[:, None]
                 gram = inputs @ inputs.T + RIDGE * np.eye(len(inputs))
                 solution = np.linalg.solve(gram, inputs @ rows[is_known, index]) / scales
-                coefficients[:, index] = solution.reshape(2, -1)
+                coefficients[:, index] = solution[:-1].reshape(2, -1)
         return effects
 
     def remove_effects(self, rows: Floats) -> Floats:
@@ -81,13 +83,20 @@ class ContextEffects:
     def _compute_medians(self, rows: Floats) -> Floats:
         """Return the seasonal median behind each feature, or 0; shape (feature, row)."""
         values = np.where(np.isinf(rows), np.nan, rows).T
-        return np.nan_to_num(values[self.value_features] - values)
+        return np.asarray(np.nan_to_num(np.subtract(*values[self.median_features])))
 
     def _encode_rows(self, rows: Floats) -> Floats:
         """Return the centered regressors, shape (regressor, row). An unknown one is usual."""
         values, levels = rows.T[self.features], self.levels[:, None]
         centered = np.where(np.isnan(levels), values, values == levels) - self.centers[:, None]
         return np.ascontiguousarray(np.where(np.isfinite(values), centered, 0.0))
+
+
+def _find_median_features(specs: Sequence[Feature], feature: Feature) -> tuple[int, int]:
+    """A residual has the median of its own period, and other features that of the shortest."""
+    indices = [index for index, each in enumerate(specs) if each.column == feature.column]
+    seasonal = [i for i in indices if specs[i].period and feature.period in (None, specs[i].period)]
+    return indices[0], next(iter(seasonal), indices[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,14 @@
 """Fitting the views of a series, and adding them up to one score."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+lazy from scipy.ndimage import maximum_filter1d
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.features import Feature
@@ -19,7 +22,7 @@ from ocsvm_cli.timeseries.views.columns import (
     has_enough_windows,
 )
 from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile
-from ocsvm_cli.timeseries.views.scores import DELAYS, ViewKind, ViewScores
+from ocsvm_cli.timeseries.views.scores import WINDOW_LENGTHS, ViewKind, ViewScores
 from ocsvm_cli.timeseries.views.signals import Signals, Windows
 from ocsvm_cli.timeseries.views.subsequences import STRIDES_PER_WINDOW, PointFitter, SubsequenceView
 from ocsvm_cli.timeseries.views.tails import Tails
@@ -27,7 +30,7 @@ from ocsvm_cli.timeseries.views.tails import Tails
 COLUMN_WEIGHT = 0.5
 """Of each window of a column view. A window of one row counts twice."""
 MAX_ROW_WEIGHT = 3.0
-RUNNER_UP_FACTOR, RUNNER_UP_Z, MAX_RUNNER_UP_WINDOW = 4.0, 1.5, 8
+RUNNER_UP_FACTOR, MAX_RUNNER_UP_WINDOW = 4.0, 8
 """An incident moves several metrics, so the second and third highest levels help to open one."""
 SHAPE_WINDOWS = {1: (8, 16, 32, 64, 128, 256, 512), 3: (8, 32, 128, 512), 8: (32, 128)}
 """By the most columns that get them. A series with more columns gives them to its smoothest."""
@@ -40,11 +43,15 @@ PERSISTENCE_DISCOUNT = 0.6
 
 It then peaks while an anomaly is going on, not when the anomaly is in the window's middle.
 """
-MIN_GROSS_Z, GROSS_Z_ROWS, RECOVERY_RATIO, RECOVERY_ROWS = 6.0, 768, 0.25, 8
-"""A window is skipped once its column has recovered from a gross row in it, which ends the flags.
+GROSS_SCORE, SHORT_GROSS_SCORE = 8.0, 12.0
+RECOVERY_RATIO, RECOVERY_ROWS, RECOVERY_DIVISOR = 0.3, 8, 16
+"""A window is skipped once much shorter ones show that a gross anomaly in it is over.
 
-A row is gross beyond both the first z, and the second over the window's length.
+Otherwise flags would linger for as long as the longest window. The second limit is for windows
+of up to `MAX_SHORT_WINDOW` rows.
 """
+URGENT_SCORE = 2.0
+"""A row that scores above this alone is not skipped by a stride, so a spike is its own peak."""
 CONSTANT_Z = 4.0
 """The z of any change in a column that was constant."""
 CONTEXT_MARGIN = 96
@@ -139,41 +146,54 @@ class ViewEnsemble:
             sentences.append(f"For drifting or seasonal columns, they use {format_list(derived)}.")
         return tuple(sentences)
 
-    def add_scores(self, scores: ViewScores, inputs: Windows) -> list[ViewResult]:
-        """Add the terms of the views at `inputs.ends` to `scores`, and return their z."""
-        results, recovered = [], dict[int, Bools | None]()
-        for view, window, z, earlier_z in self._iter_scores(inputs):
-            weight = self.get_weight(view.kind, window)
+    def add_scores(
+        self, scores: ViewScores, inputs: Windows, earlier_terms: NDArray[np.float32]
+    ) -> list[ViewResult]:
+        """Add the terms of the views at `inputs.ends` to `scores`, and return their z.
+
+        `earlier_terms` are the `ViewScores.window_terms` of the first rows of `inputs`.
+        """
+        results, discounted = [], np.zeros((len(WINDOW_LENGTHS), len(scores)))
+        terms_by_window = discounted.copy()
+        terms_by_window[0] = discounted[0] = scores.score
+        for view, window, z, earlier_z in self._iter_scores(inputs, terms_by_window[0]):
+            weight, index = self.get_weight(view.kind, window), WINDOW_LENGTHS.index(window)
             terms = weight * compute_terms(z.max(axis=0))
-            scores.delayed_terms[:, DELAYS.index(3 * window // 8)] += terms
-            if window not in recovered:
-                recovered[window] = self._find_recovered(inputs, window)
-            if (is_recovered := recovered[window]) is not None:
-                is_skipped = is_recovered[self.signals.columns[view.positions]]
-                z = z * ~(is_skipped.any(axis=0) if view.kind == ViewKind.JOINT else is_skipped)
-                terms = weight * compute_terms(z.max(axis=0))
-            if earlier_z is None:
-                scores.short_score[:] += terms
-            else:
-                earlier_terms = weight * compute_terms(earlier_z.max(axis=0))
-                terms -= PERSISTENCE_DISCOUNT * np.minimum(terms, earlier_terms)
-            if view is self.level and window <= MAX_RUNNER_UP_WINDOW and self.conditional:
-                excess = compute_excess(np.sort(z, axis=0)[-3:-1], RUNNER_UP_Z).sum(axis=0)
-                scores.short_score[:] += RUNNER_UP_FACTOR * weight * excess
-            scores.score[:] += terms
+            terms_by_window[index] += terms
+            if earlier_z is not None:
+                persistent_terms = weight * compute_terms(earlier_z.max(axis=0))
+                terms -= PERSISTENCE_DISCOUNT * np.minimum(terms, persistent_terms)
+            discounted[index] += terms
             results.append(ViewResult(view, window, weight, z))
+        scores.window_terms[:] = terms_by_window.T
+        is_current = _find_current_windows(scores.window_terms, earlier_terms, inputs)
+        sums = np.cumsum(discounted * is_current, axis=0)
+        scores.score[:], scores.short_score[:] = (
+            sums[-1],
+            sums[WINDOW_LENGTHS.index(MAX_SHORT_WINDOW)],
+        )
+        scores.sustained_score[:] = scores.short_score - sums[0]
+        for each in results:
+            each.z[:] *= is_current[WINDOW_LENGTHS.index(each.window)]
+            if each.view is self.level and each.window <= MAX_RUNNER_UP_WINDOW and self.conditional:
+                runner_up_terms = compute_terms(np.sort(each.z, axis=0)[-3:-1]).sum(axis=0)
+                scores.short_score[:] += RUNNER_UP_FACTOR * each.weight * runner_up_terms
         return results
 
     def _iter_scores(
-        self, inputs: Windows
+        self, inputs: Windows, row_terms: Floats
     ) -> Iterator[tuple[SeriesView, int, Floats, Floats | None]]:
-        """Yield z for each view and window, and for a long one its z a quarter window earlier."""
+        """Yield z for each view and window, and for a long one its z a quarter window earlier.
+
+        The caller adds the terms of single rows to `row_terms`, before the strided views' turn.
+        """
         count = len(inputs.ends)
         for view in self.views:
             ends = inputs.ends
             if (longest := view.windows[-1]) > MAX_SHORT_WINDOW:
                 ends = np.concatenate([ends, np.maximum(ends - longest // 4, 0)])
-            all_z = view.compute_scores(inputs.select_ends(ends))
+            urgent = np.flatnonzero(row_terms > URGENT_SCORE)
+            all_z = view.compute_scores(inputs._replace(ends=ends, urgent_indices=urgent))
             if isinstance(view, ColumnView) and self.is_constant.any():
                 is_capped = self.is_constant[view.positions]
                 all_z[:, is_capped] = np.minimum(all_z[:, is_capped], CONSTANT_Z)
@@ -185,23 +205,27 @@ class ViewEnsemble:
                     z[:, count:] if window > MAX_SHORT_WINDOW else None,
                 )
 
-    def _find_recovered(self, inputs: Windows, window: int) -> Bools | None:
-        """Return a mask (column, end) of the windows that hold a gross anomaly that is over."""
 
-        def compute_row_z() -> Floats:
-            z = self.residual.compute_row_scores(inputs)
-            return np.maximum(z, self.level.compute_row_scores(inputs)[: len(z)])
-
-        def find_peaks(row_count: int, ends: Ints) -> Floats:
-            return inputs.reduce_windows("z", row_count, compute_row_z, np.maximum).take(ends, 1)
-
-        gross_z, ends = max(MIN_GROSS_Z, GROSS_Z_ROWS / window), inputs.ends
-        if window == 1 or inputs.get_cached(("z", 1), compute_row_z).max() <= gross_z:
-            return None
-        stride_ends = np.maximum(ends - window // STRIDES_PER_WINDOW, 0)
-        peaks = np.maximum(find_peaks(window, ends), find_peaks(window, stride_ends))
-        recent_peaks = find_peaks(min(window // 4, RECOVERY_ROWS), ends)
-        return np.asarray((peaks > gross_z) & (recent_peaks < RECOVERY_RATIO * peaks))
+def _find_current_windows(
+    terms: NDArray[np.float32], earlier_terms: NDArray[np.float32], inputs: Windows
+) -> Bools:
+    """Return a mask (window, end) of the windows that hold no gross anomaly that is over."""
+    sums, ends = np.zeros((len(inputs.row_numbers), len(WINDOW_LENGTHS))), inputs.ends
+    sums[: len(earlier_terms)], sums[ends] = earlier_terms, terms
+    sums, is_current = sums.cumsum(axis=1), np.ones(terms.T.shape, bool)
+    for index, window in list(enumerate(WINDOW_LENGTHS))[1:]:
+        evidence = sums[:, max(bisect_right(WINDOW_LENGTHS, window // RECOVERY_DIVISOR) - 1, 0)]
+        limit = GROSS_SCORE if window > MAX_SHORT_WINDOW else SHORT_GROSS_SCORE
+        if evidence.max() > limit:
+            peaks, recent_peaks = (
+                maximum_filter1d(evidence, count, mode="constant", origin=(count - 1) // 2)[ends]
+                for count in (
+                    window + window // STRIDES_PER_WINDOW,
+                    min(window // 4, RECOVERY_ROWS),
+                )
+            )
+            is_current[index] = (peaks <= limit) | (recent_peaks >= RECOVERY_RATIO * peaks)
+    return is_current
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,13 +244,8 @@ class FittedViews:
 
 
 def compute_terms(z: Floats) -> Floats:
-    """Return what a view adds to a score: quadratic for a small z, and logarithmic for a large."""
-    return np.log1p(z * z / 2)
-
-
-def compute_excess(z: Floats, normal_z: float) -> Floats:
-    """Return the part of each term beyond that of `normal_z`."""
-    return np.maximum(compute_terms(z) - math.log1p(normal_z**2 / 2), 0.0)
+    """Return what a view adds to a score: next to nothing below z = 1, and then logarithmic."""
+    return np.log1p(np.square(z * z) / 4) / 2
 
 
 def _select_shape_columns(

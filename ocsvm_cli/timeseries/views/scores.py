@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores
 
-DELAYS = 0, 3, 6, 12, 24, 48, 96, 192
-"""The center of each window, at 3/8 of its length before its end: the newest rows weigh most."""
+WINDOW_LENGTHS = 1, 8, 16, 32, 64, 128, 256, 512
+CENTER_FRACTION = 3 / 8
+"""A window's center is this far before its end, as its newest rows weigh most."""
 
 
 class ViewKind(IntEnum):
@@ -31,9 +32,11 @@ class ViewScores(Scores):
     """`Scores` that are a sum over views."""
 
     short_score: Floats
-    """The sum over the windows of up to 32 rows, which opens and closes anomalies."""
-    delayed_terms: NDArray[np.float32]
-    """Shape (row, delay): the sum over the views whose center is each of `DELAYS` earlier."""
+    """The sum over the windows of up to 32 rows, which opens and closes alerts."""
+    sustained_score: Floats
+    """The same without single rows, whose noise would hide a mild fault from the learning."""
+    window_terms: NDArray[np.float32]
+    """Shape (row, window): the sum over the views of each of `WINDOW_LENGTHS`, undiscounted."""
     top_kinds: NDArray[np.int8]
     top_windows: NDArray[np.int16]
     top_values: Floats
@@ -52,7 +55,8 @@ class ViewScores(Scores):
         return cls(
             **vars(scores),
             short_score=scores.score.copy(),
-            delayed_terms=np.zeros((len(scores), len(DELAYS)), np.float32),
+            sustained_score=scores.score.copy(),
+            window_terms=np.zeros((len(scores), len(WINDOW_LENGTHS)), np.float32),
             top_kinds=np.zeros(shape, np.int8),
             top_windows=np.zeros(shape, np.int16),
             top_values=np.zeros(shape),
@@ -61,18 +65,23 @@ class ViewScores(Scores):
 
 
 def get_alert_scores(scores: Scores) -> Floats:
-    """Return the scores that open and close anomalies."""
+    """Return the scores that open and close alerts."""
     return scores.short_score if isinstance(scores, ViewScores) else scores.score
+
+
+def get_learning_scores(scores: Scores) -> Floats:
+    """Return the scores whose anomalies decide what is learnt."""
+    return scores.sustained_score if isinstance(scores, ViewScores) else scores.score
 
 
 def compute_smoothed_scores(scores: Scores) -> Floats:
     """Return the scores of one series with each window's term moved to the window's center."""
     is_scored, smoothed = ~np.isnan(scores.score), scores.score.copy()
     if isinstance(scores, ViewScores) and is_scored.any():
-        terms = scores.delayed_terms[is_scored]
+        terms = scores.window_terms[is_scored]
         indices = np.arange(len(terms))
         smoothed[is_scored] = sum(
-            terms[:, index].take(indices + delay, mode="clip").astype(float)
-            for index, delay in enumerate(DELAYS)
+            terms[:, index].take(indices + int(CENTER_FRACTION * window), mode="clip").astype(float)
+            for index, window in enumerate(WINDOW_LENGTHS)
         )
     return smoothed

@@ -80,6 +80,8 @@ class Windows(NamedTuple):
     """Whether these are training rows, to be scored as if the fit had not seen them."""
     cache: dict[object, Floats]
     """Shared by copies with other `ends`."""
+    urgent_indices: Ints
+    """The entries of `ends` that no view may score by an earlier window, to save time."""
 
     def get_cached(self, key: object, compute: Callable[[], Floats]) -> Floats:
         """Return the array stored under `key`, computing it on first use."""
@@ -92,7 +94,7 @@ class Windows(NamedTuple):
         """Return the windows that end at every row."""
         indices, is_start = np.arange(len(row_numbers)), np.diff(row_numbers, prepend=-2) != 1
         history_counts = indices - np.maximum.accumulate(indices * is_start)
-        return cls(values, row_numbers, history_counts, indices, is_held_out, {})
+        return cls(values, row_numbers, history_counts, indices, is_held_out, {}, indices[:0])
 
     def select_ends(self, ends: Ints) -> Windows:
         """Return the windows that end at `ends`."""
@@ -102,25 +104,25 @@ class Windows(NamedTuple):
         """Return `values` with each missing one replaced by a recent reading, if there is one."""
         return self.get_cached("recent", lambda: _fill_forward(self.values))
 
+    def has_missing_values(self) -> bool:
+        return self.get_recent_values() is not self.values
+
     def get_filled_values(self) -> Floats:
         """Return the recent values, with the center where there is none."""
         return self.get_cached("filled", lambda: fill_zeros(self.get_recent_values()))
 
     def get_sums(self, key: object, window: int, compute: Callable[[], Floats]) -> Floats:
-        """Return the sums of the last `window` entries of the array that `compute` returns."""
-        return self.reduce_windows(key, window, compute, np.add)
+        """Return the sums of the last `window` entries of the array that `compute` returns.
 
-    def reduce_windows(
-        self, key: object, window: int, compute: Callable[[], Floats], reduce: np.ufunc
-    ) -> Floats:
-        """`window` is a power of two. Combining halves gives the same bits in any batch."""
+        `window` is a power of two. Adding halves gives the same bits in any batch.
+        """
 
         def combine_halves() -> Floats:
             half = window // 2
-            halves = self.reduce_windows(key, half, compute, reduce)
+            halves = self.get_sums(key, half, compute)
             result = np.empty_like(halves)
             result[:, :half] = halves[:, :half]
-            reduce(halves[:, half:], halves[:, :-half], out=result[:, half:])
+            np.add(halves[:, half:], halves[:, :-half], out=result[:, half:])
             return result
 
         return self.get_cached((key, window), compute if window == 1 else combine_halves)

@@ -110,8 +110,9 @@ class SubsequenceView:
         view = replace(view, detectors=tuple(map(fit_points, points)))
         min_widths = MIN_RESOLUTION + RESOLUTION * np.sqrt(points.var(axis=1).sum(axis=1))
         distances = view._compute_distances(training, held_out_ends)
-        tails = Tails.fit(distances[None], min_widths, is_two_sided=False)
-        return replace(view, tails=tails.widen((window,), len(training.row_numbers)))
+        fractions = np.array([window / len(training.row_numbers)])
+        tails = Tails.fit(distances[None], fractions, min_widths, is_two_sided=False)
+        return replace(view, tails=tails)
 
     @property
     def windows(self) -> tuple[int, ...]:
@@ -120,6 +121,7 @@ class SubsequenceView:
     def compute_scores(self, inputs: Windows) -> Floats:
         """Return z, shape (1, detector, end). A long window is scored at a stride."""
         offsets = inputs.row_numbers[inputs.ends] % max(self.window // STRIDES_PER_WINDOW, 1)
+        offsets[inputs.urgent_indices] = 0
         is_complete = inputs.history_counts[inputs.ends] >= offsets + self.window - 1
         ends, indices = find_distinct((inputs.ends - offsets)[is_complete])
         z = np.zeros((1, len(self.detectors), len(offsets)))
@@ -142,8 +144,12 @@ class SubsequenceView:
                 is_excluded = (first - self.window < rows) & (rows < last + self.window)
             for column, detector in enumerate(self.detectors):
                 distances[column, group] = detector.score_points(points[column, group], is_excluded)
-        if self.kind != ViewKind.JOINT:
-            distances[np.isnan(inputs.get_recent_values()[self.positions[:, None], ends])] = np.nan
+        if inputs.has_missing_values():
+            cells, recent = (self.positions[:, None], ends), inputs.get_recent_values()
+            unknown_counts = inputs.get_sums("unknown", self.window, lambda: 1.0 * np.isnan(recent))
+            is_unknown = np.isnan(inputs.values[cells]) | (unknown_counts[cells] > 0)
+            is_joint = self.kind == ViewKind.JOINT
+            distances[is_unknown.any(axis=0, keepdims=True) if is_joint else is_unknown] = np.nan
         return distances
 
     def _embed_windows(self, inputs: Windows, ends: Ints) -> Floats:

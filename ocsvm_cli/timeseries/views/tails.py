@@ -1,6 +1,6 @@
 """Putting the statistics of all views on one scale: z, in widths of their normal tails."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,10 +16,13 @@ KNEE, EXTREME_Z = 2.0, 3.0
 
 A rare command or a known spike then outranks no new fault, and no outlier hides a later fault.
 """
-FEW_WINDOWS = 4.0
-"""A tail that is measured on k windows is widened by 1 + this / k."""
-DRIFT_BLOCKS, DRIFT_MARGIN = 4, 1.0
-"""A statistic whose median has moved between blocks of time will move further."""
+FEW_WINDOWS, FEW_WINDOWS_PER_DOUBLING = 4.0, 1.5
+"""A tail that is measured on k windows is widened by 1 + the first / k.
+
+The second is added for each doubling of the columns, as a view takes their maximum.
+"""
+DRIFT_BLOCKS, DRIFT_MARGIN = 4, 4.0
+"""A statistic whose median has moved between blocks of time, beyond chance, will move further."""
 MAX_Z = 1e4
 SIGNS = np.array([1.0, -1.0])[:, None, None]
 
@@ -39,6 +42,7 @@ class Tails:
     def fit(
         cls,
         statistics: Floats,
+        window_fractions: Floats,
         min_widths: Floats,
         is_switch: Bools | bool = False,
         *,
@@ -46,29 +50,27 @@ class Tails:
     ) -> Tails:
         """Measure held-out `statistics` (window, column, row), in which NaN is skipped.
 
-        A column that `is_switch` has no tails: whatever it has done before is normal, at z ≤ 1.
+        `window_fractions` are the windows' lengths over the number of training rows. A column that
+        `is_switch` has no tails: whatever it has done before is normal, at z ≤ 1.
         """
         sample = statistics[..., spread_indices(statistics.shape[-1], MAX_QUANTILE_ROWS)]
-        medians, upper = measure_upper_tail(sample)
-        lower = measure_upper_tail(-sample)[1] if is_two_sided else np.full_like(upper, np.inf)
-        widths = np.stack([upper, lower]) + (
-            OTHER_TAIL_WEIGHT * (upper + lower) if is_two_sided else 0
-        )
-        if is_two_sided and sample.shape[-1] >= DRIFT_BLOCKS:
-            blocks = np.array_split(sample, DRIFT_BLOCKS, axis=-1)
+        (medians, upper), fractions = measure_upper_tail(sample), window_fractions[:, None]
+        widths = np.stack([upper, np.full_like(upper, np.inf)])
+        if is_two_sided:
+            widths[1] = measure_upper_tail(-sample)[1]
+            widths += OTHER_TAIL_WEIGHT * widths.sum(axis=0)
+            blocks = np.array_split(sample, min(DRIFT_BLOCKS, sample.shape[-1]), axis=-1)
             centers = np.array([measure_upper_tail(block)[0] for block in blocks])
-            widths += DRIFT_MARGIN * (np.fmax.reduce(centers) - np.fmin.reduce(centers))
+            chance = widths.mean(axis=0) * np.sqrt(DRIFT_BLOCKS * fractions)
+            drifts = np.fmax.reduce(centers) - np.fmin.reduce(centers) - chance
+            widths += DRIFT_MARGIN * np.maximum(drifts, 0.0)
         widths = np.where(np.isnan(widths), np.inf, np.maximum(widths, min_widths))
+        widths *= 1 + fractions * (FEW_WINDOWS + FEW_WINDOWS_PER_DOUBLING * np.log2(upper.shape[1]))
         extremes = np.stack([np.fmax.reduce(statistics, -1), np.fmin.reduce(statistics, -1)])
         ranges = SIGNS * (extremes - medians)
         widths = np.fmax(widths, np.maximum(*ranges) * is_switch)
         extreme_z = np.fmax(ranges / widths, EXTREME_Z)
         return cls(medians, widths, (EXTREME_Z - KNEE) / (extreme_z - KNEE))
-
-    def widen(self, windows: tuple[int, ...], row_count: int) -> Tails:
-        """Return the tails with a margin for how few windows `row_count` training rows hold."""
-        factors = 1 + FEW_WINDOWS * np.array(windows)[:, None] / row_count
-        return replace(self, widths=self.widths * factors)
 
     def compute_z(self, statistics: Floats) -> Floats:
         """Return z ≥ 0 for `statistics` of the first windows; 0 where one is NaN."""
