@@ -134,7 +134,9 @@ class ViewLearner[M: Detector](Learner[M]):
         effects, ensemble, windows = None, None, None
         with limit_blas_threads():
             if context := self.context_features:
-                effects = ContextEffects.fit(specs, rows, context, categorical)
+                effects = ContextEffects.fit(
+                    specs, rows, context, categorical, self.list_measured_features()
+                )
                 rows = effects.remove_effects(rows)
             choices = choose_signals(specs, rows, numbers, step)
             profiles = SeasonalProfile.fit_all(specs, rows, choices, step)

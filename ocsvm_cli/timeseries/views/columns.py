@@ -176,7 +176,9 @@ class ResidualView(ColumnView):
         statistics[1:] = np.log(np.maximum(statistics[1:] + self._offsets, MIN_WIDTH**2 / 2))
         if (repeats := _find_repeats(inputs)[: len(self.can_stick)])[self.can_stick].any():
             for window, each in zip(windows[1:], statistics[1:], strict=True):
-                counts = inputs.get_sums("repeats", window, lambda: repeats * 1.0)[:, inputs.ends]
+                counts = inputs.get_sums("repeats", window, lambda: repeats.astype(float))[
+                    :, inputs.ends
+                ]
                 each[(counts == window) & self.can_stick[:, None]] -= STUCK_LOG_RATIO
         return statistics
 

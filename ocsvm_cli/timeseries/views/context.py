@@ -42,8 +42,9 @@ class ContextEffects:
         rows: Floats,
         context: Sequence[int],
         categorical: Sequence[int],
+        measured: Sequence[int],
     ) -> ContextEffects:
-        """Regress the features of `rows` that are not `categorical` on those in `context`."""
+        """Regress the `measured` features of `rows` on those in `context`."""
         features, levels = [], []
         for index in context:
             codes = np.array([np.nan])
@@ -57,7 +58,7 @@ class ContextEffects:
         effects = cls(np.array(features), np.array(levels), centers, owners, coefficients)
         effects = replace(effects, centers=np.median(effects._encode_rows(rows), axis=1))
         regressors, medians = effects._encode_rows(rows), effects._compute_medians(rows)
-        for index in np.setdiff1d(np.arange(len(specs)), [*context, *categorical]).tolist():
+        for index in measured:
             median, is_known = medians[index], np.isfinite(rows[:, index])
             if 2 * np.count_nonzero(median) > len(median):
                 is_known &= median != 0
