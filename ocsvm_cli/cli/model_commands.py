@@ -9,7 +9,7 @@ import typer
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, ModelPath
 from ocsvm_cli.files import check_output_not_input, write_atomically
-lazy from ocsvm_cli.model.model import Model
+lazy from ocsvm_cli.model.model import FittedModel
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.pipeline.members import Member, SeriesModel
 lazy from ocsvm_cli.report.display_tables import build_display_table
@@ -81,7 +81,7 @@ def _format_last_date(member: Member) -> str | None:
     return None
 
 
-def _describe_boundaries(model: Model) -> list[dict[str, object]]:
+def _describe_boundaries(model: FittedModel) -> list[dict[str, object]]:
     return [
         {"nu": svm.nu, "gamma": svm.kernel.gamma, "n_rows": svm.n_rows, **asdict(svm.certificate)}
         for svm in model.svms

@@ -13,7 +13,7 @@ from ocsvm_cli.formatting import format_count, format_list
 from ocsvm_cli.kernels import Kernel, compute_distances
 from ocsvm_cli.metrics.ranking import compute_metrics
 from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.pipeline import Pipeline, ScoringResult, TrainingResult
 from ocsvm_cli.pipeline.entities import describe_entities
 from ocsvm_cli.pipeline.results import LastFit
@@ -173,7 +173,7 @@ def _detect_random_walks(pipeline: Pipeline, rows: Floats) -> Iterator[Diagnosti
 
 
 def _check_calibration_size(
-    model: Model, threshold: ThresholdConfig, *, is_test_data: bool
+    model: FittedModel, threshold: ThresholdConfig, *, is_test_data: bool
 ) -> Iterator[Diagnostic]:
     """Warn if the reference is too small for a p-value to reach `threshold.rate`."""
     if threshold.rule != "calibrated" or model.calibration is None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 
 SAMPLE_SIZE = 1000
@@ -13,7 +13,7 @@ MIN_RELATIVE_SHIFT = 0.5
 """Features with less than this fraction of the largest shift are not named."""
 
 
-def find_shifted_features(model: Model, rows: Floats) -> list[int]:
+def find_shifted_features(model: FittedModel, rows: Floats) -> list[int]:
     """Return the indices of the features that have drifted in `rows`, the largest shift first.
 
     Where no feature has shifted alone, a relation between features has changed, and they are

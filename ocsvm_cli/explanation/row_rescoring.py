@@ -16,7 +16,7 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.files import hash_file
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.pipeline import Pipeline, ScoringOptions, ScoringResult, fit_pipeline, score_table
 from ocsvm_cli.pipeline.entities import take_entity
 from ocsvm_cli.pipeline.members import SeriesModel
@@ -116,7 +116,7 @@ def _find_changed_files(directory: Path, paths: Sequence[str]) -> list[str]:
 
 
 def _rescore_training_rows(
-    pipeline: Pipeline, walk: Walk[Model], config: Config, table: Table, progress: Progress
+    pipeline: Pipeline, walk: Walk[FittedModel], config: Config, table: Table, progress: Progress
 ) -> ScoringResult:
     """Return results that end with the last row of `table`, a prefix of the training rows."""
     options = ScoringOptions(config.threshold)

@@ -8,13 +8,15 @@ import numpy as np
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.features.timing import compute_max_break
 from ocsvm_cli.markets.panel import Panel
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.tables.panels import PRICE
 from ocsvm_cli.timeseries.alerts.alert import KINDS, Alert, Clock, EntityAlert
 from ocsvm_cli.timeseries.alerts.tracker import QUIET_ROWS
 
 
-def record_peaks(panel: Panel[Model], cells: tuple[Ints, Ints], scores: Floats) -> Panel[Model]:
+def record_peaks(
+    panel: Panel[FittedModel], cells: tuple[Ints, Ints], scores: Floats
+) -> Panel[FittedModel]:
     """Return `panel` with these `scores` at `cells`: NaN unless rare enough for an alert."""
     peaks = _build_peak_matrix(panel)
     peaks[cells] = scores
@@ -22,7 +24,7 @@ def record_peaks(panel: Panel[Model], cells: tuple[Ints, Ints], scores: Floats) 
     return replace(panel, peaks=np.c_[indices, panel.times[days], peaks[indices, days]])
 
 
-def list_ticker_alerts(panel: Panel[Model], first_day: int) -> tuple[list[EntityAlert], Ints]:
+def list_ticker_alerts(panel: Panel[FittedModel], first_day: int) -> tuple[list[EntityAlert], Ints]:
     """Return the unaccepted alerts that are open on `first_day` or later, and each cell's code."""
     times, tickers, peaks = panel.times, panel.tickers, _build_peak_matrix(panel)
     clock, alerts = Clock(times, panel.prices.dates), list[EntityAlert]()
@@ -49,7 +51,7 @@ def list_ticker_alerts(panel: Panel[Model], first_day: int) -> tuple[list[Entity
 
 
 def _list_silences(
-    panel: Panel[Model], first_day: int, accepted_times: Floats
+    panel: Panel[FittedModel], first_day: int, accepted_times: Floats
 ) -> list[EntityAlert]:
     """A ticker is silent only while others trade. A closure is one alert, of the market."""
     times, clock, alerts = panel.times, Clock(panel.times, panel.prices.dates), list[EntityAlert]()
@@ -66,7 +68,7 @@ def _list_silences(
     return alerts
 
 
-def _build_peak_matrix(panel: Panel[Model]) -> Floats:
+def _build_peak_matrix(panel: Panel[FittedModel]) -> Floats:
     peaks = np.full(panel.matrix.shape, np.nan)
     indices, times, scores = panel.peaks[np.isin(panel.peaks[:, 1], panel.times)].T
     peaks[indices.astype(np.intp), panel.times.searchsorted(times)] = scores

@@ -19,7 +19,7 @@ from ocsvm_cli.model.global_view import (
 )
 from ocsvm_cli.model.held_out import reuse_multipliers, score_held_out
 from ocsvm_cli.model.hyperparameters import Hyperparameters
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.rank_view import RankView, choose_rank_share, fit_rank_svm
 from ocsvm_cli.model.score_maps import fit_surprise_map
 from ocsvm_cli.model.svm import fit_svms
@@ -57,7 +57,7 @@ class Calibrator:
     def _fit_sample(self) -> WeightedRows:
         return self.sample.subsample_rows(self.fit_size)
 
-    def calibrate_model(self, model: Model) -> Model:
+    def calibrate_model(self, model: FittedModel) -> FittedModel:
         """Return `model`, which has its local view alone, with all else that it needs."""
         scores = score_held_out(
             model.local_view,
@@ -122,7 +122,7 @@ class Calibrator:
         self.fold_svms.extend(svms)
         return svms
 
-    def _fit_rank_view(self, model: Model, share: float) -> tuple[RankView, Floats]:
+    def _fit_rank_view(self, model: FittedModel, share: float) -> tuple[RankView, Floats]:
         """Return the view, and its held-out scores of `sample`."""
         sample, local = self._fit_sample, model.svms[0]
         # The whole fit learns its transform from as many rows as a fold, so their scores compare.
@@ -143,7 +143,7 @@ class Calibrator:
         return RankView(svm, surprise, share), scores
 
     def _fit_global_view(
-        self, model: Model, sample: WeightedRows, scores: Floats
+        self, model: FittedModel, sample: WeightedRows, scores: Floats
     ) -> tuple[GlobalView, Floats]:
         weights = self._fit_sample.weights * model.svms[0].robust_weights
         svm = fit_global_svm(
@@ -158,15 +158,15 @@ class Calibrator:
         )
 
     def _add_confirmed_rows(
-        self, model: Model, sample: WeightedRows, rows: Floats, scores: Floats
-    ) -> Model:
+        self, model: FittedModel, sample: WeightedRows, rows: Floats, scores: Floats
+    ) -> FittedModel:
         anomalies, normal_rows = (self.training.select_confirmed_rows(label) for label in (1, 0))
         normal_scores = model.score(normal_rows, "calibrated").score
         anomalies, normal_rows = model.imputer.fill(anomalies), model.imputer.fill(normal_rows)
         confirmed = fit_confirmed_rows(sample, rows, scores, anomalies, normal_rows, normal_scores)
         return replace(model, confirmed=confirmed)
 
-    def _score_confirmed_anomalies(self, model: Model) -> tuple[RowHashes, Floats]:
+    def _score_confirmed_anomalies(self, model: FittedModel) -> tuple[RowHashes, Floats]:
         """Return the hashes and scores of the confirmed anomalies that equal no training row."""
         rows = self.training.select_confirmed_rows(1)
         hashes = hash_rows(model.imputer.fill_optional(rows))

@@ -10,7 +10,7 @@ from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.formatting import format_count, quote_text
 from ocsvm_cli.kernels import compute_distances
 from ocsvm_cli.model.hyperparameters import Hyperparameters
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.robust_weights import find_low_density_rows
 from ocsvm_cli.model.separated_rows import find_separated_rows
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
@@ -70,7 +70,7 @@ def remove_contamination(
     return sample.select_rows(np.delete(np.arange(len(sample)), removed)), [note], notes
 
 
-def describe_top_cluster(describer: GroupDescriber, model: Model) -> list[str]:
+def describe_top_cluster(describer: GroupDescriber, model: FittedModel) -> list[str]:
     """Name the largest cluster among the top training rows, which need not be far from the median.
 
     Its rows are closer together than typical neighbors are, and few others surround them.

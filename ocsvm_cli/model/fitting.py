@@ -17,7 +17,7 @@ from ocsvm_cli.model.folds import (
 )
 from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
 from ocsvm_cli.model.missing_values import select_probes
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.svm import fit_svms
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.parallel.threads import limit_blas_threads
@@ -46,7 +46,7 @@ class FitRecord(Certificate):
 class FitResult:
     """A model, whether all of its fits converged, and what the user should know about them."""
 
-    model: Model
+    model: FittedModel
     converged: bool
     notes: tuple[str, ...]
     groups: tuple[str, ...] = ()
@@ -110,7 +110,7 @@ def fit_model(
             )
         svms = fit_svms(fit_sample, config, hyperparameters, progress)
         probes = None if training.requires_complete_rows else select_probes(fit_sample)
-        model = Model(imputer, svms, None, probes, None if sample.dated else config.threshold)
+        model = FittedModel(imputer, svms, None, probes, None if sample.dated else config.threshold)
         fold_svms: list[FittedSvm] = []
         if calibrate:
             calibrator = Calibrator(
@@ -131,7 +131,7 @@ def fit_model(
     return FitResult(model, converged, (*groups, *notes), groups)
 
 
-def describe_views(model: Model) -> list[str]:
+def describe_views(model: FittedModel) -> list[str]:
     """Return a sentence for each view beside the local one."""
     sentences = []
     if model.rank_view is not None:
@@ -147,7 +147,7 @@ def describe_views(model: Model) -> list[str]:
     return sentences
 
 
-def _describe_confirmed_rows(model: Model, training: TrainingData) -> list[str]:
+def _describe_confirmed_rows(model: FittedModel, training: TrainingData) -> list[str]:
     if not training.has_confirmed_rows:
         return []
     anomaly_count, normal_count = (len(training.select_confirmed_rows(label)) for label in (1, 0))

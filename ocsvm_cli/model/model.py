@@ -23,7 +23,7 @@ from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import Transform
 
-__all__ = ["INFINITY_SCORE", "Calibration", "Model"]
+__all__ = ["INFINITY_SCORE", "Calibration", "FittedModel"]
 
 MIN_CONTRIBUTION_RATIO = 0.25
 """A feature with less than this fraction of the largest contribution is left out of a reason."""
@@ -36,7 +36,7 @@ MIN_REASON_NU = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class FittedModel:
     """Scores feature rows (n, features), which may hold NaN, infinities and category codes."""
 
     imputer: MedianImputer

@@ -14,7 +14,7 @@ from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.calibration import Calibration
 from ocsvm_cli.model.fitting import fit_model
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.significance import MAX_LEVEL_FACTOR
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import alerts, planning
@@ -47,7 +47,7 @@ class _SvmFitter:
     fits: list[RecordedFit] = field(default_factory=list)
     last: LastFit | None = None
 
-    def __call__(self, training: TrainingData, trained_until: str | None) -> Model:
+    def __call__(self, training: TrainingData, trained_until: str | None) -> FittedModel:
         fit = fit_model(training, self.settings, calibrate=trained_until is None)
         self.converged &= fit.converged
         if trained_until is not None:
@@ -129,7 +129,7 @@ def accept_rows(pipeline: Pipeline, member: SeriesModel, row_count: int) -> Seri
 
 def _continue_learner(
     fitter: _SvmFitter, pipeline: Pipeline, member: SeriesModel, options: ScoringOptions
-) -> Learner[Model]:
+) -> Learner[FittedModel]:
     specs, history = pipeline.feature_specs, member.history
     levels = {f.column[0]: member.levels[str(f.name)] for f in specs if f.name in member.levels}
     columns = {name: values[:0] for name, values in history.lookback.columns.items()}
@@ -164,10 +164,10 @@ def _choose_reason_level(threshold: ThresholdConfig) -> float:
     return max(level * (MAX_LEVEL_FACTOR if threshold.adaptive else 1.0), MIN_REASON_LEVEL)
 
 
-def _store_reference(history: History[Model]) -> History[Model]:
+def _store_reference(history: History[FittedModel]) -> History[FittedModel]:
     """Store each scorer's reference in its model, which is where a model file has it."""
 
-    def calibrate_model(scorer: Scorer[Model]) -> Scorer[Model]:
+    def calibrate_model(scorer: Scorer[FittedModel]) -> Scorer[FittedModel]:
         calibration = Calibration(scorer.reference, np.empty(0, np.uint64), np.empty(0))
         return replace(scorer, model=replace(scorer.model, calibration=calibration))
 
@@ -179,14 +179,14 @@ def _store_reference(history: History[Model]) -> History[Model]:
 
 
 def _create_features(
-    table: Table, specs: tuple[Feature, ...], result: SeriesResult[Model]
+    table: Table, specs: tuple[Feature, ...], result: SeriesResult[FittedModel]
 ) -> Table:
     features = create_feature_table(table, specs, result.rows)
     return features.add_notes(*result.notes) if result.notes else features
 
 
 def _build_result(
-    pipeline: Pipeline, table: Table, features: Table, result: SeriesResult[Model]
+    pipeline: Pipeline, table: Table, features: Table, result: SeriesResult[FittedModel]
 ) -> ScoringResult:
     count, prices = result.new_row_count, result.previous_prices
     return ScoringResult(
@@ -212,7 +212,7 @@ def _describe_shifts(scored: ScoringResult) -> list[str]:
 
 
 def _describe_selection(
-    plan: planning.FeaturePlan, training: TrainingData, history: History[Model]
+    plan: planning.FeaturePlan, training: TrainingData, history: History[FittedModel]
 ) -> tuple[str, ...]:
     specs = plan.feature_specs
     if views := history.walk.scorer.views:

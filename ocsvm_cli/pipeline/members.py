@@ -7,7 +7,7 @@ from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.markets.panel import Panel
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.schema import Schema
@@ -28,19 +28,19 @@ class _Member:
 class TableModel(_Member):
     """The fit of independent rows."""
 
-    model: Model
+    model: FittedModel
 
 
 @dataclass(frozen=True, eq=False)
 class SeriesModel(_Member):
     """The state of one time series."""
 
-    history: History[Model]
+    history: History[FittedModel]
     alerts: AlertState | None = None
     """None only until `pipeline.alerts` has followed the training rows."""
 
     @property
-    def model(self) -> Model:
+    def model(self) -> FittedModel:
         """The latest fit of the walk forward."""
         return self.history.walk.scorer.model
 
@@ -61,7 +61,7 @@ class Pipeline:
     """`table`, `prices` or `series`."""
     members: dict[str | None, Member]
     """By entity. Without entities there is one member, under None."""
-    panel: Panel[Model] | None = None
+    panel: Panel[FittedModel] | None = None
     """With `data.tickers=market`, the model of all tickers. The only member is the market."""
     blank_time: int | None = None
     """If the last input ended with rows without values, their latest time in microseconds."""

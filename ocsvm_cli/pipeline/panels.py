@@ -8,7 +8,7 @@ import numpy as np
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.markets.alerts import list_ticker_alerts, record_peaks
 from ocsvm_cli.markets.panel import Panel
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.scores import apply_threshold
 from ocsvm_cli.pipeline import dated
 from ocsvm_cli.pipeline.entities import apply_pooled_fdr, combine_scores
@@ -34,7 +34,7 @@ def fit_panel(
     table: Table, plan: FeaturePlan, config: Config, progress: Progress
 ) -> TrainingResult:
     """Walk forward through the market and the tickers of `table`."""
-    panel = Panel[Model].from_table(table)
+    panel = Panel[FittedModel].from_table(table)
     market, days = panel.build_market_table(table, None)
     training = dated.fit_dated_table(market, replace(plan, panel=panel), config, progress)
     assert training.scored is not None
@@ -48,7 +48,7 @@ def fit_panel(
 
 def score_panel(
     pipeline: Pipeline,
-    panel: Panel[Model],
+    panel: Panel[FittedModel],
     table: Table,
     options: ScoringOptions,
     progress: Progress,
@@ -65,7 +65,7 @@ def score_panel(
 
 
 def _add_tickers(
-    market: ScoringResult, panel: Panel[Model], table: Table, options: ScoringOptions
+    market: ScoringResult, panel: Panel[FittedModel], table: Table, options: ScoringOptions
 ) -> tuple[ScoringResult, list[RecordedFit]]:
     """Return the results of all rows of `table`, given those of its `market` rows."""
     member = cast(SeriesModel, market.pipeline.member)

@@ -21,7 +21,7 @@ from ocsvm_cli.features.resolution import (
 )
 from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.preprocessing.row_hash import hash_rows
@@ -42,7 +42,7 @@ class FeaturePlan:
     feature_specs: tuple[Feature, ...]
     notes: tuple[str, ...]
     choices: tuple[str, ...]
-    panel: Panel[Model] | None = None
+    panel: Panel[FittedModel] | None = None
     is_multiscale: bool = False
     """Whether the score is a sum over views, as for a series with `features: auto`."""
 

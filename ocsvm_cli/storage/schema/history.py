@@ -1,7 +1,7 @@
 """The stored form of a time series' state."""
 
 from ocsvm_cli.config.threshold import WalkForwardConfig
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.storage.schema.alerts import RevisableTrackerRecord, TrackerRecord
 from ocsvm_cli.storage.schema.model import ModelRecord
@@ -111,7 +111,7 @@ class ScorerRecord(Record):
     bounds: BoundsRecord
     views: ViewsRecord | None
 
-    def build_scorer(self, model: Model) -> Scorer[Model]:
+    def build_scorer(self, model: FittedModel) -> Scorer[FittedModel]:
         if model.calibration is None:
             raise ValueError("the model of a time series has no reference scores")
         views = self.views.build() if self.views else None
@@ -128,7 +128,7 @@ class EarlierStateRecord(Record):
     training: RowSampleRecord
     reference: ScoreSampleRecord
 
-    def build_state(self, feature_count: int) -> EarlierState[Model]:
+    def build_state(self, feature_count: int) -> EarlierState[FittedModel]:
         scorer = self.scorer.build_scorer(self.scorer.model.build_model(feature_count))
         samples = self.training.build(), self.reference.build()
         return EarlierState(scorer, self.tracker.build_tracker(), *samples)
@@ -144,7 +144,7 @@ class WalkRecord(Record):
     """Both are None after a migration, and follow from the rest."""
     earlier: EarlierStateRecord | None
 
-    def build_walk(self, model: Model, feature_count: int) -> Walk[Model]:
+    def build_walk(self, model: FittedModel, feature_count: int) -> Walk[FittedModel]:
         schedule, memory = self.schedule.build(), self.memory.build()
         if {memory.log.rows.shape[1], memory.training.values.shape[1]} != {feature_count}:
             raise ValueError(f"the stored rows do not have {feature_count} features")
@@ -166,6 +166,6 @@ class HistoryRecord(Record):
     budget_factor: float
     is_dated: bool
 
-    def build_history(self, model: Model, feature_count: int) -> History[Model]:
+    def build_history(self, model: FittedModel, feature_count: int) -> History[FittedModel]:
         lookback, walk = self.lookback.build_buffer(), self.walk.build_walk(model, feature_count)
         return History(lookback, walk, self.first_date, self.budget_factor, self.is_dated)

@@ -12,7 +12,7 @@ from ocsvm_cli.model.confirmed import ConfirmedRows
 from ocsvm_cli.model.fitted_svm import FittedSvm
 from ocsvm_cli.model.global_view import GlobalView
 from ocsvm_cli.model.missing_values import MissingValueProbes
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.rank_view import RankView
 from ocsvm_cli.model.score_maps import ScoreMap
 from ocsvm_cli.preprocessing.categories import CategoryEncoding
@@ -170,7 +170,7 @@ class ConfirmedRecord(
     accepted: BoolVector
 
 
-class ModelRecord(DataRecord, builds=Model):
+class ModelRecord(DataRecord, builds=FittedModel):
     imputer: ImputerRecord
     boundaries: tuple[SvmRecord, ...] = Field(min_length=1, validation_alias="svms")
     calibration: CalibrationRecord | None
@@ -181,9 +181,9 @@ class ModelRecord(DataRecord, builds=Model):
     global_view: GlobalViewRecord | None = None
     confirmed: ConfirmedRecord | None = None
 
-    def build_model(self, feature_count: int) -> Model:
+    def build_model(self, feature_count: int) -> FittedModel:
         """Raise unless all arrays match `feature_count`."""
-        model: Model = self.build()
+        model: FittedModel = self.build()
         row = model.imputer.fill(model.imputer.medians[None])  # raises for a wrong column index
         check_equal_lengths(row[0], range(feature_count))
         for svm in (*model.svms, *model.view_svms.values()):

@@ -1,7 +1,7 @@
 """The stored form of a panel's tickers."""
 
 from ocsvm_cli.markets.panel import Panel, PooledFit
-from ocsvm_cli.model.model import Model
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.storage.schema.history import LookbackRecord
 from ocsvm_cli.storage.schema.model import DistributionRecord, ModelRecord
 from ocsvm_cli.storage.schema.record import FloatMatrix, Record
@@ -20,7 +20,7 @@ class PanelRecord(Record):
     peaks: FloatMatrix
     accepted_times: dict[str, int]
 
-    def build_panel(self) -> Panel[Model]:
+    def build_panel(self) -> Panel[FittedModel]:
         reference = self.fit.reference.build()
         fit = PooledFit(self.fit.day_number, self.fit.model.build_model(1), reference)
         prices = self.prices.build_buffer()
