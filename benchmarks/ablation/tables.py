@@ -77,6 +77,11 @@ def draw_elongated_regime(rng, count):
     return np.where(in_regime, rows * [5, 0.1, 0.1] + [0, 15, 0], rows)
 
 
+def remove_cells(rng, rows):
+    """Every row keeps its first value, so that it has a score."""
+    return np.where((rng.random(rows.shape) < 0.2) & (np.arange(rows.shape[1]) > 0), np.nan, rows)
+
+
 def draw_masked_rows(rng, count):
     return np.where(np.arange(8) < 3, np.nan, rng.standard_normal((count, 8)))
 
@@ -120,7 +125,7 @@ def measure_suite(data_directory):
     figures = {"OddBench AUC": table_quality.measure_new_rows(OneClassSVM(), odd)[0]}
     figures["own AUC"], figures["own AP"] = table_quality.measure_own_rows(OneClassSVM(), own)
     rng = np.random.default_rng(0)
-    incomplete = [(np.where(rng.random(x.shape) < 0.2, np.nan, x), labels) for x, labels in own]
+    incomplete = [(remove_cells(rng, rows), labels) for rows, labels in own]
     figures["incomplete AUC"] = table_quality.measure_own_rows(OneClassSVM(), incomplete)[0]
     figures["confirmed AP"] = table_quality.measure_confirmed_rows(own, 0)[1]
     detector = OneClassSVM().fit(rng.standard_normal((ROW_COUNT, 8)))
