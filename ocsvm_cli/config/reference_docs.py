@@ -9,7 +9,8 @@ from ocsvm_cli.config.validation import Schema, describe_allowed_values, resolve
 HEAD = """\
 # Config keys
 
-Made from the schema by `ocsvm schema --markdown`. [Configs](config.md) explains the syntax.
+This page lists every key. Set one in a [config](config.md), or on the command line as in
+`ocsvm run data.csv threshold.rate=0.01`. `ocsvm schema --markdown` generates the page.
 """
 
 
@@ -27,12 +28,11 @@ def _render_sections(section: Schema, root: Schema, prefix: str) -> Iterator[str
         if "description" in field:
             default = field.get("default")
             text = default if isinstance(default, str) else json.dumps(default)
-            shown = "" if default in (None, []) else f"`{text}`"
+            shown = "" if default in (None, []) else f"; default `{text}`"
             values = describe_allowed_values(options)
-            lines.append(f"| `{prefix}{name}` | {shown} | {values} | {field['description']} |")
+            lines.append(f"- `{prefix}{name}`: {values}{shown}. {field['description']}")
     title = f"`{prefix[:-1]}`" if prefix else "Top level"
-    head = ["| key | default | values | meaning |", "| --- | --- | --- | --- |"]
-    yield "\n".join([f"## {title}", "", section["description"], "", *head, *lines, ""])
+    yield "\n".join([f"## {title}", "", section["description"], "", *lines, ""])
     for inner_section, inner_prefix in nested:
         yield from _render_sections(inner_section, root, inner_prefix)
 

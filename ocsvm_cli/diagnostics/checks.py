@@ -167,8 +167,7 @@ def _detect_random_walks(pipeline: Pipeline, rows: Floats) -> Iterator[Diagnosti
         yield (
             "undated_series",
             f"Moves like a random walk in the file's order: {format_list(names)}. The rows are "
-            "scored as a table, by their raw levels. For a time series, name the date column "
-            "with data.date.",
+            "scored as a table, by their raw levels. For a time series, set data.kind=series.",
         )
 
 

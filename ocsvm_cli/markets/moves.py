@@ -3,7 +3,6 @@
 Matrices have the shape (ticker, day). A day is a row of any length.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.features.prices import MAX_HALT_SECONDS, compute_log_return, compute_min_move
 from ocsvm_cli.features.timing import find_gaps
 from ocsvm_cli.features.windows import compute_median
-from ocsvm_cli.kernels.compiled.jit import compile_function
 from ocsvm_cli.tables.panels import MIN_TICKERS
+lazy from ocsvm_cli.markets.compiled import standardize_returns
 
 TRIM_FRACTION = 0.1
 """The market's return leaves out this fraction of the returns at each end, rounded up."""
@@ -71,7 +70,7 @@ def compute_moves(prices: Floats, seconds: Floats, step: float) -> Moves:
     deviations = np.where(returns == 0, np.nan, np.abs(returns - np.nan_to_num(market)))
     dispersions = np.maximum(compute_median(deviations.T.copy()), compute_min_move(step) / 2)
     explained, residuals = np.full_like(returns, np.nan), np.where(returns == 0, 0.0, np.nan)
-    _standardize_returns(returns, start_days, levels, dispersions, TUNING, explained, residuals)
+    standardize_returns(returns, start_days, levels, dispersions, TUNING, explained, residuals)
     return Moves(market, returns, explained, residuals)
 
 
@@ -87,37 +86,3 @@ def _compute_trimmed_means(returns: Floats) -> Floats:
     trims, ranks = np.ceil(TRIM_FRACTION * counts), np.arange(len(returns))[:, None]
     totals = np.where((ranks >= trims) & (ranks < counts - trims), ranked, 0.0).sum(axis=0)
     return np.where(counts >= MIN_TICKERS, totals / (counts - 2 * trims), np.nan)
-
-
-@compile_function
-def _standardize_returns(
-    returns: Floats,
-    start_days: Ints,
-    levels: Floats,
-    dispersions: Floats,
-    tuning: Tuning,
-    explained: Floats,
-    residuals: Floats,
-) -> None:
-    """Fill `explained` and `residuals` where a price has changed. `levels` is the log market."""
-    decay, prior_days = tuning.decay, tuning.scale_prior_days
-    for ticker in range(len(returns)):
-        covariance = variance = total = weight = panel_total = panel_weight = 0.0
-        for day in range(len(levels)):
-            if not math.isnan(dispersions[day]):
-                panel_total = decay * panel_total + dispersions[day]
-                panel_weight = decay * panel_weight + 1
-            if not abs(returns[ticker, day]) > 0:
-                continue
-            start, panel_scale = start_days[ticker, day], panel_total / panel_weight
-            market, root_span = levels[day] - levels[start], math.sqrt(day - start)
-            prior = tuning.beta_prior_days * panel_scale**2
-            part = explained[ticker, day] = market * (covariance + prior) / (variance + prior)
-            scale = (total + prior_days * 2 * panel_scale) / (weight + prior_days)
-            scale = root_span * max(scale, tuning.min_relative_scale * panel_scale)
-            residual = returns[ticker, day] - part
-            residuals[ticker, day] = residual / math.hypot(scale, tuning.beta_error * part)
-            clipped = min(max(residual, -tuning.clip * scale), tuning.clip * scale)
-            covariance = decay * covariance + (part + clipped) * market / (day - start)
-            variance = decay * variance + market**2 / (day - start)
-            total, weight = decay * total + abs(clipped) / root_span, decay * weight + 1

@@ -22,7 +22,7 @@ from ocsvm_cli.storage.schema.benchmark import SUMMARY_TABLE, BenchmarkSummary
 from ocsvm_cli.storage.schema.summary import RunSummary
 from ocsvm_cli.storage.table_output import format_markdown, strip_formula_guards, write_csv
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, CONFIG, SUMMARY, SCORES = "run.json", "config.yaml", "summary.json", "scores.csv"
 MODEL, PLOTS, REPORT, SPLITS = "model.ocsvm", "plots.npz", "report.html", "splits.npz"
 REVIEW = "review.csv"

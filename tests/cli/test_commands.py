@@ -107,7 +107,7 @@ def test_json_for_scripts(ocsvm, labelled):
         ("score labelled.csv labelled.csv", "not an ocsvm model file"),
         ("report .", "run.json"),
         ("sweep --param gama", "Did you mean model.gamma"),
-        ("run labelled.csv walk_forward.window=50", "needs dated rows"),
+        ("run labelled.csv walk_forward.window=50", "needs a time series"),
         ("run labelled.csv preprocess.pca=9", "3 features"),
     ],
 )

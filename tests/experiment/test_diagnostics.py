@@ -10,7 +10,7 @@ CASES = {
     "constant_column": (np.c_[CLEAN, np.ones(400)], ""),
     "id_like_column": (np.c_[CLEAN[:, 0], RNG.permutation(400)], "data.columns=x1,x2"),
     "too_few_rows": (CLEAN[:15], ""),
-    "undated_series": (CLEAN.cumsum(axis=0), "data.test_path=rows.csv"),
+    "undated_series": (CLEAN.cumsum(axis=0), "data.test_path=rows.csv data.kind=table"),
     "drift": (CLEAN, "data.test_path=shifted.csv"),
     None: (CLEAN, "data.test_path=fresh.csv model.gamma=0.5"),
 }

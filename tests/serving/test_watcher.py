@@ -189,7 +189,7 @@ def test_full_disk_leaves_a_whole_model(watch, readings, model_bytes, monkeypatc
 
     def fill_disk():
         if full_file == "m":
-            monkeypatch.setattr("numpy.save", raise_disk_full)
+            monkeypatch.setattr("numpy.lib.format.write_array_header_1_0", raise_disk_full)
         else:
             Path("s.csv").unlink()
             Path("s.csv").symlink_to(full_file)

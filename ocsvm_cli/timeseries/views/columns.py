@@ -7,10 +7,10 @@ import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.timeseries.selection import MAX_REPEAT_FRACTION, find_drift_bound
-from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
 from ocsvm_cli.timeseries.views.scores import ViewKind
 from ocsvm_cli.timeseries.views.signals import Windows, fill_zeros
 from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
+lazy from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
 
 WINDOWS = 1, 8, 32, 128
 MIN_WINDOW_COUNT = 4

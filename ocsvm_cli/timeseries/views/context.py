@@ -9,7 +9,7 @@ from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.formulas import SEASONS
 from ocsvm_cli.timeseries.selection import SignalChoice
-from ocsvm_cli.timeseries.views.compiled import add_product
+lazy from ocsvm_cli.timeseries.views.compiled import add_product
 
 MAX_LEVELS = 64
 """Of a categorical context column, the most frequent levels get an effect each."""
