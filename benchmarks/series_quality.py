@@ -1,6 +1,7 @@
 """Detection quality on time series, with the defaults.
 
     python benchmarks/series_quality.py skab|nab|markets DIRECTORY [--peers]
+    python benchmarks/series_quality.py tep|smd DIRECTORY
     python benchmarks/series_quality.py simulated [--peers]
 
 docs/time-series.md says where to get the data, and holds the results.
@@ -12,6 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.signal import lfilter
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
@@ -23,6 +25,7 @@ from ocsvm_cli.baselines.predictions import predict_with_baseline
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.config.threshold import WalkForwardConfig
 from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows
+from ocsvm_cli.reasons.text import format_reasons
 from ocsvm_cli.tables.loading import read_table
 from ocsvm_cli.tables.table import Table
 
@@ -161,6 +164,45 @@ def run_nab_suite(directory, use_peers):
         )
 
 
+def measure_tep(directory, detector="ocsvm"):
+    """Return the flagged fractions of faulty and of normal rows, after the training run."""
+    config, flags, labels = create_config([directory / "train.csv.gz"], 0.01), [], []
+    training = fit_pipeline(train := read_table(config.data.path, config.data), config)
+    for path in sorted(directory.glob("test_*")):
+        test = read_table([path], config.data)
+        if detector == "ocsvm":
+            result = score_reported_rows(training, train, test, reasons=False)
+        else:
+            result = predict_with_baseline(detector, config, train, test)
+        flags.append(result.predictions.flag)
+        labels.append(test.labels == 1)
+    flags, is_faulty = np.concatenate(flags), np.concatenate(labels)
+    return {"faulty": flags[is_faulty].mean(), "normal": flags[~is_faulty].mean()}
+
+
+def run_tep_suite(directory, use_peers):
+    print(
+        "flagged: {faulty:.1%} of faulty rows, {normal:.1%} of normal".format(
+            **measure_tep(directory)
+        )
+    )
+
+
+def run_smd_suite(directory, use_peers):
+    """An incident counts if the reason of its highest row names one of its metrics first."""
+    incidents, hits = pl.read_csv(directory / "faulty_columns.csv"), []
+    for (machine,), rows in incidents.group_by("machine", maintain_order=True):
+        paths = [directory / f"{machine}_{part}.parquet" for part in ("train", "test")]
+        config = create_config(paths[:1])
+        train, test = (read_table([path], config.data) for path in paths)
+        scored = score_reported_rows(fit_pipeline(train, config), train, test)
+        scores, reasons = scored.predictions.scores.score, format_reasons(scored)
+        for _, start, end, columns in rows.iter_rows():
+            reason = reasons[start + int(scores[start : end + 1].argmax())] or "none"
+            hits.append(reason.split()[0] in columns.split())
+    print(f"The first reason names a listed metric in {sum(hits)} of {len(hits)} incidents.")
+
+
 def run_markets_suite(directory, use_peers):
     for title, names in MARKETS.items():
         config = create_config([directory / name for name in names], MARKET_RATE)
@@ -241,6 +283,7 @@ def run_simulated_suite(use_peers):
 
 if __name__ == "__main__":
     SUITES = {"skab": run_skab_suite, "nab": run_nab_suite, "markets": run_markets_suite}
+    SUITES |= {"tep": run_tep_suite, "smd": run_smd_suite}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=[*SUITES, "simulated"])
     parser.add_argument("directory", type=Path, nargs="?")

@@ -1,6 +1,8 @@
 """Time and memory of large time series, through the command line.
 
-python -m benchmarks.series_speed [--scale FRACTION] [bars] [tickers]
+python -m benchmarks.series_speed [--scale FRACTION] [bars] [tickers] [sensors] [stumpy]
+
+The job `stumpy` needs the package of that name.
 """
 
 import argparse
@@ -13,6 +15,12 @@ import polars as pl
 from benchmarks.measure import print_machine, print_table, run_command
 
 BAR_COUNT, BARS_PER_DAY = 1_000_000, 390
+SENSOR_ROWS, SENSOR_COUNT, SIGNAL_ROWS = 1_000_000, 8, 250_000
+STUMPY_SCRIPT = """
+import polars, stumpy
+profile = stumpy.stump(polars.read_csv("signal.csv").to_series().to_numpy(), 128)
+polars.DataFrame({"score": profile[:, 0].astype(float)}).write_csv("profile.csv")
+"""
 TICKER_COUNT, DAY_COUNT = 500, 2520
 
 
@@ -50,8 +58,40 @@ def generate_tickers(scale):
     return bars.filter(~is_last_day), bars.filter(is_last_day)
 
 
+def generate_signals(row_count, column_count):
+    """Return noisy cycles, each with its own period."""
+    cycles = np.sin(np.arange(row_count)[:, None] / (9 + np.arange(column_count)))
+    noise = 0.1 * np.random.default_rng(0).standard_normal(cycles.shape)
+    return pl.DataFrame((cycles + noise).round(4))
+
+
+def generate_sensors(scale):
+    """Return the history, a row a minute, and one more row."""
+    frame = generate_signals(round(scale * SENSOR_ROWS) + 1, SENSOR_COUNT)
+    times = np.datetime64("2024-01-01", "ms") + np.arange(len(frame)).astype("timedelta64[m]")
+    frame = frame.insert_column(0, pl.Series("time", times))
+    return frame[:-1], frame[-1:]
+
+
+def compare_with_stumpy(scale, directory):
+    """Yield a table row for each way from a file of one column to a file of scores."""
+    generate_signals(round(scale * SIGNAL_ROWS), 1).write_csv(directory / "signal.csv")
+    run = "-m", "ocsvm_cli", "run", "signal.csv"
+    commands = {
+        "stumpy.stump, m = 128": ("-c", STUMPY_SCRIPT),
+        "run --no-report baselines=[]": (*run, "baselines=[]", "--no-report", "--out", "plain"),
+        "run": (*run, "--out", "full"),
+    }
+    for title, arguments in commands.items():
+        seconds, peak = run_command(*arguments, directory=directory)
+        yield "signal", f"`{title}`", f"{seconds:.3g}", f"{peak:.0f}", ""
+
+
 def measure_job(name, scale, directory):
     """Yield a table row for `run`, with its report, and one for the next `score --update`."""
+    if name == "stumpy":
+        yield from compare_with_stumpy(scale, directory)
+        return
     generate, options = JOBS[name]
     for frame, file_name in zip(generate(scale), ("history.csv", "new.csv"), strict=True):
         frame.write_csv(directory / file_name, datetime_format="%Y-%m-%d %H:%M:%S")
@@ -66,7 +106,11 @@ def measure_job(name, scale, directory):
         yield name, f"`{title}`", f"{seconds:.3g}", f"{peak:.0f}", f"{model_size:.3g}"
 
 
-JOBS = {"bars": (generate_minute_bars, ()), "tickers": (generate_tickers, ("data.tickers=each",))}
+JOBS = {
+    "sensors": (generate_sensors, ()),
+    "bars": (generate_minute_bars, ()),
+    "tickers": (generate_tickers, ("data.tickers=each",)),
+}
 
 
 def main():

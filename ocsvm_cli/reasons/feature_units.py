@@ -102,7 +102,8 @@ def format_basis(feature: Feature) -> str:
     basis = get_quantity(feature).basis
     window, row_noun = _read_span(feature)
     if feature.kind == "seasonal":
-        mean = f", as a {window}-{row_noun} {'trimmed ' if feature.trim else ''}mean"
+        article = "an" if window == 8 else "a"
+        mean = f", as {article} {window}-{row_noun} {'trimmed ' if feature.trim else ''}mean"
         return f" its time-of-{feature.period} median{mean if window > 1 else ''}"
     if get_quantity(feature).is_change and window > 1:
         return f" in {window} {row_noun}s"

@@ -101,7 +101,9 @@ def fit_series[M: Detector](
     first, later = np.split(indices, [schedule.first_count])
     is_minority = np.zeros(len(first), bool)
     if not (schedule.is_training_clean or has_price_features(learner.feature_specs)):
-        is_minority = find_minority_rows(rows[first][:, learner.list_measured_features()])
+        specs = learner.feature_specs  # a seasonal median would spread a fault to other rows
+        measured = [i for i in learner.list_measured_features() if not specs[i].period]
+        is_minority = find_minority_rows(rows[first][:, measured])
         weights[first[is_minority]] = 0.0
     if (usable_count := np.count_nonzero(weights[first] > 0)) < MIN_TRAINING_ROWS:
         raise InputError(

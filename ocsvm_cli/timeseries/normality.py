@@ -7,7 +7,7 @@ from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.features.formulas import SEASONS
 from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS
 
-LEARNING_INTERVAL = 500
+LEARNING_INTERVAL = 1000
 """The false-alert interval, in rows, of the anomalies that decide what is learnt."""
 MINORITY_DISTANCE, VOTING_ROWS = 5.0, 9
 """In median absolute deviations, for the majority of so many neighboring rows."""
@@ -18,14 +18,18 @@ MIN_OVERLAP = 0.8
 def find_minority_rows(rows: Floats) -> Bools:
     """Return a mask of the first window's lasting anomalies, which no earlier model could see.
 
-    They are runs of rows far from a column's median: of `LASTING_ROWS`, or at either end.
+    They are runs of rows far from a column's median, or frozen: of `LASTING_ROWS`, or at either end.
     """
     is_minority, indices = np.zeros(len(rows), bool), np.arange(len(rows))
     for values in rows.T:
         if len(known := values[np.isfinite(values)]):
             median = np.quantile(known, 0.5, method="lower")
             limit = MINORITY_DISTANCE * np.median(np.abs(known / 2 - median / 2))
-            is_far = median_filter(np.abs(values / 2 - median / 2) > limit, VOTING_ROWS)
+            is_far, is_repeat = (
+                np.abs(values / 2 - median / 2) > limit,
+                values == np.roll(values, 1),
+            )
+            is_far = median_filter(is_far | (is_repeat & (is_repeat.mean() < 0.5)), VOTING_ROWS)
             starts = np.maximum.accumulate(np.where(is_far, 0, indices + 1))
             stops = np.minimum.accumulate(np.where(is_far, len(rows), indices)[::-1])[::-1]
             is_cut = (starts == 0) | (stops == len(rows))

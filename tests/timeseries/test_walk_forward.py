@@ -48,14 +48,14 @@ def test_updates_of_any_size_equal_the_walk(run_frame, fit_frame, score_frame, g
         assert scores.rows() == [pytest.approx(row) for row in expected[start:stop].rows()]
 
 
-def test_update_keeps_episodes_that_are_older_than_the_log(run_frame, fit_frame, score_frame):
+def test_update_keeps_anomalies_that_are_older_than_the_log(run_frame, fit_frame, score_frame):
     frame = create_sensor_frame(
         1, power=generate_noise(4750) + 40 * (np.arange(4750) % 1200 >= 700)
     )
     expected = run_frame(frame)[3000:]
     fit_frame(frame[:3000])
     assert score_frame(frame[3000:])["p_value"].equals(expected["p_value"])
-    assert expected["flag"][-200:].mean() < 0.3
+    assert expected["flag"][-200:].mean() == 1
 
 
 def test_window_sets_the_unscored_rows(run_frame):

@@ -44,7 +44,7 @@ def attribute_views(
     contributions = np.take_along_axis(contributions, top_columns, axis=0)
     for rank, top_column in enumerate(top_columns):
         column_z = np.where(columns[:, None] == top_column, z, -1.0)
-        entries = (column_z >= np.minimum(CLEAR_RATIO * column_z.max(axis=0), CLEAR_Z)).argmax(0)
+        entries = (column_z > (CLEAR_RATIO * column_z.max(0)).clip(NORMAL_Z, CLEAR_Z)).argmax(0)
         is_named = contributions[rank] > MIN_CONTRIBUTION_RATIO * contributions[0]
         named, entries = np.flatnonzero(is_named), entries[is_named]
         cells, scales = (indices[named], rank), signals.scales[positions[entries]]

@@ -17,8 +17,8 @@ MIN_WINDOW_COUNT = 4
 """A window is used once the training rows hold this many that do not overlap."""
 MIN_WIDTH = 0.01
 """In standard deviations of the column."""
-DRIFT_Z = 0.7
-"""The z of a drifting level at its 99.9% prediction bound. Real sensors exceed that often."""
+DRIFT_Z = 1.4
+"""The z of a drifting level at its 99.9% prediction bound, which is that of a normal variable."""
 MAX_REGRESSION_ROWS = 2000
 MAX_ORDER, MAX_WIDE_ORDER, MAX_NARROW_COLUMNS = 64, 16, 4
 ROWS_PER_COEFFICIENT = 16

@@ -1,7 +1,6 @@
 """Fitting the views of a series, and adding them up to one score."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -44,11 +43,10 @@ PERSISTENCE_DISCOUNT = 0.6
 It then peaks while an anomaly is going on, not when the anomaly is in the window's middle.
 """
 GROSS_SCORE, SHORT_GROSS_SCORE = 8.0, 12.0
-RECOVERY_RATIO, RECOVERY_ROWS, RECOVERY_DIVISOR = 0.3, 8, 16
-"""A window is skipped once much shorter ones show that a gross anomaly in it is over.
+RECOVERY_RATIO, RECOVERY_ROWS = 0.3, 8
+"""A window is skipped once a gross anomaly in it is over, so that the flags do not linger.
 
-Otherwise flags would linger for as long as the longest window. The second limit is for windows
-of up to `MAX_SHORT_WINDOW` rows.
+A long window follows the terms of up to 8 rows, and a short one those of single rows.
 """
 URGENT_SCORE = 2.0
 """A row that scores above this alone is not skipped by a stride, so a spike is its own peak."""
@@ -130,11 +128,14 @@ class ViewEnsemble:
         return window + window // 4 + window // 8 + CONTEXT_MARGIN
 
     def get_weight(self, kind: ViewKind, window: int) -> float:
-        """Among more columns, one column's shape says less, and a whole row says more."""
+        """Among more columns, one column's shape says less, and a whole row says more.
+
+        The longest window counts half, as it outlasts most anomalies.
+        """
         if kind == ViewKind.ROW:
             return min(math.sqrt(self.continuous_count) / 2, MAX_ROW_WEIGHT)
         if kind in (ViewKind.SHAPE, ViewKind.NORMALIZED_SHAPE):
-            return float(self.continuous_count**-0.25)
+            return float(self.continuous_count**-0.25) / (2 if window == WINDOW_LENGTHS[-1] else 1)
         return 1.0 if kind == ViewKind.JOINT or window == 1 else COLUMN_WEIGHT
 
     def describe_views(self, feature_specs: Sequence[Feature]) -> tuple[str, ...]:
@@ -214,8 +215,9 @@ def _find_current_windows(
     sums[: len(earlier_terms)], sums[ends] = earlier_terms, terms
     sums, is_current = sums.cumsum(axis=1), np.ones(terms.T.shape, bool)
     for index, window in list(enumerate(WINDOW_LENGTHS))[1:]:
-        evidence = sums[:, max(bisect_right(WINDOW_LENGTHS, window // RECOVERY_DIVISOR) - 1, 0)]
-        limit = GROSS_SCORE if window > MAX_SHORT_WINDOW else SHORT_GROSS_SCORE
+        evidence, limit = sums[:, 1], GROSS_SCORE
+        if window <= MAX_SHORT_WINDOW:
+            evidence, limit = sums[:, 0], SHORT_GROSS_SCORE
         if evidence.max() > limit:
             peaks, recent_peaks = (
                 maximum_filter1d(evidence, count, mode="constant", origin=(count - 1) // 2)[ends]

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.ndimage import uniform_filter1d
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores
@@ -75,13 +76,12 @@ def get_learning_scores(scores: Scores) -> Floats:
 
 
 def compute_smoothed_scores(scores: Scores) -> Floats:
-    """Return the scores of one series with each window's term moved to the window's center."""
+    """Return the scores of one series with each window's term spread around the window's center."""
     is_scored, smoothed = ~np.isnan(scores.score), scores.score.copy()
     if isinstance(scores, ViewScores) and is_scored.any():
-        terms = scores.window_terms[is_scored]
-        indices = np.arange(len(terms))
-        smoothed[is_scored] = sum(
-            terms[:, index].take(indices + int(CENTER_FRACTION * window), mode="clip").astype(float)
-            for index, window in enumerate(WINDOW_LENGTHS)
-        )
+        indices, smoothed[is_scored] = np.arange(np.count_nonzero(is_scored)), 0.0
+        for window, terms in zip(WINDOW_LENGTHS, scores.window_terms.T, strict=True):
+            delay = int(CENTER_FRACTION * window)
+            means = uniform_filter1d(terms[is_scored].astype(float), 2 * delay + 1, mode="nearest")
+            smoothed[is_scored] += means.take(indices + delay, mode="clip")
     return smoothed

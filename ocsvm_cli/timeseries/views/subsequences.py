@@ -112,6 +112,7 @@ class SubsequenceView:
         distances = view._compute_distances(training, held_out_ends)
         fractions = np.array([window / len(training.row_numbers)])
         tails = Tails.fit(distances[None], fractions, min_widths, is_two_sided=False)
+        tails.slopes[:] = 1.0  # a known shape is near a support vector, and needs no compression
         return replace(view, tails=tails)
 
     @property
@@ -128,7 +129,14 @@ class SubsequenceView:
         if len(ends):
             distances = self._compute_distances(inputs, ends)
             z[..., is_complete] = self.tails.compute_z(distances[None])[..., indices]
+        if inputs.has_missing_values():
+            z[0, self._find_affected(np.isnan(inputs.values[:, inputs.ends]))] = 0.0
         return z
+
+    def _find_affected(self, is_missing: Bools) -> Bools:
+        """From a mask (feature, end) to a mask (detector, end)."""
+        mask = is_missing[self.positions]
+        return np.asarray(mask.any(axis=0, keepdims=True)) if self.kind == ViewKind.JOINT else mask
 
     def _compute_distances(self, inputs: Windows, ends: Ints) -> Floats:
         """Held out, a window is not compared with training windows that are near it in time."""
@@ -145,11 +153,9 @@ class SubsequenceView:
             for column, detector in enumerate(self.detectors):
                 distances[column, group] = detector.score_points(points[column, group], is_excluded)
         if inputs.has_missing_values():
-            cells, recent = (self.positions[:, None], ends), inputs.get_recent_values()
+            recent = inputs.get_recent_values()
             unknown_counts = inputs.get_sums("unknown", self.window, lambda: 1.0 * np.isnan(recent))
-            is_unknown = np.isnan(inputs.values[cells]) | (unknown_counts[cells] > 0)
-            is_joint = self.kind == ViewKind.JOINT
-            distances[is_unknown.any(axis=0, keepdims=True) if is_joint else is_unknown] = np.nan
+            distances[self._find_affected(unknown_counts[:, ends] > 0)] = np.nan
         return distances
 
     def _embed_windows(self, inputs: Windows, ends: Ints) -> Floats:
