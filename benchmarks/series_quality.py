@@ -164,11 +164,11 @@ def run_nab_suite(directory, use_peers):
         )
 
 
-def measure_tep(directory, detector="ocsvm"):
+def measure_tep(directory, detector="ocsvm", pattern="test_*"):
     """Return the flagged fractions of faulty and of normal rows, after the training run."""
     config, flags, labels = create_config([directory / "train.csv.gz"], 0.01), [], []
     training = fit_pipeline(train := read_table(config.data.path, config.data), config)
-    for path in sorted(directory.glob("test_*")):
+    for path in sorted(directory.glob(pattern)):
         test = read_table([path], config.data)
         if detector == "ocsvm":
             result = score_reported_rows(training, train, test, reasons=False)

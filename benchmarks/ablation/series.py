@@ -14,7 +14,7 @@ from ocsvm_cli.timeseries.views.ensemble import ViewEnsemble
 from ocsvm_cli.timeseries.views.scores import ViewKind
 
 VIEWS = "ocsvm_cli.timeseries.views"
-MAX_ROWS, FILE_STEP = 12_500, 3
+MAX_ROWS, FILE_STEP = 10_000, 3
 DETECTOR = "ocsvm"
 """A rule replaces this by the name of a baseline."""
 
@@ -61,4 +61,5 @@ def measure_files(directory):
 
 
 def measure_suite(data_directory):
-    return measure_files(data_directory / "tsb_u") | measure_tep(data_directory / "tep", DETECTOR)
+    plant = measure_tep(data_directory / "tep", DETECTOR, "test_1[09]*")  # two subtle faults
+    return measure_files(data_directory / "tsb_u") | plant

@@ -36,7 +36,7 @@ from ocsvm_cli.timeseries.views.subsequences import PointFitter
 from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 
 MAX_ROW_VIEW_ROWS, MAX_PROBE_ROWS = 600, 600
-FORWARD_FRACTION, MIN_FORWARD_ROWS = 0.5, 60
+FORWARD_FRACTION, MIN_FORWARD_ROWS = 0.6, 60
 MIN_ROW_WIDTH = np.array(0.01)
 MAX_BLOCK_ROWS, MAX_BLOCK_CELLS = 4096, 2**19
 MATURE_ROWS, MAX_FIT_AGE = 2000, 65_536

@@ -43,7 +43,7 @@ PERSISTENCE_DISCOUNT = 0.6
 It then peaks while an anomaly is going on, not when the anomaly is in the window's middle.
 """
 GROSS_SCORE, SHORT_GROSS_SCORE = 8.0, 12.0
-RECOVERY_RATIO, RECOVERY_ROWS = 0.3, 8
+RECOVERY_RATIO, RECOVERY_ROWS = 0.3, 4
 """A window is skipped once a gross anomaly in it is over, so that the flags do not linger.
 
 A long window follows the terms of up to 8 rows, and a short one those of single rows.

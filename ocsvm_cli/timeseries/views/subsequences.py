@@ -66,7 +66,20 @@ class SubsequenceSvm:
     def _centers(self) -> Floats:
         return self.support_points.astype(float)
 
+    @cached_property
+    def _last_scores(self) -> dict[bytes, Floats]:
+        """A stream asks for the same few points until the next stride."""
+        return {}
+
     def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
+        if is_excluded is not None or len(points) > 2:
+            return self._compute_distances(points, is_excluded)
+        if (scores := self._last_scores.get(key := points.tobytes())) is None:
+            self._last_scores.clear()
+            scores = self._last_scores[key] = self._compute_distances(points, None)
+        return scores
+
+    def _compute_distances(self, points: Floats, is_excluded: Bools | None) -> Floats:
         centers, alpha = self._centers, self.alpha
         if is_excluded is not None and (is_kept := ~is_excluded[self.source_indices]).any():
             centers, alpha = centers[is_kept], alpha[is_kept] / alpha[is_kept].sum()
