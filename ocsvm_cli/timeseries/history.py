@@ -109,7 +109,7 @@ def fit_series[M: Detector](
         raise InputError(
             f"A time series needs at least {MIN_TRAINING_ROWS} rows to train on, and has "
             f"{usable_count} of {format_count(len(table), 'row')}. A row counts if its weight is "
-            "positive and it has the earlier rows that its features need (20 for a volatility)."
+            "positive and it has the earlier rows that its features need."
         )
     walk, first_scores = start_walk(
         learner, schedule, table.dates[first], rows[first], weights[first]

@@ -27,6 +27,11 @@ PEAK_HEADROOM = 0.4
 The unit is the distance between the thresholds. A gross fault then cannot raise them over later
 faults, while a peak that keeps recurring still does.
 """
+GROSS_FACTOR = 10.0
+"""A first peak is a fault if it exceeds the median peak by this many units.
+
+The unit is the distance from the median score to the median peak, or 1 if that is more.
+"""
 SEARCH_ROWS = 512
 
 
@@ -59,6 +64,10 @@ class AnomalyTracker:
         block_count = min(max(len(scores) // BLOCK_ROWS, MIN_PEAKS), len(scores))
         starts = np.arange(block_count) * len(scores) // max(block_count, 1)
         peaks = np.maximum.reduceat(scores, starts)[-MAX_PEAKS:]
+        if len(peaks):  # a fault counts as the highest other peak, or it would hide later faults
+            median = np.quantile(peaks, 0.5, method="lower")
+            limit = median + GROSS_FACTOR * max(median - np.median(scores), 1.0)
+            peaks = np.minimum(peaks, peaks[peaks <= limit].max())
         return cls(interval_rows, peaks).replace_interval(interval_rows)
 
     def replace_interval(self, interval_rows: float) -> Self:

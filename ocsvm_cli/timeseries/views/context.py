@@ -62,6 +62,8 @@ class ContextEffects:
             median, is_known = medians[index], np.isfinite(rows[:, index])
             if 2 * np.count_nonzero(median) > len(median):
                 is_known &= median != 0
+            else:  # a factor from the first rows of a cycle would not hold at its other phases
+                median = np.zeros_like(median)
             if is_known.any():  # the median's own coefficient is fitted, but not removed
                 inputs = np.vstack([regressors, regressors * median, median])[:, is_known]
                 inputs -= inputs.mean(axis=1, keepdims=True)
