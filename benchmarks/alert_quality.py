@@ -15,6 +15,7 @@ from benchmarks.series_quality import simulate_table
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows
+from ocsvm_cli.timeseries.alerts import tracker as alert_tracker
 from ocsvm_cli.timeseries.alerts.alert import KINDS
 from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
 
@@ -90,7 +91,9 @@ def measure_false_alert_ratio(walks, interval_rows):
     """Scores do not depend on the interval, so the same walks serve for each one."""
     alert_count = row_count = 0
     for walked in walks:
-        tracker = AnomalyTracker.from_scores(walked.normal_scores, interval_rows)
+        tracker = AnomalyTracker.from_scores(
+            walked.normal_scores, interval_rows, alert_tracker.BASELINE_ROWS
+        )
         ages = tracker.advance(walked.alert_scores[len(walked.normal_scores) :])[1]
         alert_count, row_count = alert_count + np.sum(ages == 1), row_count + len(ages)
     return alert_count * interval_rows / row_count

@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks import alert_quality as quality
 from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows
+from ocsvm_cli.timeseries.alerts import tracker as alert_tracker
 from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
 
 THRESHOLD, TRACKER = (f"ocsvm_cli.timeseries.alerts.{name}" for name in ("threshold", "tracker"))
@@ -17,6 +18,7 @@ RULES = {
     "recent peaks only": {f"{THRESHOLD}.RECENT_INTERVALS": 1000},
     "closing above the median": {f"{THRESHOLD}.CLOSING_FRACTION": 0.0},
     "closing below the opening": {f"{THRESHOLD}.CLOSING_FRACTION": 1.0},
+    "baseline": {f"{TRACKER}.BASELINE_ROWS": 1},
     "quiet rows": {f"{TRACKER}.QUIET_ROWS": 0},
     "limit on a learnt peak": {f"{TRACKER}.PEAK_HEADROOM": 1e9},
     "learning short anomalies": {f"{TRACKER}.LASTING_ROWS": 0},
@@ -38,7 +40,9 @@ def walk_series(data_directory):
 def measure_suite(data_directory):
     (servers, simulations), counts = walk_series(data_directory), []
     for walked, test_scores, is_incident in servers:
-        tracker = AnomalyTracker.from_scores(walked.normal_scores, ROWS_IN_A_DAY)
+        tracker = AnomalyTracker.from_scores(
+            walked.normal_scores, ROWS_IN_A_DAY, alert_tracker.BASELINE_ROWS
+        )
         scores = np.append(walked.alert_scores[len(walked.normal_scores) :], test_scores)
         is_open = tracker.advance(scores)[1][-len(is_incident) :] > 0
         counts.append(quality.count_alerts(is_open, is_incident))

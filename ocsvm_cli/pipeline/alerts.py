@@ -22,7 +22,7 @@ from ocsvm_cli.timeseries.alerts.alert import (
 from ocsvm_cli.timeseries.alerts.anomalies import RevisableTracker
 from ocsvm_cli.timeseries.alerts.silence import SilenceTracker
 from ocsvm_cli.timeseries.alerts.state import AlertState, WalkedRows
-from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
+from ocsvm_cli.timeseries.alerts.tracker import BASELINE_ROWS, AnomalyTracker
 lazy from ocsvm_cli.reasons.text import format_reasons
 
 
@@ -32,7 +32,7 @@ def start_alerts(scored: ScoringResult, config: AlertsConfig) -> ScoringResult:
     assert walked is not None
     assert walked.normal_scores is not None
     interval_rows = _compute_interval(_get_series(pipeline), config)
-    tracker = AnomalyTracker.from_scores(walked.normal_scores, interval_rows)
+    tracker = AnomalyTracker.from_scores(walked.normal_scores, interval_rows, BASELINE_ROWS)
     is_hidden = np.isnan(scored.predictions.scores.score[walked.file_indices])
     walked = walked._replace(alert_scores=np.where(is_hidden, np.nan, walked.alert_scores))
     state = _create_state(pipeline, scored.source, walked.file_dates, tracker, 0)
@@ -54,7 +54,7 @@ def restore_alert_state(pipeline: Pipeline) -> SeriesModel:
     member = _get_series(pipeline)
     lookback, memory = member.history.lookback, member.history.walk.memory
     interval_rows = _compute_interval(member, AlertsConfig())
-    tracker = AnomalyTracker.from_scores(memory.log.scores.score, interval_rows)
+    tracker = AnomalyTracker.from_scores(memory.log.scores.score, interval_rows, BASELINE_ROWS)
     table = Table("", lookback.columns, lookback.dates)
     state = _create_state(pipeline, table, lookback.dates, tracker, memory.row_count)
     clock, has_value = _create_clock(table, lookback.dates), _find_values(table, state.columns)

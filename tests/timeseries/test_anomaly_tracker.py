@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ocsvm_cli.timeseries.alerts.threshold import BLOCK_ROWS, estimate_thresholds
-from ocsvm_cli.timeseries.alerts.tracker import QUIET_ROWS, AnomalyTracker
+from ocsvm_cli.timeseries.alerts.tracker import BASELINE_ROWS, QUIET_ROWS, AnomalyTracker
 
 
 def create_tracker(interval_rows=1000.0):
@@ -50,12 +50,24 @@ def test_constant_scores_open_nothing():
     assert not AnomalyTracker.from_scores(np.ones(250), 250).advance(np.ones(5000))[1].any()
 
 
+def test_baseline_ignores_a_gradual_rise_but_neither_a_step_nor_a_gross_fault():
+    noise = np.random.default_rng(4).exponential(0.2, 3000)
+    tracker, ramp = AnomalyTracker.from_scores(noise, 10_000, BASELINE_ROWS), np.linspace(0, 1, 500)
+    opening = tracker.thresholds.opening
+    assert not tracker.advance(1.2 * opening * ramp)[1].any()
+    assert tracker.advance(1.2 * opening * (ramp > 0.5))[1][250:].all()
+    assert tracker.advance(3 * opening * ramp)[1][-1]
+
+
+@pytest.mark.parametrize("baseline_rows", [1, BASELINE_ROWS])
 @pytest.mark.parametrize("seed", range(4))
-def test_result_does_not_depend_on_batching(seed):
+def test_result_does_not_depend_on_batching(seed, baseline_rows):
     rng = np.random.default_rng(seed)
     scores = rng.exponential(size=6000) + 9 * np.repeat(rng.random(150) < 0.1, 40)
     scores[rng.random(6000) < 0.05] = np.nan
-    initial = tracker = AnomalyTracker.from_scores(rng.exponential(size=80 * seed), 300)
+    initial = tracker = AnomalyTracker.from_scores(
+        rng.exponential(size=80 * seed), 300, baseline_rows
+    )
     parts = []
     for batch in np.split(scores, np.sort(rng.integers(0, 6000, 2000))):
         tracker, ages = tracker.advance(batch)

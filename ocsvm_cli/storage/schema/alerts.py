@@ -17,6 +17,8 @@ class TrackerRecord(Record):
     age: int
     quiet_count: int
     peak: float
+    baseline: float
+    recent: FloatVector
 
     def build_tracker(self) -> AnomalyTracker:
         return AnomalyTracker(**dict(self)).replace_interval(self.interval_rows)

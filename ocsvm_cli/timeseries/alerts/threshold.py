@@ -10,7 +10,7 @@ BLOCK_ROWS = 30
 """Scores of nearby rows are dependent, so each block of rows counts once, by its maximum."""
 MIN_PEAKS = 4
 MIN_TAIL_PEAKS = 20
-TAIL_FACTOR = 24.0
+TAIL_FACTOR = 8.0
 """The fitted tail holds this many times the peaks that are expected above the threshold.
 
 A short tail would consist of a server's real incidents, and put the threshold above them.

@@ -21,7 +21,7 @@ LASTING_ROWS = 60
 MAX_PEAKS = 2048
 UPDATE_DIVISOR = 16
 """The thresholds are estimated again when this fraction of the recent peaks is new."""
-PEAK_HEADROOM = 0.4
+PEAK_HEADROOM = 0.2
 """An anomaly's peak is learnt up to this far above the opening threshold, or 1 if that is more.
 
 The unit is the distance between the thresholds. A gross fault then cannot raise them over later
@@ -32,6 +32,13 @@ GROSS_FACTOR = 10.0
 
 The unit is the distance from the median score to the median peak, or 1 if that is more.
 """
+BASELINE_ROWS = 15
+"""For alerts, a score counts by its excess over the median of this many latest scores.
+
+A server's workload raises its scores gradually, and an incident abruptly. The baseline is at most
+the opening threshold, so that twice that threshold opens an anomaly however slowly it is reached.
+"""
+UNKNOWN_SCORE = np.finfo(float).max
 SEARCH_ROWS = 512
 
 
@@ -56,11 +63,24 @@ class AnomalyTracker:
     """How many of those rows follow its last high score."""
     peak: float = 0.0
     """Its highest score."""
+    baseline: float = 0.0
+    """The baseline at its first row, which holds until it closes."""
+    recent: Floats = field(default_factory=lambda: np.empty(0))
+    """The earlier scores of the next baseline; empty for a tracker without one."""
 
     @classmethod
-    def from_scores(cls, normal_scores: Floats, interval_rows: float) -> Self:
+    def from_scores(
+        cls, normal_scores: Floats, interval_rows: float, baseline_rows: int = 1
+    ) -> Self:
         """Return a tracker that has learnt from `normal_scores`, which are in time order."""
-        scores = normal_scores[np.isfinite(normal_scores)]
+        scores, recent = (
+            normal_scores[np.isfinite(normal_scores)],
+            np.full(baseline_rows - 1, UNKNOWN_SCORE),
+        )
+        if len(scores):
+            scores = scores - _compute_baselines(
+                np.pad(scores, (len(recent), 0), "median"), len(recent)
+            )
         block_count = min(max(len(scores) // BLOCK_ROWS, MIN_PEAKS), len(scores))
         starts = np.arange(block_count) * len(scores) // max(block_count, 1)
         peaks = np.maximum.reduceat(scores, starts)[-MAX_PEAKS:]
@@ -68,7 +88,7 @@ class AnomalyTracker:
             median = np.quantile(peaks, 0.5, method="lower")
             limit = median + GROSS_FACTOR * max(median - np.median(scores), 1.0)
             peaks = np.minimum(peaks, peaks[peaks <= limit].max())
-        return cls(interval_rows, peaks).replace_interval(interval_rows)
+        return cls(interval_rows, peaks, recent=recent).replace_interval(interval_rows)
 
     def replace_interval(self, interval_rows: float) -> Self:
         """Return the tracker with thresholds for another `interval_rows`."""
@@ -86,30 +106,36 @@ class AnomalyTracker:
         score, but is not learnt.
         """
         tracker, ages, start = replace(self), np.zeros(len(scores), np.intp), 0
+        history = np.append(self.recent, np.nan_to_num(scores, nan=UNKNOWN_SCORE))
+        tracker.recent = history[len(scores) :].copy()
         while start < len(scores):
             if age := tracker.age:
                 row_count = tracker._continue_anomaly(scores[start : start + SEARCH_ROWS])
                 ages[start : start + row_count] = np.arange(1, row_count + 1) + age
                 start += row_count
                 continue
-            start += tracker._learn_until_anomaly(scores[start:])
+            start += tracker._learn_until_anomaly(scores[start:], history[start:])
             ages[start - 1] = tracker.age
         return tracker, ages
 
-    def _learn_until_anomaly(self, scores: Floats) -> int:
+    def _learn_until_anomaly(self, scores: Floats, history: Floats) -> int:
         """Consume rows up to the next estimate, or one that opens an anomaly; return the count."""
         scores = scores[: self._count_rows_to_update()]
+        baselines = _compute_baselines(history[: len(self.recent) + len(scores)], len(self.recent))
+        baselines = baselines.clip(max=max(self.thresholds.opening, 0.0))
+        scores = scores - baselines
         is_high = scores > self.thresholds.opening
         if is_high[index := int(is_high.argmax())]:
             self._learn_scores(scores[:index])
             self.age, self.quiet_count, self.peak = 1, 0, float(scores[index])
+            self.baseline = float(baselines[index])
             return index + 1
         self._learn_scores(scores)
         return len(scores)
 
     def _continue_anomaly(self, scores: Floats) -> int:
         """Consume rows up to the anomaly's last one; return the count."""
-        indices = np.arange(len(scores))
+        indices, scores = np.arange(len(scores)), scores - self.baseline
         high_indices = np.where(scores > self.thresholds.closing, indices, -1 - self.quiet_count)
         quiet_counts = indices - np.maximum.accumulate(high_indices)
         is_over = quiet_counts > QUIET_ROWS
@@ -137,3 +163,11 @@ class AnomalyTracker:
             self.peaks = np.concatenate([self.peaks, new_peaks])[-MAX_PEAKS:]
             self.pending = np.empty(0)
             self.thresholds = estimate_thresholds(self.peaks, self.interval_rows)
+
+
+def _compute_baselines(history: Floats, earlier_count: int) -> Floats:
+    """Return the median of each score and the `earlier_count` before it; zeros if that is 0."""
+    if not earlier_count:
+        return np.zeros(len(history))
+    windows = np.lib.stride_tricks.sliding_window_view(history, earlier_count + 1)
+    return np.partition(windows, earlier_count // 2, axis=1)[:, earlier_count // 2]
