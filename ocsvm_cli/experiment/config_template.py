@@ -6,6 +6,7 @@ from ocsvm_cli.config.loading import dump_config, format_yaml
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.formatting import escape_control_characters
 from ocsvm_cli.pipeline import create_feature_plan
+from ocsvm_cli.tables.panels import MARKET_OPTION, is_panel
 from ocsvm_cli.tables.table import Table
 
 MAX_LISTED_COLUMNS = 30
@@ -32,7 +33,9 @@ def render_config_template(config: Config, table: Table, directory: Path) -> str
     data, plan = values.setdefault("data", {}), create_feature_plan(table, config)
     if plan.kind != "table":
         data["kind"] = plan.kind
-    if plan.kind != "table" and not plan.is_multiscale:  # listed features are a single view
+    if is_panel(table):
+        data["tickers"] = list(MARKET_OPTION)
+    elif plan.kind != "table" and not plan.is_multiscale:  # listed features are a single view
         values["features"] = [
             feature.model_dump(mode="json", exclude_defaults=True) for feature in plan.feature_specs
         ]

@@ -16,6 +16,7 @@ from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
 from ocsvm_cli.pipeline import TrainingResult
 from ocsvm_cli.pipeline.alerts import list_open_alerts
+from ocsvm_cli.pipeline.entities import describe_entities
 from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.summary import (
@@ -53,7 +54,10 @@ def summarize_last_fit(trained: TrainingResult) -> FitSummary:
 def summarize_training(trained: TrainingResult) -> TrainingSummary:
     """Return the part of the summary that `ocsvm fit` prints too."""
     settings, fit = trained.pipeline.settings, trained.reported_fit.result
-    notes = [*trained.features.notes, *fit.notes]
+    fits = {name: each.result for name, each in trained.last_fits.items()}
+    groups = _attribute_notes({name: each.groups for name, each in fits.items()})
+    others = _attribute_notes({name: each.notes[len(each.groups) :] for name, each in fits.items()})
+    notes = [*trained.features.notes, *groups, *others]
     gammas = [each.kernel.gamma for each in fit.model.svms]
     choices = [
         *describe_hyperparameters(settings, gammas),
@@ -80,10 +84,17 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
         fit=summarize_last_fit(trained),
         threshold=summarize_threshold(settings.threshold),
         notes=notes,
-        groups=list(fit.groups),
+        groups=groups,
         choices=choices,
         warnings=collect_training_warnings(trained),
     )
+
+
+def _attribute_notes(by_entity: dict[str | None, tuple[str, ...]]) -> list[str]:
+    """Return the notes of all fits, with the names of their entities if there are any."""
+    if None in by_entity:
+        return list(by_entity[None])
+    return describe_entities({str(name): " ".join(n) for name, n in by_entity.items() if n})
 
 
 def _summarize_data(evaluation: Evaluation) -> DataSummary:

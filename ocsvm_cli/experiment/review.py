@@ -88,7 +88,7 @@ def _read_answers(path: str) -> tuple[RowHashes, Floats]:
         answers.append(parse_confirmed(raw, ANSWER_COLUMN))
         digits = raw.get_text(KEY_COLUMN).str.strip_prefix("k").cast(pl.UInt64, strict=False)
         keys.append(digits.fill_null(0).to_numpy())
-    return np.concatenate(keys), np.concatenate(answers)
+    return np.concatenate(keys), np.concatenate(answers).astype(float)
 
 
 def _mark_rows(

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ import polars as pl
 from ocsvm_cli.readers.layout import merge_ticker_header
 from ocsvm_cli.readers.raw_table import RawTable, create_column_names
 
-BATCH_CELLS = 1_000_000
+BATCH_CELLS, MAX_SCHEMA_BYTES = 1_000_000, 2**26
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
 _WEEKDAYS = "SUN MON TUE WED THU FRI SAT"
 
@@ -92,6 +92,14 @@ def _convert_periods(ordinals: pl.Series, unit: str, anchor: str) -> pl.Series:
     return pl.Series(dates.astype("M8[us]")).cast(pl.String).set(ordinals.is_null(), None)
 
 
+def _read_arrow_metadata(stream: IO[bytes], offset: int) -> Any:
+    """Return pandas' JSON, which Polars omits, from the schema whose length is at `offset`."""
+    length = int.from_bytes(stream.read(offset + 4)[offset:], "little")
+    match = re.search(rb'\{"index_columns"[^\0]*', stream.read(min(length, MAX_SCHEMA_BYTES)))
+    stream.seek(0)
+    return json.loads(match[0]) if match else {}
+
+
 def read_columnar(
     source: str, stream: IO[bytes], format_name: str, expected_columns: Sequence[str]
 ) -> Iterator[RawTable]:
@@ -104,7 +112,8 @@ def read_columnar(
         scan = pl.scan_parquet(stream, low_memory=True)
     else:
         is_file = format_name == "Arrow"
-        metadata, scan = {}, pl.scan_ipc(stream) if is_file else pl.read_ipc_stream(stream).lazy()
+        metadata = _read_arrow_metadata(stream, 12 if is_file else 4)
+        scan = pl.scan_ipc(stream) if is_file else pl.read_ipc_stream(stream).lazy()
     stored = scan.collect_schema().names()
     index_names = [name for name in metadata.get("index_columns", ()) if name in stored]
     names = [*index_names, *(name for name in stored if name not in index_names)]

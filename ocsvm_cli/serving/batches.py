@@ -49,6 +49,8 @@ def resolve_scoring_settings(
                 f"{key} cannot change once a model is fitted. `score` takes threshold.*, alerts.* "
                 "and data.* keys; for others, run `ocsvm fit` again."
             )
+        if key == "data.review":
+            raise InputError("data.review is learnt by the fit. Pass it to `ocsvm fit`.")
     # The training file's split does not apply to other files.
     data = (
         pipeline.data.model_copy(update={"split": None}) if pipeline.data.split else pipeline.data
@@ -56,7 +58,10 @@ def resolve_scoring_settings(
     stored = ScoringSettings(
         data=data, threshold=pipeline.settings.threshold, alerts=AlertsConfig()
     )
-    return override_config(stored, overrides, location) if overrides else stored
+    settings = override_config(stored, overrides, location) if overrides else stored
+    if pipeline.panel is not None and settings.data.tickers != data.tickers:
+        raise InputError("data.tickers cannot change once a model is fitted with `market`.")
+    return settings
 
 
 class BatchScorer:

@@ -30,6 +30,7 @@ TABLES, FIGURES, TRIALS = "tables", "figures", "trials"
 SCORE_COLUMN_TYPES: dict[str, pl.DataType] = {
     **dict.fromkeys(("row", "input_row", "flag"), pl.Int64()),
     **dict.fromkeys(("score", "margin", "p_value", "level", "label"), pl.Float64()),
+    "smoothed_score": pl.Float64(),
 }
 """Every other column of scores.csv is text, so that an identifier such as 007 is preserved."""
 TEXT_COLUMNS = (

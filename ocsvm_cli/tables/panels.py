@@ -90,7 +90,18 @@ def build_panel(tables: Sequence[Table], expected_columns: Sequence[str] | None)
         notes.append(f"{source} lacks {format_list(missing)}; the market is scored without.")
     options = join.merge_options(tables).model_copy(update={"tickers": MARKET_OPTION})
     table = replace(table, source=source, notes=tuple(notes), inferred_options=options, ticker=None)
-    return sort_by_time(table)
+    table = sort_by_time(table)
+    return table.add_notes(*_describe_conflicting_prices(table))
+
+
+def _describe_conflicting_prices(table: Table) -> list[str]:
+    """`table` is sorted by entity and date. A panel has one price for each pair of them."""
+    dates, entities = np.asarray(table.dates), np.asarray(table.entities)
+    prices = np.nan_to_num(table.columns[PRICE])
+    rows = np.flatnonzero((dates[1:] == dates[:-1]) & (prices[1:] != prices[:-1]))
+    cells = [f"{entities[i]} on {dates[i]}" for i in rows if entities[i] == entities[i + 1]]
+    note = f"{table.source} has several prices for {format_list(cells, 3)}; the last one counts."
+    return [note] if cells else []
 
 
 def _find_prices(table: Table) -> dict[str, str]:

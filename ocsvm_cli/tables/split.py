@@ -15,6 +15,8 @@ from ocsvm_cli.tables.table import Table
 def split_table(table: Table, split: SplitConfig, seed: int) -> tuple[Table, Table]:
     """Return the training rows and the test rows of `table`, each in the table's order."""
     train_indices, test_indices = draw_split(table, split, seed)
+    if table.confirmed is not None:  # metrics leave these rows out, so no label leaks
+        train_indices = np.union1d(train_indices, np.flatnonzero(~np.isnan(table.confirmed)))
     if table.input_rows is None:
         table = replace(table, input_rows=np.arange(len(table)))
     train, test = table.select_rows(train_indices), table.select_rows(test_indices)

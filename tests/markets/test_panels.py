@@ -181,3 +181,33 @@ def test_silent_ticker_has_an_alert_and_a_closed_market_only_its_own(run, wide, 
     wide = blank(wide, "BBB", 400, 419)
     alerts = run(prices=pl.concat([wide[:500], wide[515:]])).tables["alerts"].filter(kind="no_data")
     assert alerts["entity", "status"].rows() == [("BBB", "closed"), ("(market)", "closed")]
+
+
+def test_two_prices_for_one_ticker_and_date_get_a_note(run, wide, to_long):
+    long = to_long(wide[:100])
+    repeated = long[:2].with_columns(pl.col("Adj Close") * np.array([1, 2]))
+    notes = " ".join(run(prices=pl.concat([long, repeated])).summary["notes"])
+    assert "several prices for 'BBB on 2020-01-01'; the last one counts" in notes
+
+
+def test_check_compares_smoothed_scores_as_numbers(ocsvm, wide):
+    """Polars and Python format a number under 1e-4 differently."""
+    wide.write_csv("prices.csv")
+    ocsvm("run prices.csv --out r --no-report")
+    smoothed = pl.read_csv("r/scores.csv", infer_schema_length=None)["smoothed_score"]
+    assert smoothed.abs().is_between(1e-9, 1e-4).any()
+    assert "is reproduced" in ocsvm("check r").out
+
+
+@pytest.mark.parametrize("layout", ["long", "wide"])
+def test_init_writes_a_config_that_gives_the_panel(ocsvm, read, wide, to_long, layout):
+    (to_long(wide[:100]) if layout == "long" else wide[:100]).write_csv("prices.csv")
+    ocsvm("init prices.csv")
+    ocsvm("run config.yaml --out configured --no-report")
+    ocsvm("run prices.csv --out default --no-report")
+    assert_frame_equal(read("configured/scores.csv"), read("default/scores.csv"))
+
+
+def test_score_refuses_other_tickers_than_market(run, wide):
+    with pytest.raises(InputError, match=r"data\.tickers cannot change"):
+        run(prices=wide[:100]).model.score(wide[100], {"data.tickers": "AAA"})

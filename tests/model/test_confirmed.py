@@ -136,3 +136,39 @@ def test_review_file_of_other_data_or_with_other_values_is_refused(ocsvm, read, 
         "rows.csv data.review=r/review.csv data.kind=series": "confirmed rows are for tables",
     }.items():
         assert message in ocsvm(f"run {arguments} --out refused --no-report", status=2).err
+
+
+def test_answers_on_the_test_rows_of_a_split_are_learnt(ocsvm, read, write_rows):
+    labels = write_shuffled(write_rows, "rows.csv", 0)
+    ocsvm("run rows.csv data.split.train=0.5 --out r1 --no-report")
+    review = read("r1/review.csv")
+    answers = labels[read("r1/scores.csv")["input_row"].gather(review["row"])]
+    review.with_columns(confirmed=answers).write_csv("answers.csv")
+    ocsvm("run rows.csv data.split.train=0.5 data.review=answers.csv --out r2 --no-report")
+    assert f"rows: {int(answers.sum())} anomalous" in " ".join(read("r2/summary.json")["notes"])
+    assert read("r2/review.csv")["confirmed"].count() == len(review)
+
+
+def test_score_refuses_a_review_file(ocsvm, write_rows):
+    write_shuffled(write_rows, "rows.csv", 0)
+    ocsvm("run rows.csv --out r --no-report")
+    result = ocsvm("score r/model.ocsvm rows.csv data.review=r/review.csv", status=2)
+    assert "Pass it to `ocsvm fit`" in result.err
+
+
+def test_review_file_without_rows_gets_a_note(ocsvm, read, write_rows):
+    write_shuffled(write_rows, "rows.csv", 0)
+    pl.DataFrame(schema=["confirmed", "row_key"]).write_csv("empty.csv")
+    ocsvm("run rows.csv data.review=empty.csv --out r --no-report")
+    assert "has no answers yet" in " ".join(read("r/summary.json")["notes"])
+
+
+def test_notes_count_the_confirmed_rows_of_each_entity(ocsvm, read):
+    rows = pl.DataFrame(draw_two_kinds(0)[0][:200]).with_columns(
+        site=np.tile(["A", "B"], 100), checked=confirm_rows(200, [0, 1, 3])
+    )
+    rows.write_csv("rows.csv")
+    ocsvm("run rows.csv data.entity=site data.confirmed=checked --out r --no-report")
+    notes = read("r/summary.json")["notes"]
+    for site, count in (("A", 1), ("B", 2)):
+        assert any(f"Entity '{site}'" in note and f"{count} anomalous" in note for note in notes)

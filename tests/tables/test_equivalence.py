@@ -9,6 +9,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.io
 import xlsxwriter
@@ -248,3 +249,15 @@ def test_detector_pandas_column_of_numbers_is_a_feature(convert):
     rows[-2:] = [[0, 0], [0, 50]]
     predictions = detector.predict(pd.DataFrame({"a": rows[:, 0], "b": convert(rows[:, 1])}))
     assert predictions[-2:].tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("writer_name", ["new_file", "new_stream"])
+def test_arrow_keeps_the_index_and_the_categories_of_pandas(tmp_path, writer_name):
+    rng, dates = np.random.default_rng(0), pd.date_range("2020-01-01", periods=20_000, freq="h")
+    columns = {"x": rng.normal(size=20_000), "code": pd.Categorical(rng.choice([1, 5], 20_000))}
+    table = pa.Table.from_pandas(pd.DataFrame(columns, dates))
+    with getattr(pa.ipc, writer_name)(tmp_path / "rows.arrow", table.schema) as writer:
+        writer.write_table(table)
+    actual = read_table((str(tmp_path / "rows.arrow"),), DataConfig())
+    assert list(actual.levels) == ["code"]
+    assert_array_equal(actual.dates, dates)

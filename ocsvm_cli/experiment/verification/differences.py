@@ -18,14 +18,14 @@ class Tolerance(NamedTuple):
 
 DEFAULT_TOLERANCE = Tolerance(2e-6, 1e-9)
 ABSOLUTE_TOLERANCES = {
-    "score": 1e-5,
+    **dict.fromkeys(("score", "smoothed_score"), 1e-5),
     **dict.fromkeys(("margin", "kkt_violation", "duality_gap", "slack"), 1e-6),
 }
 MAX_POLISHED_VIOLATION = 1e-9
 """An exact fit whose KKT violation exceeds this fraction of ρ has stopped at `solver.tol`."""
 UNPOLISHED_TOLERANCES = {
     "rho": Tolerance(1e-4, 0.0),
-    "score": Tolerance(DEFAULT_TOLERANCE.relative, 2e-4),
+    **dict.fromkeys(("score", "smoothed_score"), Tolerance(DEFAULT_TOLERANCE.relative, 2e-4)),
     "p_value": Tolerance(DEFAULT_TOLERANCE.relative, 2e-3),
     **dict.fromkeys(("n_support", "n_bound", "n_outside"), Tolerance(0.02, 0.0)),
 }
