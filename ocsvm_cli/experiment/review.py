@@ -1,5 +1,6 @@
 """The review file: the rows that are most worth checking, and the answers that come back."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -105,4 +106,8 @@ def _mark_rows(
 
 
 def _hash_columns(table: Table, columns: Sequence[str]) -> RowHashes:
-    return hash_rows(table.stack_columns(sorted(columns)))
+    """The entity counts too, since values that are anomalous in one may be normal in another."""
+    rows = table.stack_columns(sorted(columns))
+    if table.entities is not None:
+        rows = np.c_[rows, [zlib.crc32(name.encode()) for name in table.entities.tolist()]]
+    return hash_rows(rows)

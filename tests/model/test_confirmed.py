@@ -172,3 +172,14 @@ def test_notes_count_the_confirmed_rows_of_each_entity(ocsvm, read):
     notes = read("r/summary.json")["notes"]
     for site, count in (("A", 1), ("B", 2)):
         assert any(f"Entity '{site}'" in note and f"{count} anomalous" in note for note in notes)
+
+
+def test_answer_does_not_apply_to_equal_rows_of_another_entity(ocsvm, read):
+    """The value 9 is an anomaly at site A, and usual at site B."""
+    rng = np.random.default_rng(0)
+    values = np.r_[9, rng.integers(0, 4, 199), rng.integers(8, 10, 200)]
+    pl.DataFrame({"site": np.repeat(["A", "B"], 200), "x": values}).write_csv("rows.csv")
+    ocsvm("run rows.csv data.entity=site --out r1 --no-report")
+    read("r1/review.csv").filter(row=0).with_columns(confirmed=1).write_csv("answers.csv")
+    ocsvm("run rows.csv data.entity=site data.review=answers.csv --out r2 --no-report")
+    assert read("r2/scores.csv").filter(flag=1)["row"].to_list() == [0]
