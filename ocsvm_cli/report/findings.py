@@ -227,9 +227,12 @@ def find_entities_status(rows: pl.DataFrame, date: str, entity_count: int) -> La
     if MARKET in rows["entity"]:
         names = latest.remove(entity=MARKET)
         count = f"{names['flag'].sum():,} of {format_count(names.height, 'name')}"
-        market = FLAG_TITLES[rows.filter(entity=MARKET)["flag"].item()]
-        outcome = f"the market is {market}, and {count} moved on their own"
-        details = [re.sub("^the ", "The ", f"{reason}.") for reason in flagged["reason"]]
+        flag, last_date = rows.filter(entity=MARKET)["flag", "date"].row(0)
+        outcome = f"the market is {FLAG_TITLES[flag]}, and {count} moved on their own"
+        details = [
+            re.sub("^the ", "The ", f"{reason}.") if day == last_date else f"On {day}, {reason}."
+            for day, reason in flagged["date", "reason"].rows()
+        ]
     if details[MAX_LISTED_ENTITIES:]:
         details[MAX_LISTED_ENTITIES:] = [f"And {len(details) - MAX_LISTED_ENTITIES:,} more."]
     if unscored_count := entity_count - latest.height:

@@ -148,3 +148,11 @@ def test_standard_input_equals_the_file(run, wide, to_long, command, order):
     assert_equal_results(
         pl.read_csv(io.StringIO(output.stdout), infer_schema_length=None), model.score(rows)
     )
+
+
+def test_status_dates_the_move_of_a_ticker_without_a_latest_price(ocsvm, wide, blank):
+    wide[:605].write_csv("history.csv")
+    blank(wide, "CCC", 611, 611)[605:612].write_csv("today.csv")
+    ocsvm("fit history.csv --model m")
+    result = ocsvm("score m today.csv --out scores.csv")
+    assert f"On {wide['Date'][610]}, CCC fell 40%" in " ".join((result.out + result.err).split())
