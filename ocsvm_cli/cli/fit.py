@@ -33,7 +33,7 @@ def fit(
     if json:
         terminal.print_json(summary)
     else:
-        features = summary_text.describe_features(training.pipeline.names)
+        features = summary_text.describe_features(training.pipeline.list_used_names())
         terminal.print_sentences(f"Trained on {format_count(len(table), 'row')}. {features}")
         terminal.print_sentences(summary_text.describe_threshold(summary["threshold"]))
     if not summary["fit"]["converged"]:

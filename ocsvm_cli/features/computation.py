@@ -46,6 +46,8 @@ def compute_feature_rows(
     rows = np.full((row_count - start, len(feature_specs)), np.nan)
     groups: dict[object, list[int]] = {}
     for index, feature in enumerate(feature_specs):
+        if feature.name == CLOCK and CLOCK not in table.columns:  # outside a walk
+            continue
         if feature.kind == "value":
             rows[:, index] = table.get_column(feature.column[0])[start:]
         else:

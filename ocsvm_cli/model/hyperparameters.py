@@ -72,13 +72,13 @@ def choose_gamma(
         size = len(points) if hyperparameters.uncontaminated else CONTAMINATED_SAMPLE_SIZE
         pool = points[select_evenly_spaced(len(points), size)]
         neighbor_count = min(neighbor_count, max(len(pool) / 4, 1.5))
-        if gamma := _solve_gamma(pool, kernel_name, neighbor_count):
+        if gamma := solve_gamma(pool, kernel_name, neighbor_count):
             return gamma
     spreads = compute_mean_and_std(points, weights)[1]
     return 1 / float((spreads if kernel_name == "laplacian" else spreads**2).sum() or 1.0)
 
 
-def _solve_gamma(points: Floats, kernel_name: str, neighbor_count: float) -> float | None:
+def solve_gamma(points: Floats, kernel_name: str, neighbor_count: float) -> float | None:
     """Return the γ at which the median row's kernel sum is `neighbor_count` × its largest term."""
     probes = select_evenly_spaced(len(points), PROBE_COUNT)
     distances = compute_distances(Kernel(kernel_name), points[probes], points)

@@ -71,6 +71,14 @@ class Pipeline:
         """The feature names, without the clock that a series may have as its last."""
         return [str(feature.name) for feature in self.feature_specs if feature.name != CLOCK]
 
+    def list_used_names(self) -> list[str]:
+        """Return `names`; of a series with views, only the signal that each column has now."""
+        member = next(iter(self.members.values()))
+        if not isinstance(member, SeriesModel) or not (views := member.history.walk.scorer.views):
+            return self.names
+        signals = views.ensemble.signals.get_column_features() if views.ensemble else ()
+        return [n for i, n in enumerate(self.names) if i in signals or n in member.levels]
+
     @property
     def entities(self) -> list[str]:
         names = [name for name in self.members if name is not None]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.features.computation import compute_features
+from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.pipeline import Pipeline
 from ocsvm_cli.preprocessing.imputation import find_complete_rows
 from ocsvm_cli.tables.table import Table
@@ -38,7 +38,7 @@ def format_libsvm_model(pipeline: Pipeline) -> str:
 def format_libsvm_rows(pipeline: Pipeline, table: Table) -> str:
     """A table's features after our preprocessing, a line for each row that has them all."""
     rows = pipeline.member.model.imputer.fill_optional(
-        compute_features(table, pipeline.feature_specs).stack_columns(pipeline.names)
+        compute_feature_rows(table, pipeline.feature_specs)
     )
     rows = pipeline.member.model.svms[0].transform.apply(rows[find_complete_rows(rows)])
     return _format_lines(np.ones(len(rows), int), rows)

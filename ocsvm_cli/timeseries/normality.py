@@ -18,7 +18,8 @@ MIN_OVERLAP = 0.8
 def find_minority_rows(rows: Floats) -> Bools:
     """Return a mask of the first window's lasting anomalies, which no earlier model could see.
 
-    They are runs of rows far from a column's median, or frozen: of `LASTING_ROWS`, or at either end.
+    They are runs of frozen values, or of values far from their median, that reach `LASTING_ROWS`
+    or either end of the window.
     """
     is_minority, indices = np.zeros(len(rows), bool), np.arange(len(rows))
     for values in rows.T:

@@ -183,7 +183,7 @@ class ViewLearner[M: Detector](Learner[M]):
         weight = MAX_ROW_WEIGHT  # no other view sees a category
         if ensemble and not set(self.template.categorical) - set(self.context_features):
             weight = ensemble.get_weight(ViewKind.ROW, 1)
-            signals = ensemble.signals.features[: len(ensemble.signals.levels)]
+            signals = ensemble.signals.get_column_features()
             row_z[np.isnan(rows[ends[:, None], signals]).any(axis=1)] = 0.0
         row_terms = weight * compute_terms(row_z)
         totals = scores.score, scores.short_score, scores.sustained_score, scores.window_terms[:, 0]
@@ -192,7 +192,7 @@ class ViewLearner[M: Detector](Learner[M]):
         if ensemble:
             if inputs is None:
                 values = ensemble.signals.standardize_rows(rows)
-                inputs = Windows.create(values, numbers, is_held_out=earlier_terms is None)
+                inputs = Windows.from_values(values, numbers, is_held_out=earlier_terms is None)
             terms = scores.window_terms[:0] if earlier_terms is None else earlier_terms
             results = ensemble.add_scores(scores, inputs := inputs.select_ends(ends), terms)
         is_infinite = np.isinf(rows[ends])
@@ -202,10 +202,10 @@ class ViewLearner[M: Detector](Learner[M]):
             return scores
         indices = np.flatnonzero(requested)
         if ensemble and inputs:
-            evidence = attribute_views(scores, indices, results, ensemble.signals, inputs)
+            top_terms = attribute_views(scores, indices, results, ensemble.signals, inputs)
             # Only the view of whole rows sees a category, or an unusual mix of usual values.
-            is_hidden = (evidence < row_terms[indices] / 4) & (row_z[indices] > NORMAL_Z)
-            indices = indices[is_hidden | (evidence == 0)]
+            is_hidden = (top_terms < row_terms[indices] / 4) & (row_z[indices] > NORMAL_Z)
+            indices = indices[is_hidden | (top_terms == 0)]
             scores.top_features[indices], scores.top_kinds[indices] = -1, ViewKind.ROW
         scorer.model.add_reasons(scores, rows[ends], np.isin(np.arange(len(ends)), indices))
         name_infinite_features(scores, is_infinite)

@@ -63,7 +63,7 @@ class Walk[M: Detector]:
         scores, states = learner.create_unscored(len(rows)), np.zeros(len(rows), np.intp)
         while start < len(rows):
             if (remaining_count := walk.next_refit - walk.memory.row_count) <= 0:
-                walk = walk._refit(learner, is_due=True)
+                walk = walk._refit_scorer(learner, is_due=True)
                 continue
             block = slice(start, start + min(remaining_count, learner.block_rows))
             was_shifted = walk.earlier is not None
@@ -90,7 +90,7 @@ class Walk[M: Detector]:
         refit_count = max(schedule.find_last_refit(row_count), memory.log_start + 1)
         previous = replace(walk, memory=memory.truncate_log(refit_count))
         anomalies = anomalies.rewind(anomalies.row_count - (row_count - refit_count))
-        scorer = replace(previous, anomalies=anomalies)._refit(learner).scorer.expire_fit()
+        scorer = replace(previous, anomalies=anomalies)._refit_scorer(learner).scorer.expire_fit()
         return replace(walk, scorer=scorer, refit_count=refit_count, next_refit=self.refit_count)
 
     def accept_state(self, learner: Learner[M], row_count: int = 0) -> Walk[M]:
@@ -174,7 +174,7 @@ class Walk[M: Detector]:
             training = samples.training.select_rows(samples.training.row_numbers < numbers[0])
             memory = memory.replace_samples(training.append_rows(new), samples.reference)
         walk = replace(self, memory=memory)._restart_tracker(self.anomalies.tracker)
-        return walk._refit(learner)
+        return walk._refit_scorer(learner)
 
     def _restore_earlier_state(self) -> Walk[M]:
         """Close the open shift, and forget its rows."""
@@ -189,7 +189,7 @@ class Walk[M: Detector]:
         anomalies = RevisableTracker.from_tracker(tracker.close_anomaly(), count, times)
         return replace(self, anomalies=anomalies)
 
-    def _refit(self, learner: Learner[M], *, is_due: bool = False) -> Walk[M]:
+    def _refit_scorer(self, learner: Learner[M], *, is_due: bool = False) -> Walk[M]:
         """On schedule, views that have not expired only get a new reference."""
         samples, memory = self.memory.collect_samples(self.schedule, self.anomalies.tracker.age)
         scorer = self.scorer

@@ -26,7 +26,7 @@ def generate_sawtooth(row_count, seed=0):
 
 def test_window_sums_equal_a_convolution_and_history_restarts_at_a_gap():
     values = generate_noise(40)[None]
-    windows = Windows.create(values, np.r_[0:25, 30:45], is_held_out=False)
+    windows = Windows.from_values(values, np.r_[0:25, 30:45], is_held_out=False)
     sums = windows.get_sums("values", 8, lambda: values)
     assert sums[0] == pytest.approx(np.convolve(values[0], np.ones(8))[:40])
     assert windows.history_counts.tolist() == [*range(25), *range(15)]

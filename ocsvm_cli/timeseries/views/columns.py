@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.model.view import View
 from ocsvm_cli.timeseries.selection import MAX_REPEAT_FRACTION, find_drift_bound
 from ocsvm_cli.timeseries.views.scores import ViewKind
 from ocsvm_cli.timeseries.views.signals import Windows, fill_zeros
@@ -33,7 +34,7 @@ FOLD_COUNT = 5
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnView:
+class ColumnView(View[Windows]):
     """The window means of one series for each of `positions`."""
 
     kind: ClassVar[ViewKind]

@@ -29,7 +29,7 @@ from ocsvm_cli.timeseries.views.tails import Tails
 COLUMN_WEIGHT = 0.5
 """Of each window of a column view. A window of one row counts twice."""
 MAX_ROW_WEIGHT = 3.0
-RUNNER_UP_FACTOR, MAX_RUNNER_UP_WINDOW = 4.0, 8
+RUNNER_UP_FACTOR, MAX_RUNNER_UP_Z = 15.0, 3.0
 """An incident moves several metrics, so the second and third highest levels help to open one."""
 SHAPE_WINDOWS = {1: (8, 16, 32, 64, 128, 256, 512), 3: (8, 32, 128, 512), 8: (32, 128)}
 """By the most columns that get them. A series with more columns gives them to its smoothest."""
@@ -42,7 +42,7 @@ PERSISTENCE_DISCOUNT = 0.6
 
 It then peaks while an anomaly is going on, not when the anomaly is in the window's middle.
 """
-GROSS_SCORE, SHORT_GROSS_SCORE = 8.0, 12.0
+GROSS_SCORE, SHORT_GROSS_SCORE = 10.0, 12.0
 RECOVERY_RATIO, RECOVERY_ROWS = 0.3, 4
 """A window is skipped once a gross anomaly in it is over, so that the flags do not linger.
 
@@ -92,7 +92,7 @@ class ViewEnsemble:
         """Return the fitted views, and the training `rows` for scoring them held out."""
         signals = Signals.fit(rows, choices)
         values, column_count = signals.standardize_rows(rows), len(choices)
-        training = Windows.create(values, row_numbers, is_held_out=True)
+        training = Windows.from_values(values, row_numbers, is_held_out=True)
         low, high = np.fmin.reduce(values, 1)[:, None], np.fmax.reduce(values, 1)[:, None]
         is_constant, is_binary = (high - low)[:, 0] < 1, ~((low < values) & (values < high)).any(1)
         drift_bounds = np.r_[np.zeros(column_count), *map(find_drift_bound, values[column_count:])]
@@ -142,7 +142,7 @@ class ViewEnsemble:
         """Return sentences on the windows in use, and on the columns that are transformed."""
         windows = sorted({window for view in self.views for window in view.windows})
         sentences = [f"The score is a sum over views of the last 1 to {windows[-1]} rows."]
-        signals = [feature_specs[i] for i in self.signals.features[: len(self.signals.levels)]]
+        signals = [feature_specs[i] for i in self.signals.get_column_features()]
         if derived := [each.name for each in signals if each.kind != "value"]:
             sentences.append(f"For drifting or seasonal columns, they use {format_list(derived)}.")
         return tuple(sentences)
@@ -176,8 +176,9 @@ class ViewEnsemble:
         scores.sustained_score[:] = scores.short_score - sums[0]
         for each in results:
             each.z[:] *= is_current[WINDOW_LENGTHS.index(each.window)]
-            if each.view is self.level and each.window <= MAX_RUNNER_UP_WINDOW and self.conditional:
-                runner_up_terms = compute_terms(np.sort(each.z, axis=0)[-3:-1]).sum(axis=0)
+            if each.view is self.level and each.window <= MAX_SHORT_WINDOW and self.conditional:
+                runner_up_z = np.sort(each.z, axis=0)[-3:-1].clip(max=MAX_RUNNER_UP_Z)
+                runner_up_terms = compute_terms(runner_up_z).sum(axis=0)
                 scores.short_score[:] += RUNNER_UP_FACTOR * each.weight * runner_up_terms
         return results
 
@@ -215,12 +216,12 @@ def _find_current_windows(
     sums[: len(earlier_terms)], sums[ends] = earlier_terms, terms
     sums, is_current = sums.cumsum(axis=1), np.ones(terms.T.shape, bool)
     for index, window in list(enumerate(WINDOW_LENGTHS))[1:]:
-        evidence, limit = sums[:, 1], GROSS_SCORE
+        short_terms, limit = sums[:, 1], GROSS_SCORE
         if window <= MAX_SHORT_WINDOW:
-            evidence, limit = sums[:, 0], SHORT_GROSS_SCORE
-        if evidence.max() > limit:
+            short_terms, limit = sums[:, 0], SHORT_GROSS_SCORE
+        if short_terms.max() > limit:
             peaks, recent_peaks = (
-                maximum_filter1d(evidence, count, mode="constant", origin=(count - 1) // 2)[ends]
+                maximum_filter1d(short_terms, count, mode="constant", origin=(count - 1) // 2)[ends]
                 for count in (
                     window + window // STRIDES_PER_WINDOW,
                     min(window // 4, RECOVERY_ROWS),

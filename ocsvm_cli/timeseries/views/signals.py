@@ -45,6 +45,10 @@ class Signals:
         levels = np.array([features.index(each.level) for each in choices], np.intp)
         return cls(np.array(features, np.intp), columns, levels, centers, scales)
 
+    def get_column_features(self) -> Ints:
+        """Return the feature that is each column's signal."""
+        return self.features[: len(self.levels)]
+
     def standardize_rows(self, rows: Floats) -> Floats:
         """Return the standardized features, shape (feature, row); NaN where not finite."""
         values = rows.T[self.features]
@@ -90,7 +94,7 @@ class Windows(NamedTuple):
         return self.cache[key]
 
     @classmethod
-    def create(cls, values: Floats, row_numbers: Ints, *, is_held_out: bool) -> Windows:
+    def from_values(cls, values: Floats, row_numbers: Ints, *, is_held_out: bool) -> Windows:
         """Return the windows that end at every row."""
         indices, is_start = np.arange(len(row_numbers)), np.diff(row_numbers, prepend=-2) != 1
         history_counts = indices - np.maximum.accumulate(indices * is_start)

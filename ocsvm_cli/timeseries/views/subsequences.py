@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.kernels import Kernel, compute_log_kernel_sums
-from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, _solve_gamma
+from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, solve_gamma
+from ocsvm_cli.model.view import View
 from ocsvm_cli.solver import Certificate, Problem, solve
 from ocsvm_cli.timeseries.views.scores import ViewKind
 from ocsvm_cli.timeseries.views.signals import Windows, find_distinct
@@ -55,7 +56,7 @@ class SubsequenceSvm:
     def fit(cls, points: Floats, tol: float) -> SubsequenceSvm:
         """Solve to the duality gap `tol`."""
         points = points.astype(np.float32).astype(float)
-        gamma = _solve_gamma(points, "rbf", min(NEIGHBOR_COUNT, len(points) / 4))
+        gamma = solve_gamma(points, "rbf", min(NEIGHBOR_COUNT, len(points) / 4))
         gamma = min(gamma or np.inf, MIN_RESOLUTION**-2)
         solution = solve(Problem(points, None, NU, Kernel("rbf", gamma)), tol=tol)
         support = np.flatnonzero(solution.alpha > 0)
@@ -88,7 +89,7 @@ class SubsequenceSvm:
 
 
 @dataclass(frozen=True, eq=False)
-class SubsequenceView:
+class SubsequenceView(View[Windows]):
     """One detector for each of `positions`, or for the joint view one for all of them."""
 
     kind: ViewKind
