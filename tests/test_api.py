@@ -97,3 +97,13 @@ def test_override_changes_the_rate_and_bad_input_is_a_value_error(ocsvm, read, l
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_durations_are_converted_to_the_unit_of_the_training_file(ocsvm):
+    latencies = np.random.default_rng(0).normal(250, 20, 200).round(1)
+    pl.DataFrame({"duration": [f"{value} ms" for value in latencies]}).write_csv("calls.csv")
+    ocsvm("fit calls.csv --model m")
+    model = ocsvm_cli.load_model("m")
+    expected = model.score({"duration": "250 ms"})["score"][0]
+    for value in np.array([250], "timedelta64[ms]"), ["00:00:00.250"]:
+        assert model.score(pl.DataFrame({"duration": value}))["score"][0] == pytest.approx(expected)

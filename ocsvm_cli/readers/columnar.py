@@ -48,6 +48,8 @@ def convert_columns(
             raw.notes += (f"{source}: left out {name!r} (of type {dtype.base_type()}).",)
             continue
         raw.columns[name] = _convert_column(column)
+        if dtype == pl.Duration:
+            raw.durations.add(name)
         if stored in category_names or type(dtype) in (pl.Categorical, pl.Enum):
             raw.categories.add(name)
     return raw

@@ -65,6 +65,12 @@ def _find_conversion(unit: str, target: str) -> tuple[float, float] | None:
     return one - zero, zero
 
 
+def _convert_second(column: Column) -> float:
+    """Return one second in the unit of `column`. Without a unit, durations are in seconds."""
+    conversion = _find_conversion("s", column.unit) if column.unit else None
+    return conversion[0] if conversion else 1.0
+
+
 def _parse_digits(text: str, mark: DecimalMark) -> float | None:
     """Return a number with any sign, currency, grouping and scale, or None."""
     if not (match := _NUMBERS[mark].match(text)):
@@ -78,7 +84,7 @@ def _parse_digits(text: str, mark: DecimalMark) -> float | None:
 
 
 def parse_number(cell: str, column: Column, mark: DecimalMark) -> float | None:
-    """Return `cell` in the unit of `column`, a duration in seconds, or None for a non-number."""
+    """Return `cell` in the unit of `column`, or None for a non-number."""
     text = _normalize_cell(cell)
     if (
         ":" in text
@@ -86,7 +92,7 @@ def parse_number(cell: str, column: Column, mark: DecimalMark) -> float | None:
         and (time := _DURATION.fullmatch(text))
     ):
         days, hours, minutes, seconds = map(float, time.groups("0"))
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        return (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * _convert_second(column)
     quantity = _QUANTITY.fullmatch(text)
     if quantity and (value := _parse_digits(quantity[1], mark)) is not None:
         if quantity[2] == (column.unit or infer_unit([text])):
@@ -176,6 +182,8 @@ def parse_numbers(
             arrays[name] = values = raw.floats[name].to_numpy(writable=True)
         else:
             arrays[name] = values = _parse_column(raw, column, mark, marker_counts)
+        if name in raw.durations:
+            values *= _convert_second(column)
         if codes and (is_code := np.isin(values, codes)).any():
             marker_counts.update(f"{code:g}" for code in values[is_code])
             values[is_code] = np.nan
