@@ -181,7 +181,8 @@ class ViewLearner[M: Detector](Learner[M]):
         row_z = np.sqrt(2 * row_z + 1) - 1  # its score is a squared distance
         ensemble = views.ensemble
         weight = MAX_ROW_WEIGHT  # no other view sees a category
-        if ensemble and not set(self.template.categorical) - set(self.context_features):
+        has_category = bool(set(self.template.categorical) - set(self.context_features))
+        if ensemble and not has_category:
             weight = ensemble.get_weight(ViewKind.ROW, 1)
             signals = ensemble.signals.get_column_features()
             row_z[np.isnan(rows[ends[:, None], signals]).any(axis=1)] = 0.0
@@ -195,6 +196,7 @@ class ViewLearner[M: Detector](Learner[M]):
                 inputs = Windows.from_values(values, numbers, is_held_out=earlier_terms is None)
             terms = scores.window_terms[:0] if earlier_terms is None else earlier_terms
             results = ensemble.add_scores(scores, inputs := inputs.select_ends(ends), terms)
+            scores.sustained_score[:] += row_terms * has_category  # no window has a category
         is_infinite = np.isinf(rows[ends])
         for total in totals:
             total[is_infinite.any(axis=1)] = INFINITY_SCORE

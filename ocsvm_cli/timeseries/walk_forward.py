@@ -163,10 +163,11 @@ class Walk[M: Detector]:
         """Refit with the last `row_count` rows as normal: beside the earlier rows, or alone."""
         log, memory = self.memory.log.select_rows(slice(-row_count, None)), self.memory
         numbers = np.arange(memory.row_count - len(log), memory.row_count)
-        new = Sample(log.rows, log.weights, numbers).select_rows(log.weights > 0)
+        is_learnable = (log.weights > 0) & ~np.isinf(log.rows).any(axis=1)
+        new = Sample(log.rows, log.weights, numbers).select_rows(is_learnable)
         if replaces_state and len(new.values) >= MIN_STATE_ROWS:
             scores = learner.score_out_of_fold(log.dates, log.rows, log.weights).score
-            is_counted = (log.weights > 0) & ~np.isnan(scores)
+            is_counted = is_learnable & ~np.isnan(scores)
             reference = Sample(scores, log.weights, numbers).select_rows(is_counted)
             memory = replace(memory.replace_samples(new, reference), state_start=int(numbers[0]))
         else:

@@ -27,3 +27,17 @@ def test_bad_tick_in_first_window_does_not_suppress_alerts(run_frame):
     frame = generate_prices(750, returns={100: -4.6, 101: 4.6, 700: -0.12})
     crash = run_frame(frame).filter(pl.col("date").cast(str) == str(frame["Date"][700]))
     assert crash["alert"].item() == "anomaly"
+
+
+def test_lasting_new_category_keeps_its_alert_open(run_frame):
+    status = ["ok"] * 400 + ["error"] * 200
+    scores = run_frame(create_sensor_frame(load=generate_noise(600), status=status))
+    assert scores["alert"][400:].to_list() == ["anomaly"] * 200
+    assert scores["flag"][400:].mean() == 1
+
+
+def test_lasting_infinities_become_a_shift(run_frame):
+    load = np.r_[generate_noise(450), np.full(100, np.inf)]
+    scores = run_frame(create_sensor_frame(load=load), "walk_forward.accept_after=30")
+    assert scores["flag"][450:].mean() == 1
+    assert scores["alert"][450:].null_count() == 0
