@@ -26,6 +26,7 @@ MAX_EXTRA_CELLS = 32
 _RAGGED = {"truncate_ragged_lines": True, "missing_columns": "insert", "extra_columns": "ignore"}
 _ROW_END = "\x1f"
 """Appended to each line as a last cell, since Polars pads a short row without an error."""
+_ONE_QUANTITY = re.compile(r"[-+]?[\d.]+ [^\d\s,;|]+")
 
 
 class DelimitedReader:
@@ -152,6 +153,8 @@ def _detect_separator(lines: list[str], dialect: Dialect) -> str:
     if "," in "".join(lines) and "," not in lines[0] and all(map(is_number, lines[1:])):
         return "semicolon"  # one column with decimal commas
     lines = [re.sub(" +", " ", line.strip(" ")) for line in lines]
+    if lines[1:] and " " not in lines[0] and all(map(_ONE_QUANTITY.fullmatch, lines[1:])):
+        return "comma"  # one column, whose space comes before a unit
     sniffer = csv.Sniffer()
     sniffer.preferred = list("\t;|,")
     # Titles lower the consistency that the sniffer requires, and timestamps hold spaces.
