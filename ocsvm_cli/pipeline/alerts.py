@@ -194,10 +194,10 @@ def _add_reasons(
 
 
 def _create_clock(table: Table, dates: Dates, previous: Clock | None = None) -> Clock:
-    """Rows without dates are named by their position in the input."""
-    notations = table.date_texts, table.dates, table.input_rows, np.arange(len(table))
-    shown = next(each for each in notations if each is not None)
-    return Clock(convert_to_times(dates), shown, previous)
+    """Rows without dates are numbered from the series' first, as the walk's seconds are."""
+    times = convert_to_times(dates)
+    shown = table.dates if table.date_texts is None else table.date_texts
+    return Clock(times, times // 1_000_000 if shown is None else shown, previous)
 
 
 def _find_values(table: Table, columns: tuple[str, ...]) -> Bools:

@@ -53,6 +53,17 @@ def test_overlapping_file_keeps_its_alerts(troubled):
     assert model.score(troubled[90:])["alert"].to_list() == expected[90:].to_list()
 
 
+@pytest.mark.filterwarnings("ignore:The scored rows have drifted")
+def test_undated_alerts_are_numbered_from_the_first_training_row(readings):
+    rows = pl.concat([pl.read_csv("train.csv"), readings[:120]]).drop("time")
+    overrides = {"data.kind": "series", "alerts.false_alert_interval": 10_000}
+    model = run_rows(rows[:700], **overrides).model
+    for part in rows[700:].iter_slices(45):
+        model.update(part)
+    assert model.alerts["start"].to_list() == ["800"]
+    assert_frame_equal(model.alerts, run_rows(rows, **overrides).model.alerts)
+
+
 def test_correction_withdraws_an_alert(readings):
     model = ocsvm_cli.load_model("m")
     expected = model.score(readings[:50], {"alerts.false_alert_interval": 10**5})["alert"]

@@ -17,6 +17,8 @@ A short tail would consist of a server's real incidents, and put the threshold a
 """
 MIN_RECENT_PEAKS, RECENT_INTERVALS = 128, 3
 """Older peaks describe an older model and an older workload."""
+MARGINS = (1500, 10_000), (1.0, 2.2)
+"""Intervals in rows, and their factors: the far tail of real scores is heavier than exponential."""
 CLOSING_FRACTION = 0.3
 """Where the closing threshold lies between the median peak and the opening threshold."""
 TIE_TOLERANCE = 1e-6
@@ -39,7 +41,7 @@ def estimate_thresholds(peaks: Floats, interval_rows: float) -> Thresholds:
     peak_count = len(peaks)
     if peak_count < MIN_PEAKS:
         return Thresholds(np.inf, np.inf)
-    probability = -np.expm1(-BLOCK_ROWS / interval_rows)
+    probability = -np.expm1(-BLOCK_ROWS / (interval_rows * np.interp(interval_rows, *MARGINS)))
     descending = np.sort(peaks)[::-1]
     expected_count = probability * (peak_count + 1)
     tail_count = min(max(int(TAIL_FACTOR * expected_count), MIN_TAIL_PEAKS), peak_count // 2)
