@@ -15,7 +15,7 @@ from ocsvm_cli.model.fitting import describe_views
 from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
 from ocsvm_cli.pipeline import TrainingResult
-from ocsvm_cli.pipeline.alerts import list_open_alerts
+from ocsvm_cli.pipeline.alerts import get_last_times, list_open_alerts
 from ocsvm_cli.pipeline.entities import describe_entities
 from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.storage.run_directory import Results
@@ -117,6 +117,9 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
     if isinstance(member := next(iter(pipeline.members.values())), SeriesModel):
         step = member.history.lookback.step
         data["time_unit"] = format_time_unit(step) if pipeline.is_dated else "row"
+        if not pipeline.is_dated:
+            times = get_last_times(pipeline).items()
+            data["last_row_numbers"] = {name or "": time // 1_000_000 for name, time in times}
         if evaluation.config.threshold.adaptive:
             data["n_suppressed"] = count_suppressed_alarms(predictions, evaluation.config.threshold)
     return data

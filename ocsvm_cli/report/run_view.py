@@ -145,9 +145,18 @@ class RunView:
             ends = ends + is_whole_day * np.timedelta64(86_399, "s")
         times = np.c_[starts, ends].astype(np.int64).tolist()
         for row, (start, end) in zip(table.to_dicts(), times, strict=True):
+            if "status" in row and not self.has_dates:
+                start, end = (self._find_input_row(row, name) for name in ("start", "end"))
             for key in ("", row.get("entity") or None):
                 groups[key].append(Span(start, end, row))
         return groups
+
+    def _find_input_row(self, alert: dict[str, Any], name: str) -> int:
+        """An undated alert counts rows from the series' first, which may precede this input."""
+        rows = self.entity_slices.get(entity := alert.get("entity") or "", slice(0, 1))
+        last_number = self.data["last_row_numbers"][entity]
+        index = rows.stop - 1 - last_number + int(alert[name] or last_number)
+        return int(self.times[min(max(index, rows.start), rows.stop - 1)])
 
     def _parse_times(self, labels: pl.Series) -> Times:
         if not self.has_dates:

@@ -10,6 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import ocsvm_cli
+from ocsvm_cli.report.run_view import RunView
+from ocsvm_cli.storage.run_directory import read_results
 
 ROW = pl.int_range(pl.len())
 
@@ -61,6 +63,9 @@ def test_undated_alerts_are_numbered_from_the_first_training_row(readings):
     for part in rows[700:].iter_slices(45):
         model.update(part)
     assert model.alerts["start"].to_list() == ["800"]
+    rows[700:].write_csv("new.csv")
+    ocsvm_cli.run("all.csv", overrides | {"data.test_path": "new.csv"}, out="out", report=False)
+    assert RunView(read_results(Path("out"))).list_spans("alerts", "")[-1][:2] == (100, 119)
     assert_frame_equal(model.alerts, run_rows(rows, **overrides).model.alerts)
 
 

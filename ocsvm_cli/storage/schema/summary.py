@@ -20,6 +20,8 @@ class DataSummary(TypedDict):
     """The typical spacing of a time series' rows, as in "day" or "5 minutes"."""
     n_entities: NotRequired[int]
     """The entities that have a model."""
+    last_row_numbers: NotRequired[dict[str, int]]
+    """Without dates, the number by which alerts name each entity's last row; "" without any."""
     n_suppressed: NotRequired[int]
     """The alarms that `threshold.adaptive` suppressed."""
 
