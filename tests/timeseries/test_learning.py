@@ -84,3 +84,15 @@ def test_nightly_job_is_learnt_but_outages_at_other_times_are_not(run_frame):
     flags = run_frame(create_sensor_frame(300, a=values))["flag"]
     assert flags[3200:3300].mean() > 0.95
     assert flags.filter(is_job)[-300:].mean() < 0.2
+
+
+def test_lasting_new_category_is_not_learnt(run_frame):
+    statuses = np.where(np.arange(1100) < 700, "ok", "error")
+    frame = create_sensor_frame(60, a=generate_noise(1100), status=statuses)
+    assert run_frame(frame)["flag"][700:].mean() == 1
+
+
+def test_shift_of_infinite_values_stays_flagged(run_frame):
+    values = np.where(np.arange(800) < 600, generate_noise(800), np.inf)
+    scores = run_frame(create_sensor_frame(a=values), "walk_forward.accept_after=100")
+    assert scores["flag"][600:].mean() == 1

@@ -215,3 +215,4 @@ def test_repeated_hour_keeps_the_file_order(run_frame):
     scores = run_frame(pl.DataFrame({"time": times, "value": values}))
     assert scores["input_row"].to_list() == list(range(300))
     assert scores["score"].arg_max() == 250
+    assert scores["reason"][250].startswith("value high at")

@@ -14,7 +14,7 @@ from ocsvm_cli.timeseries.views.signals import Signals, Windows
 
 NORMAL_Z = 1.0
 """Only the part of a term beyond this z counts, which few normal rows reach."""
-CLEAR_Z, CLEAR_RATIO = 3.0, 0.75
+CLEAR_Z, CLEAR_RATIO = 2.0, 0.75
 """A reason uses the simplest view whose z reaches the first, or this fraction of the highest."""
 
 
