@@ -32,6 +32,8 @@ from ocsvm_cli.timeseries.schedule import is_walk_requested
 UNSTORED_DATA_KEYS: dict[str, object] = {"path": (), "test_path": ()}
 UNSTORED_DATA_KEYS |= dict.fromkeys(("start", "end", "events", "review"))
 
+MAX_HASHED_CELLS = 2**20
+
 
 @dataclass(frozen=True)
 class FeaturePlan:
@@ -141,4 +143,6 @@ def create_pipeline(table: Table, plan: FeaturePlan, config: Config, member: Mem
 
 def compute_fingerprint(rows: Floats) -> int:
     """Return a hash of `rows` that does not depend on their order."""
-    return int(hash_rows(np.where(np.isfinite(rows), rows, np.inf)).sum())
+    blocks = np.array_split(rows, 1 + rows.size // MAX_HASHED_CELLS)
+    sums = (int(hash_rows(np.where(np.isfinite(each), each, np.inf)).sum()) for each in blocks)
+    return sum(sums) % 2**64

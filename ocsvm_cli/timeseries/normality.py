@@ -11,8 +11,8 @@ LEARNING_INTERVAL = 1000
 """The false-alert interval, in rows, of the anomalies that decide what is learnt."""
 MINORITY_DISTANCE, VOTING_ROWS = 5.0, 9
 """In median absolute deviations, for the majority of so many neighboring rows."""
-MIN_OVERLAP = 0.8
-"""Two anomalies are at the same time if they share this fraction of the longer one."""
+MIN_OVERLAP, MAX_START_OFFSET = 0.5, 0.1
+"""Two anomalies are at the same time within these fractions of the longer one. Ends vary more."""
 
 
 def find_minority_rows(rows: Floats) -> Bools:
@@ -48,7 +48,8 @@ def is_recurring(anomalies: Ints) -> bool:
     for period, cycle_count in (SEASONS["day"], SEASONS["week"]) if len(earlier) else ():
         lags = period * np.arange(1, cycle_count + 1)[:, None]
         overlaps = np.minimum(earlier[:, 1], stop - lags) - np.maximum(earlier[:, 0], start - lags)
-        is_matched = (overlaps > MIN_OVERLAP * lengths).any(axis=1)
+        is_aligned = np.abs(start - lags - earlier[:, 0]) <= MAX_START_OFFSET * lengths
+        is_matched = (is_aligned & (overlaps > MIN_OVERLAP * lengths)).any(axis=1)
         observed_count = np.count_nonzero(stop - lags > earlier[0, 0])
         if stop - start < period and 2 * is_matched.sum() > observed_count:
             return True
