@@ -19,6 +19,7 @@ RULES = {
     "closing above the median": {f"{THRESHOLD}.CLOSING_FRACTION": 0.0},
     "closing below the opening": {f"{THRESHOLD}.CLOSING_FRACTION": 1.0},
     "baseline": {f"{TRACKER}.BASELINE_ROWS": 1},
+    "limit on the baseline": {f"{TRACKER}.MAX_BASELINE": 1e9},
     "quiet rows": {f"{TRACKER}.QUIET_ROWS": 0},
     "limit on a learnt peak": {f"{TRACKER}.PEAK_HEADROOM": 1e9},
     "learning short anomalies": {f"{TRACKER}.LASTING_ROWS": 0},

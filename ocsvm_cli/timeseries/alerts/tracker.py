@@ -35,9 +35,10 @@ The unit is the distance from the median score to the median peak, or 1 if that 
 BASELINE_ROWS = 15
 """For alerts, a score counts by its excess over the median of this many latest scores.
 
-A server's workload raises its scores gradually, and an incident abruptly. The baseline is at most
-the opening threshold, so that twice that threshold opens an anomaly however slowly it is reached.
+A server's workload raises its scores gradually, and an incident abruptly.
 """
+MAX_BASELINE = 0.25
+"""As a fraction of the opening threshold, so that a fault that grows slowly still opens one."""
 UNKNOWN_SCORE = np.finfo(float).max
 SEARCH_ROWS = 512
 
@@ -122,7 +123,7 @@ class AnomalyTracker:
         """Consume rows up to the next estimate, or one that opens an anomaly; return the count."""
         scores = scores[: self._count_rows_to_update()]
         baselines = _compute_baselines(history[: len(self.recent) + len(scores)], len(self.recent))
-        baselines = baselines.clip(max=max(self.thresholds.opening, 0.0))
+        baselines = baselines.clip(max=MAX_BASELINE * max(self.thresholds.opening, 0.0))
         scores = scores - baselines
         is_high = scores > self.thresholds.opening
         if is_high[index := int(is_high.argmax())]:
