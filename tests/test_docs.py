@@ -51,11 +51,23 @@ def test_readme_examples_run(ocsvm, readme_files, monkeypatch):
 
 
 def test_readme_first_run_shows_the_real_output(ocsvm):
-    (shown,) = re.findall(r"```console\n\$ ocsvm run market\n(.*?)```", README, re.DOTALL)
-    actual = " ".join(ocsvm("run market --no-report").out.split())
-    for line in shown.splitlines():
-        if not line.startswith(("…", "Report:", "─")):
-            assert " ".join(line.split()) in actual
+    (shown,) = re.findall(r"\$ ocsvm run panel\n(.*?)```", README, re.DOTALL)
+    actual = " ".join(ocsvm("run panel --no-report").out.split())
+    for part in re.split("[…\n]", shown):
+        assert " ".join(part.split()) in actual
+
+
+def list_numbers(text):
+    return set(re.findall(r"\d+(?:[.,]\d+)*%?", text))
+
+
+def test_readme_results_are_those_of_the_linked_pages():
+    rows = re.findall(
+        r"^\| \[.*?\]\(([^)#]*).*?\)(.*)\| (?:yes|no|partly) \|$", README, re.MULTILINE
+    )
+    assert len(rows) >= 7
+    for path, text in rows:
+        assert list_numbers(text) <= list_numbers((ROOT / path).read_text()), text
 
 
 def list_anchors(page):

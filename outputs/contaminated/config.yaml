@@ -1,7 +1,7 @@
 seed: 0
 preprocess: {scale: none, stretch: true}
 model: {nu: 0.1, gamma: auto, bandwidth: 1.0, trim: auto, kernel: rbf, degree: 3,
-  coef0: 0.0, regimes: 1}
+  coef0: 0.0, regimes: 1, views: auto}
 solver: {name: exact, tol: 1.0e-06}
 threshold: {rule: boundary, rate: 0.05, adaptive: false}
 title: A contaminated reference set
@@ -16,6 +16,7 @@ data:
   columns: []
   exclude: []
   categorical: []
+  context: []
   id: []
   tickers: []
   gaps: []
@@ -61,6 +62,7 @@ synthetic:
       std: 0.15
 features: auto
 walk_forward: {enabled: auto, growing: false}
+alerts: {}
 baselines: [mahalanobis, lof]
 sweep:
   contamination:

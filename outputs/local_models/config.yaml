@@ -1,6 +1,7 @@
 seed: 0
 preprocess: {scale: zscore, stretch: true}
-model: {nu: auto, gamma: auto, trim: 0.0, kernel: rbf, degree: 3, coef0: 0.0, regimes: 2}
+model: {nu: auto, gamma: auto, trim: 0.0, kernel: rbf, degree: 3, coef0: 0.0, regimes: 2,
+  views: auto}
 solver: {name: exact, tol: 1.0e-06}
 threshold: {rule: calibrated, rate: 0.05, adaptive: false}
 title: One bandwidth cannot fit two regimes
@@ -16,6 +17,7 @@ data:
   columns: []
   exclude: []
   categorical: []
+  context: []
   id: []
   tickers: []
   gaps: []
@@ -55,6 +57,7 @@ synthetic:
       distance: [4.0, 6.0]
 features: auto
 walk_forward: {enabled: auto, growing: false}
+alerts: {}
 baselines: [mahalanobis, lof]
 sweep:
   regimes:

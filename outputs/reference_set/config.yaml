@@ -1,7 +1,7 @@
 seed: 0
 preprocess: {scale: none, stretch: true}
 model: {nu: 0.1, gamma: auto, bandwidth: 1.0, trim: auto, kernel: rbf, degree: 3,
-  coef0: 0.0, regimes: 1}
+  coef0: 0.0, regimes: 1, views: auto}
 solver: {name: line_search, tol: 1.0e-06}
 threshold: {rule: boundary, rate: 0.05, adaptive: false}
 title: A clean reference set
@@ -16,6 +16,7 @@ data:
   columns: []
   exclude: []
   categorical: []
+  context: []
   id: []
   tickers: []
   gaps: []
@@ -55,6 +56,7 @@ synthetic:
       std: 0.15
 features: auto
 walk_forward: {enabled: auto, growing: false}
+alerts: {}
 baselines: [mahalanobis, robust_mahalanobis, lof, knn, isolation_forest]
 sweep:
   nu:

@@ -1,6 +1,7 @@
 seed: 0
 preprocess: {scale: zscore, stretch: true}
-model: {nu: auto, gamma: auto, trim: auto, kernel: rbf, degree: 3, coef0: 0.0, regimes: 1}
+model: {nu: auto, gamma: auto, trim: auto, kernel: rbf, degree: 3, coef0: 0.0, regimes: 1,
+  views: auto}
 solver: {name: exact, tol: 1.0e-06}
 threshold: {rule: calibrated, rate: 0.05, adaptive: false}
 title: Four scenarios against every baseline
@@ -15,11 +16,13 @@ data:
   columns: []
   exclude: []
   categorical: []
+  context: []
   id: []
   tickers: []
   gaps: []
 features: auto
 walk_forward: {enabled: auto, growing: false}
+alerts: {}
 baselines: [mahalanobis]
 sweep: {}
 repeats: 5

@@ -1,6 +1,7 @@
 seed: 3
 preprocess: {scale: zscore, stretch: true}
-model: {nu: 0.05, gamma: 1.0, trim: auto, kernel: rbf, degree: 3, coef0: 0.0, regimes: 1}
+model: {nu: 0.05, gamma: 1.0, trim: auto, kernel: rbf, degree: 3, coef0: 0.0, regimes: 1,
+  views: auto}
 solver: {name: exact, tol: 1.0e-06}
 threshold: {rule: boundary, rate: 0.05, adaptive: false}
 title: The valley between two regimes
@@ -15,6 +16,7 @@ data:
   columns: []
   exclude: []
   categorical: []
+  context: []
   id: []
   tickers: []
   gaps: []
@@ -43,6 +45,7 @@ synthetic:
       between: [calm, stress]
 features: auto
 walk_forward: {enabled: auto, growing: false}
+alerts: {}
 baselines: [mahalanobis]
 sweep:
   nu:
