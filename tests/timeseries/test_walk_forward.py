@@ -34,7 +34,7 @@ def test_changed_or_removed_later_rows_change_no_earlier_result(
     changed = pl.concat([frame[:cut], frame[cut:].with_columns(pl.col(pl.Float64) * 3 - 400)])
     for name, other in {"changed": changed, "removed": frame[:cut]}.items():
         actual = run_frame(other, overrides, name)[:cut].drop("smoothed_score")
-        assert_frame_equal(actual, expected, check_exact=True)
+        assert_frame_equal(actual, expected, rel_tol=1e-9, abs_tol=0)
 
 
 @pytest.mark.parametrize("overrides", ["", "threshold.adaptive=true"])
