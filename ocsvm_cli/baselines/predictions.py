@@ -4,6 +4,7 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
+from ocsvm_cli.arrays import Floats
 from ocsvm_cli.baselines.detector import Baseline, BaselineDetector, PointBaseline, ReferenceSource
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
@@ -41,8 +42,12 @@ def predict_with_baseline(
     train: Table,
     test: Table | None,
     reference_source: ReferenceSource = "folds",
+    series_rows: Floats | None = None,
 ) -> BaselineResult:
-    """Fit `baseline` on `train`, and score `test` or, without it, `train`."""
+    """Fit `baseline` on `train`, and score `test` or, without it, `train`.
+
+    `series_rows` is the feature matrix of a `train` that is one series, to save a second copy.
+    """
     # A baseline has no boundary to flag by.
     threshold = config.threshold.model_copy(update={"rule": "calibrated"})
     config = config.model_copy(update={"threshold": threshold})
@@ -52,7 +57,7 @@ def predict_with_baseline(
     if is_panel(train):
         predictions, fit_seconds = _predict_panel(baseline, config, plan, train, test)
     elif train.entities is None or scored.entities is None:
-        predictions, fit_seconds = predict((train, test))
+        predictions, fit_seconds = predict((train, test), series_rows)
     else:
         training_groups, groups = group_entity_rows(train), group_entity_rows(scored)
         jobs = {
@@ -81,6 +86,7 @@ def _predict_one(
     plan: FeaturePlan,
     reference_source: ReferenceSource,
     tables: tuple[Table, Table | None],
+    series_rows: Floats | None = None,
 ) -> tuple[Predictions, float]:
     """Return the predictions, and the seconds until the fit was finished."""
     (train, test), specs, threshold = tables, plan.feature_specs, config.threshold
@@ -96,7 +102,9 @@ def _predict_one(
     fit_points = partial(PointBaseline, baseline, config.seed) if plan.is_multiscale else None
     options, is_clean = ScoringOptions(threshold, reasons=False), config.model.trim == 0
     learner = create_learner(fit_detector, fit_points, train, specs, options)
-    result = fit_series(learner, train, config.walk_forward, threshold, is_clean=is_clean)
+    result = fit_series(
+        learner, train, config.walk_forward, threshold, is_clean=is_clean, rows=series_rows
+    )
     fit_seconds = perf_counter() - start_time
     if test is not None and test.dates is None and result.history.is_dated:
         scores = learner.score_rows(result.history.walk.scorer, compute_feature_rows(test, specs))

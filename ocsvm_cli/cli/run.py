@@ -61,7 +61,8 @@ def run_sweep(
             config, dataset, output, cluster=cluster, render_report=renderer, progress=progress
         )
     summary = result.results.summary
-    features = summary_text.describe_features(summary["data"]["features"])
+    names = summary["data"].get("used_features", summary["data"]["features"])
+    features = summary_text.describe_features(names)
     groups = [] if json or param else summary["groups"]  # the findings have these
     terminal.print_message(*(n for n in summary["notes"] if n not in groups), features, color="dim")
     warnings = [*summary["warnings"].values(), *(renderer.warnings if renderer else [])]

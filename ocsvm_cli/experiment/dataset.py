@@ -62,10 +62,13 @@ def load_unsplit_dataset(config: Config) -> Dataset:
         )
     if config.data.path or config.synthetic is None:
         named_columns = () if config.features == "auto" else list_required_columns(config.features)
-        train, test = (
-            read_table(config.data.path, config.data, protected_columns=named_columns),
-            None,
+        # The plain problem and confirmed rows are about independent rows, whatever their order.
+        is_plain = config.model.given_gamma is not None or config.threshold.rule == "boundary"
+        is_table = is_plain or bool(config.data.confirmed or config.data.review)
+        train = read_table(
+            config.data.path, config.data, None, named_columns, infers_order=not is_table
         )
+        test = None
     else:
         train, test = generate_tables(config.synthetic, config.seed)
     if config.data.test_path:

@@ -43,10 +43,13 @@ def evaluate_detectors(
     """Run the baselines, and the exact solver if another was used, on the same rows."""
     baselines: dict[str, Predictions] = {}
     baseline_errors, optimum = [], None
+    rows = trained.scored.rows if trained.scored and not trained.pipeline.entities else None
     for index, name in enumerate(config.baselines):
         progress("Baselines", index / len(config.baselines))
         try:
-            result = predict_with_baseline(name, config, dataset.train, dataset.test)
+            result = predict_with_baseline(
+                name, config, dataset.train, dataset.test, series_rows=rows
+            )
             baselines[name] = result.predictions
         except FitError as error:
             baseline_errors.append(str(error))

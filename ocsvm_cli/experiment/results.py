@@ -112,6 +112,8 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
         kind=pipeline.kind,
         kind_reason=trained.kind_reason,
     )
+    if (used_names := pipeline.list_used_names()) != pipeline.names:
+        data["used_features"] = used_names
     if pipeline.entities:
         data["n_entities"] = len(pipeline.entities)
     if isinstance(member := next(iter(pipeline.members.values())), SeriesModel):

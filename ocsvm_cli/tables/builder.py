@@ -31,7 +31,10 @@ from ocsvm_cli.tables.time_axis import assign_dates, is_serially_dependent
 class TableBuilder:
     """Parses the batches of one file, frame or stream, by the schema of its first batch."""
 
-    def __init__(self, first: RawTable, config: DataConfig, stored: Schema) -> None:
+    def __init__(
+        self, first: RawTable, config: DataConfig, stored: Schema, infers_order: bool = True
+    ) -> None:
+        self._infers_order = infers_order
         if not len(first):
             raise InputError(f"{first.source} has no rows of data.")
         self._config, self._is_scoring = config, bool(stored.expected_columns)
@@ -144,7 +147,7 @@ class TableBuilder:
             kept = {name: name for name in table.columns if name not in reasons}
             table = replace(table, ids=ids).select_columns(kept)
         may_be_series = config.kind == "auto" and raw.separator and not self.dates
-        if may_be_series and is_serially_dependent(table):
+        if may_be_series and self._infers_order and is_serially_dependent(table):
             note = "adjacent rows are alike, so they are a series; data.kind=table overrides that"
             table = replace(table, is_ordered=True).add_notes(f"{table.source}: {note}.")
             table = table.add_options(DataConfig(kind="series"))

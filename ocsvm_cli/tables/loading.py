@@ -33,11 +33,14 @@ def read_table(
     config: DataConfig,
     schema: Schema | None = None,
     protected_columns: Sequence[str] = (),
+    *,
+    infers_order: bool = True,
 ) -> Table:
     """Return the rows of one file, or of several stacked or joined on date.
 
     `paths` are paths, "-" or binary streams. With a model's `schema`, the table has just its
     `expected_columns`. `protected_columns` are never left out as counters or identifiers.
+    Without `infers_order`, rows without dates are a series only if `config.kind` says so.
     """
     if not paths:
         raise InputError("There is no data to read. Name a file with data.path.")
@@ -53,7 +56,7 @@ def read_table(
             options = config.merge_inferred_options(parts[0][0].inferred_options)
             names = schema.expected_columns or parts[0][0].columns
             stored = builders[0].schema.require_columns(names)
-        builders.append(builder := TableBuilder(first, options, stored))
+        builders.append(builder := TableBuilder(first, options, stored, infers_order))
         table, labels = builder.build_table(chain([first], batches), protected_columns)
         parts.append((_add_summary(table, builder), labels))
     return _finish_table(parts, builders, config, schema, protected_columns)

@@ -78,15 +78,19 @@ def fit_series[M: Detector](
     progress: Progress = skip_progress,
     *,
     is_clean: bool = False,
+    rows: Floats | None = None,
 ) -> SeriesResult[M]:
-    """Walk forward through `table` from its first row. If `is_clean`, all its rows are normal."""
+    """Walk forward through `table` from its first row. If `is_clean`, all its rows are normal.
+
+    `rows` is its feature matrix, if another detector's walk has computed that already.
+    """
     if not (is_dated := table.dates is not None):
         table = add_row_dates(table)
     if learner.feature_specs[-1].name == CLOCK:
         table = add_utc_offsets(table)
     assert table.dates is not None
     step = estimate_step(table.dates)
-    rows, previous_prices = _compute_rows(learner, table, step, 0)
+    rows, previous_prices = _compute_rows(learner, table, step, 0) if rows is None else (rows, {})
     indices = np.flatnonzero(learner.find_scorable_rows(rows))
     schedule = walk_config
     if not isinstance(schedule, Schedule):
@@ -114,14 +118,15 @@ def fit_series[M: Detector](
     walk, first_scores = start_walk(
         learner, schedule, table.dates[first], rows[first], weights[first]
     )
-    # A slice avoids a copy of the feature matrix, unless a gap has left later rows unscorable.
+    # A slice avoids copying features and scores, unless a gap has left later rows unscorable.
     is_contiguous = len(later) and later[0] + len(later) == len(rows)
     walked = slice(later[0], None) if is_contiguous else later
-    walk, scores, states = walk.advance_rows(
-        learner, table.dates[walked], rows[walked], weights[walked], progress
-    )
     all_scores, levels = learner.create_unscored(len(rows)), np.full(len(rows), np.nan)
-    all_scores.assign_rows(later, scores)
+    scores = all_scores.select_rows(walked)
+    walk, states = walk.advance_rows(
+        learner, table.dates[walked], rows[walked], weights[walked], scores, progress
+    )
+    all_scores.assign_rows(walked, scores)
     if not schedule.hides_first_window:
         all_scores.assign_rows(first, first_scores)
     lookback = LookbackBuffer.create_buffer(table, learner.feature_specs, step)
@@ -179,8 +184,9 @@ def score_series[M: Detector](
     if plan.kept_count < walk.memory.row_count:
         walk = walk.restore_state(learner, plan.kept_count)
     memory, first_count = walk.memory, walk.schedule.first_count
-    walk, new_scores, states = walk.advance_rows(
-        learner, dates[walked], rows[walked], weights[walked], progress
+    new_scores = learner.create_unscored(len(walked))
+    walk, states = walk.advance_rows(
+        learner, dates[walked], rows[walked], weights[walked], new_scores, progress
     )
 
     scores, levels = learner.create_unscored(len(rows)), np.full(len(rows), np.nan)

@@ -56,11 +56,11 @@ class Walk[M: Detector]:
         dates: Dates,
         rows: Floats,
         weights: Floats,
+        scores: Scores,
         progress: Progress = skip_progress,
-    ) -> tuple[Walk[M], Scores, Ints]:
-        """Score the next `rows`. Return the new state, their scores and their shift states."""
-        walk, start = self, 0
-        scores, states = learner.create_unscored(len(rows)), np.zeros(len(rows), np.intp)
+    ) -> tuple[Walk[M], Ints]:
+        """Fill `scores` for the next `rows`. Return the new state, and their shift states."""
+        walk, start, states = self, 0, np.zeros(len(rows), np.intp)
         while start < len(rows):
             if (remaining_count := walk.next_refit - walk.memory.row_count) <= 0:
                 walk = walk._refit_scorer(learner, is_due=True)
@@ -74,7 +74,7 @@ class Walk[M: Detector]:
             scores.assign_rows(block, part)
             states[block], states[start - 1] = was_shifted * OPEN_SHIFT, state
             progress("Walking forward", start / len(rows))
-        return walk, scores, states
+        return walk, states
 
     def restore_state(self, learner: Learner[M], row_count: int) -> Walk[M]:
         """Return the state after the first `row_count` rows, so that later ones can be revised."""

@@ -50,3 +50,18 @@ def test_diagnostics_anomaly_without_values_warns(ocsvm, read, write_rows):
     write_rows("rows.csv", np.r_[CLEAN, [[np.nan] * 3, [9, 9, 9]]], label=np.arange(402) // 400)
     ocsvm("run rows.csv --out r --no-report")
     assert list(read("r/summary.json")["warnings"]) == ["unscored_anomalies"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ("", "series"),
+        ("model.gamma=0.5", "table"),
+        ("threshold.rule=boundary", "table"),
+        ("model.gamma=0.5 data.kind=series", "series"),
+    ],
+)
+def test_plain_problem_keeps_ordered_rows_a_table(ocsvm, read, write_rows, overrides, expected):
+    write_rows("rows.csv", CLEAN.cumsum(axis=0))
+    ocsvm(f"run rows.csv data.test_path=rows.csv {overrides} --out r --no-report")
+    assert read("r/summary.json")["data"]["kind"] == expected

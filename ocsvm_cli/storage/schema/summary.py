@@ -9,6 +9,8 @@ from ocsvm_cli.metrics import Metrics
 class DataSummary(TypedDict):
     source: str
     features: list[str]
+    used_features: NotRequired[list[str]]
+    """Those of `features` that the last fit selected, if it left some out."""
     n_rows: int
     n_scored: int
     n_flagged: int
