@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 lazy from sklearn.preprocessing import StandardScaler
 
-from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.baselines.builtin import BASELINES, NEIGHBOR_BASELINES, BaselineFactory, PointScorer
 from ocsvm_cli.config.model import FitConfig, PreprocessConfig
 from ocsvm_cli.errors import FitError
@@ -39,7 +39,8 @@ class BaselineDetector:
         reference_source: ReferenceSource = None,
     ) -> None:
         self._reference: CalibrationDistribution | None = None
-        self._training_scores: dict[bytes, float] = {}
+        self._held_out_scores: dict[bytes, float] = {}
+        self._single_fit: tuple[Floats, Ints, Floats] | None = None
         with limit_blas_threads():
             is_single_fit = reference_source == "training"
             sample, self._imputer = training.prepare_sample(deduplicate=not is_single_fit)
@@ -52,18 +53,22 @@ class BaselineDetector:
                 scores = compute_held_out_scores(fit, sample, config.seed)
         if reference_source:
             self._reference = create_reference(scores, sample)
-        if is_single_fit or (reference_source and sample.dated):
+        if is_single_fit:
+            self._single_fit = training.rows, sample.source_indices, scores
+        elif reference_source and sample.dated:  # a walk passes its training rows in other arrays
             keys = map(np.ndarray.tobytes, sample.rows)
-            self._training_scores = dict(zip(keys, scores.tolist(), strict=True))
-        self._training_rows = None if sample.dated else training.rows
+            self._held_out_scores = dict(zip(keys, scores.tolist(), strict=True))
 
     def score(self, rows: Floats, rule: str = "calibrated") -> Scores:
         """Return the scores and p-values of `rows`; NaN for a row without values."""
         scores, filled = Scores.create_unscored(len(rows)), self._imputer.fill(rows)
         is_scorable = self._imputer.find_rows_with_values(rows)
-        if self._training_scores and (self._training_rows is None or rows is self._training_rows):
+        if self._single_fit and rows is self._single_fit[0]:
+            _, indices, training_scores = self._single_fit
+            scores.score[indices] = training_scores
+        elif self._held_out_scores:
             for index in np.flatnonzero(is_scorable):
-                scores.score[index] = self._training_scores.get(filled[index].tobytes(), np.nan)
+                scores.score[index] = self._held_out_scores.get(filled[index].tobytes(), np.nan)
         if (is_pending := is_scorable & np.isnan(scores.score)).any():
             with limit_blas_threads():
                 scores.score[is_pending] = self._score_rows(filled[is_pending])

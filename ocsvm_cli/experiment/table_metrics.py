@@ -1,8 +1,10 @@
 """The metrics of a detector's predictions on the labelled rows of a table."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.metrics import Metrics
 from ocsvm_cli.metrics.ranking import METRICS, compute_metrics
 from ocsvm_cli.metrics.vus_pr import compute_vus_pr, estimate_buffer_length
@@ -21,9 +23,14 @@ def compute_table_metrics(
     labels = table.labels if subset is None else np.where(subset, table.labels, np.nan)
     metrics = compute_metrics(labels, predictions.scores.score, predictions.flag)
     if subset is None and table.is_series:
-        metrics["vus_pr"] = _compute_mean_vus_pr(table, labels, predictions.scores.score)
         smoothed = smooth_scores(table, predictions.scores)
-        metrics["smoothed_vus_pr"] = _compute_mean_vus_pr(table, labels, smoothed)
+        series = list(_iter_labelled_series(table, labels))
+        for name, scores in {
+            "vus_pr": predictions.scores.score,
+            "smoothed_vus_pr": smoothed,
+        }.items():
+            areas = [compute_vus_pr(labels[rows] == 1, scores[rows], size) for rows, size in series]
+            metrics[name] = float(np.mean(areas)) if areas else None
     return metrics
 
 
@@ -35,15 +42,11 @@ def smooth_scores(table: Table, scores: Scores) -> Floats:
     return smoothed
 
 
-def _compute_mean_vus_pr(table: Table, labels: Floats, scores: Floats) -> float | None:
-    """Return the mean over the entities with anomalies. The first column sets the buffer."""
-    groups = (
-        [np.arange(len(table))] if table.entities is None else group_entity_rows(table).values()
-    )
-    values, areas = next(iter(table.columns.values())), []
-    for indices in groups:
+def _iter_labelled_series(table: Table, labels: Floats) -> Iterator[tuple[Ints, int]]:
+    """Yield the labelled rows of each entity with both classes, and its first column's buffer."""
+    groups = {"": np.arange(len(table))} if table.entities is None else group_entity_rows(table)
+    values = next(iter(table.columns.values()))
+    for indices in groups.values():
         labelled = indices[~np.isnan(labels[indices])]
         if (is_anomaly := labels[labelled] == 1).any() and not is_anomaly.all():
-            buffer_length = estimate_buffer_length(values[indices])
-            areas.append(compute_vus_pr(is_anomaly, scores[labelled], buffer_length))
-    return float(np.mean(areas)) if areas else None
+            yield labelled, estimate_buffer_length(values[indices])

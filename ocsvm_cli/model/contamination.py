@@ -96,8 +96,8 @@ def describe_top_cluster(describer: GroupDescriber, model: FittedModel) -> list[
     distances = compute_distances(svm.kernel, np.median(points[core], axis=0)[None], points)[0]
     radius = distances[core].max()
     members = np.flatnonzero(distances <= radius)
-    is_apart = np.count_nonzero(distances <= GAP_RATIO * radius) <= MAX_GROWTH * len(members)
-    return [describer.describe_cluster(members)] if is_apart else []
+    is_separated = np.count_nonzero(distances <= GAP_RATIO * radius) <= MAX_GROWTH * len(members)
+    return [describer.describe_cluster(members)] if is_separated else []
 
 
 def _format_center(sample: WeightedRows, indices: Ints, feature_names: Sequence[str]) -> str:

@@ -39,7 +39,7 @@ MIN_REASON_LEVEL = 0.05
 
 
 @dataclass
-class _SvmFitter:
+class SvmFitter:
     """Fits the models of a walk, and records each fit."""
 
     settings: FitConfig
@@ -66,7 +66,7 @@ def fit_dated_table(
     table: Table, plan: planning.FeaturePlan, config: Config, progress: Progress
 ) -> TrainingResult:
     """Walk forward through `table`; a short one is scored out of fold."""
-    fitter, threshold = _SvmFitter(planning.extract_fit_settings(config)), config.threshold
+    fitter, threshold = SvmFitter(planning.extract_fit_settings(config)), config.threshold
     fit_points, is_clean = fitter.fit_points if plan.is_multiscale else None, config.model.trim == 0
     learner = create_learner(
         fitter, fit_points, table, plan.feature_specs, ScoringOptions(threshold)
@@ -102,7 +102,7 @@ def score_dated_table(
     progress: Progress,
 ) -> ScoringResult:
     """Continue the walk of `member` through `table`, refitting on schedule."""
-    fitter, specs = _SvmFitter(pipeline.settings), pipeline.feature_specs
+    fitter, specs = SvmFitter(pipeline.settings), pipeline.feature_specs
     learner = _continue_learner(fitter, pipeline, member, options)
     result = score_series(learner, member.history, table, options.threshold, progress, options.mode)
     history, predictions = result.history, result.predictions
@@ -118,7 +118,7 @@ def score_dated_table(
 
 def accept_rows(pipeline: Pipeline, member: SeriesModel, row_count: int) -> SeriesModel:
     """Return `member` with its open anomaly or shift, and its last `row_count` rows, as normal."""
-    fitter = _SvmFitter(pipeline.settings)
+    fitter = SvmFitter(pipeline.settings)
     learner = _continue_learner(
         fitter, pipeline, member, ScoringOptions(pipeline.settings.threshold)
     )
@@ -128,7 +128,7 @@ def accept_rows(pipeline: Pipeline, member: SeriesModel, row_count: int) -> Seri
 
 
 def _continue_learner(
-    fitter: _SvmFitter, pipeline: Pipeline, member: SeriesModel, options: ScoringOptions
+    fitter: SvmFitter, pipeline: Pipeline, member: SeriesModel, options: ScoringOptions
 ) -> Learner[FittedModel]:
     specs, history = pipeline.feature_specs, member.history
     levels = {f.column[0]: member.levels[str(f.name)] for f in specs if f.name in member.levels}

@@ -70,7 +70,7 @@ def _add_tickers(
     """Return the results of all rows of `table`, given those of its `market` rows."""
     member = cast(SeriesModel, market.pipeline.member)
     assert member.alerts is not None
-    fitter, schedule = dated._SvmFitter(market.pipeline.settings), member.history.walk.schedule
+    fitter, schedule = dated.SvmFitter(market.pipeline.settings), member.history.walk.schedule
     indices, days = cells = panel.locate_rows(table)
     panel, scores = panel.score_cells(fitter, schedule, cells, options.threshold.rule)
     alert_level = np.maximum(1 / member.alerts.anomalies.tracker.interval_rows, scores.min_p_value)

@@ -118,9 +118,9 @@ def _describe_leader(results: BenchmarkResults, protocol: str | None, ranked: pl
         )
     if not (beaten := _list_beaten_detectors(results, protocol, leader)):
         return f"{text} Its lead is not statistically significant."
-    rivals = rows["detector"].unique(maintain_order=True).to_list()
-    others = [name for name in rivals if name not in {leader, *beaten}]
-    beaten.sort(key=rivals.index)
+    other_detectors = rows["detector"].unique(maintain_order=True).to_list()
+    others = [name for name in other_detectors if name not in {leader, *beaten}]
+    beaten.sort(key=other_detectors.index)
     exception = f", but its lead over {', '.join(others)} is not" if others else ""
     significance = f"statistically significant at {format_percent(level)}"
     return f"{text} Its lead over {', '.join(beaten)} is {significance}{exception}."
