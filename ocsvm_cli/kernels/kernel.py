@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Floats, Transient
 from ocsvm_cli.errors import InputError
 
 VECTOR_BYTES = 64
@@ -33,7 +33,7 @@ class Kernel:
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
-    gram: Floats | None = field(default=None, compare=False, repr=False)
+    gram: Transient[Floats | None] = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.name not in FORMULAS:

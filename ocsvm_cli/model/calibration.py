@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Aligned, Floats, Ints
 from ocsvm_cli.preprocessing.row_hash import RowHashes
 
 
@@ -56,7 +56,7 @@ class Calibration:
     """The reference, and the held-out scores of the training rows that need theirs again."""
 
     reference: CalibrationDistribution
-    row_hashes: RowHashes
+    row_hashes: Aligned[RowHashes]
     """Sorted: the training rows that influenced more than their own kernel term."""
-    held_out_scores: Floats
+    held_out_scores: Aligned[Floats]
     """The score of each of those under a fit that did not see it."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.arrays import Aligned, Bools, Floats
 from ocsvm_cli.kernels import Kernel, compute_distances
 from ocsvm_cli.model.marginal_kernel import TILE_ENTRIES
 from ocsvm_cli.parallel.threads import split_range
@@ -39,12 +39,12 @@ class ConfirmedRows:
     transform: Transform
     anomalies: Floats
     normal_rows: Floats
-    background: Floats
-    background_weights: Floats
+    background: Aligned[Floats]
+    background_weights: Aligned[Floats]
     """They sum to 1."""
-    self_weights: Floats
+    self_weights: Aligned[Floats]
     """The weight of one copy of each background row."""
-    accepted: Bools
+    accepted: Aligned[Bools]
     """The background rows with an ordinary score."""
 
     def adjust_scores(self, scores: Floats, rows: Floats, *, held_out: bool = False) -> Floats:

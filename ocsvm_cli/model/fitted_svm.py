@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
 from ocsvm_cli.kernels import Kernel, compute_kernel_sums, compute_log_kernel_sums
 from ocsvm_cli.model.marginal_kernel import MarginalKernel, project_out_columns
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
@@ -29,19 +29,19 @@ class FittedSvm:
     nu: float
     n_rows: int
     certificate: Certificate
-    rows: Floats
+    rows: Aligned[Floats]
     """The support vectors in the user's units, with their missing values imputed."""
-    alpha: Floats
-    duplicate_counts: Ints
-    row_hashes: RowHashes
-    source_indices: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-    """The index of each support vector in the training data. It is not stored."""
-    trace: Sequence[TracePoint] = ()
-    """The solver's steps. It is not stored."""
-    robust_weights: Floats | float = 1.0
-    """The factor on the weight of each fitted row, which other views reuse. It is not stored."""
-    query_transform: Transform | None = None
-    """For a fold: maps the scored rows in place of `transform`. It is not stored."""
+    alpha: Aligned[Floats]
+    duplicate_counts: Aligned[Ints]
+    row_hashes: Aligned[RowHashes]
+    source_indices: Transient[Ints] = field(default_factory=lambda: np.empty(0, np.intp))
+    """The index of each support vector in the training data."""
+    trace: Transient[Sequence[TracePoint]] = ()
+    """The solver's steps."""
+    robust_weights: Transient[Floats | float] = 1.0
+    """The factor on the weight of each fitted row, which other views reuse."""
+    query_transform: Transient[Transform | None] = None
+    """For a fold: maps the scored rows in place of `transform`."""
 
     @cached_property
     def support_points(self) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Aligned, Floats
 
 SURPRISE_LEVELS = np.linspace(0, 0.9, 19)
 """Past the last quantile a score counts by its size, since the rows there may be anomalies."""
@@ -18,8 +18,8 @@ MIN_KNOT_DISTANCE = 1e-6
 class ScoreMap:
     """Linear between `knots`, and `tail_gain` · log(1 + excess / `tail_width`) past them."""
 
-    knots: Floats
-    values: Floats
+    knots: Aligned[Floats]
+    values: Aligned[Floats]
     tail_width: float
     tail_gain: float
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.model.significance import compute_fdr_level
 
@@ -17,14 +17,14 @@ MAX_REASON_FEATURES = 3
 class Scores:
     """One entry for each row. NaN marks a value that was not computed."""
 
-    score: Floats
-    margin: Floats
-    slack: Floats
-    p_value: Floats
-    min_p_value: Floats
-    top_features: Ints
+    score: Aligned[Floats]
+    margin: Aligned[Floats]
+    slack: Aligned[Floats]
+    p_value: Aligned[Floats]
+    min_p_value: Aligned[Floats]
+    top_features: Aligned[Ints]
     """Shape (row, `MAX_REASON_FEATURES`): by falling contribution to the score, padded with −1."""
-    reference_values: Floats
+    reference_values: Aligned[Floats]
     """The nearest normal value of each top feature."""
 
     @classmethod

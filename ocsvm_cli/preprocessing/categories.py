@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Aligned, Floats, Ints, Transient
 
 MIN_INDICATOR_FREQUENCY = 0.02
 """Less frequent levels get no indicator, which limits a column to 50 of them."""
@@ -18,12 +18,12 @@ class CategoryEncoding:
     """The levels of one categorical column. `codes` is sorted, and `frequencies` sums to 1."""
 
     column_index: int
-    codes: Floats
-    frequencies: Floats
+    codes: Aligned[Floats]
+    frequencies: Aligned[Floats]
     unseen_frequency: float
     """That of one row: levels seen once are the evidence on unseen ones (Good and Turing)."""
-    held_out_frequencies: Floats | None = None
-    """Each level's frequency without one of its rows, for scoring that row. It is not stored."""
+    held_out_frequencies: Transient[Floats | None] = None
+    """Each level's frequency without one of its rows, for scoring that row."""
 
     @cached_property
     def indicator_codes(self) -> Floats:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
 from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.preprocessing.categories import CategoryEncoding, fit_category_encoding
@@ -45,9 +45,9 @@ class AsinhFeatures:
 class NormalScores:
     """A copy of some scaled columns, each mapped linearly between its row of `knots`."""
 
-    columns: Ints
-    knots: Floats
-    values: Floats
+    columns: Aligned[Ints]
+    knots: Aligned[Floats]
+    values: Aligned[Floats]
 
     def transform_rows(self, scaled: Floats) -> Floats:
         copies = np.empty((len(scaled), len(self.columns)))
@@ -85,8 +85,8 @@ class Transform:
     categories: tuple[CategoryEncoding, ...] = ()
     constants: ConstantColumns | None = None
     normal_scores: NormalScores | None = None
-    whitening_strength: float | None = None
-    """What `add_partial_whitening` used for `matrix`. It is not stored."""
+    whitening_strength: Transient[float | None] = None
+    """What `add_partial_whitening` used for `matrix`."""
 
     def apply(self, rows: Floats) -> Floats:
         """Map `rows` (n, features) to the kernel's space."""

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import derive_lock_path, hold_lock, open_atomically
+from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.pipeline import Pipeline
-from ocsvm_cli.storage.migrations import FORMAT_VERSION, migrate_pipeline
-from ocsvm_cli.storage.schema.pipeline import PipelineRecord
+from ocsvm_cli.storage.documents import Document, decode_document, encode_document
+from ocsvm_cli.storage.migrations import FORMAT_VERSION, restore_pipeline
 from ocsvm_cli.version import __version__
 
 LOCK_TIMEOUT_SECONDS = 30
@@ -39,35 +41,30 @@ class ModelFile:
 
 def save_model(pipeline: Pipeline, path: Path) -> None:
     """Write `pipeline` to `path` atomically, after any update of the model that is there."""
-    with (
-        lock_model_file(path)
-        if derive_lock_path(path).exists() and path.exists()
-        else nullcontext()
-    ):
+    is_shared = derive_lock_path(path).exists() and path.exists()
+    with lock_model_file(path) if is_shared else nullcontext():
         write_model(pipeline, path)
 
 
 def write_model(pipeline: Pipeline, path: Path) -> None:
     """Write `pipeline` to `path` atomically, in the current format, without taking the lock."""
-    record = PipelineRecord.model_validate(pipeline).model_dump()
-    header = {"format": FORMAT_VERSION, "written_by": __version__, "pipeline": record}
-    parts: dict[np.dtype, list[np.ndarray]] = {}
+    document = encode_document(pipeline)
+    decode_document(Pipeline, document)  # a file that cannot be loaded must not replace a model
+    header = {"format": FORMAT_VERSION, "written_by": __version__, "pipeline": document}
+    members: dict[np.dtype, tuple[str, list[np.ndarray]]] = {}
 
-    def add_array(array: np.ndarray) -> dict[str, object]:
-        """Arrays of one type share a member: 500 entities have about 20,000 of them."""
-        parts.setdefault(array.dtype, []).append(array.ravel("A"))
-        name = f"{list(parts).index(array.dtype)}.npy"
+    def add_array(array: np.ndarray) -> Document:
+        """Arrays of one dtype share a member: 500 entities have about 20,000 of them."""
+        name, arrays = members.setdefault(array.dtype, (f"{len(members)}.npy", []))
+        arrays.append(array.ravel("A"))
         return {ARRAY: name, "shape": array.shape, "order": "F" if np.isfortran(array) else "C"}
 
     with open_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, default=add_array))
-        for index, arrays in enumerate(parts.values()):
-            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
-                descriptor, shape = (
-                    np.lib.format.dtype_to_descr(arrays[0].dtype),
-                    (sum(map(len, arrays)),),
-                )
-                fields = {"descr": descriptor, "fortran_order": False, "shape": shape}
+        for dtype, (name, arrays) in members.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                shape = (sum(map(len, arrays)),)
+                fields = {"descr": dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(member, fields)
                 member.writelines(array.view(np.uint8) for array in arrays)
         _check_size(archive, path, MAX_UNPACKED_BYTES)  # a file over the limit could not be loaded
@@ -79,20 +76,18 @@ def load_model(path: Path) -> ModelFile:
         try:
             with zipfile.ZipFile(file) as archive:
                 _check_size(archive, path, path.stat().st_size)
-                _check_format(header := archive.read(HEADER), path)
-                contents = json.loads(header, object_hook=_create_array_reader(archive))
-            record = migrate_pipeline(contents["pipeline"], contents["format"])
-            pipeline = PipelineRecord.model_validate(record).build_pipeline()
-            loaded = ModelFile(contents["format"], contents["written_by"], pipeline)
+                header = _read_header(archive, path)
+            pipeline = restore_pipeline(header["pipeline"], header["format"])
+            for member in pipeline.members.values():
+                _check_model(member.model, len(pipeline.feature_specs))
+            return ModelFile(header["format"], header["written_by"], pipeline)
         except InputError:
             raise
         except Exception as error:  # zip, JSON, NumPy and pydantic each fail in their own ways
-            cause = (str(error) or type(error).__name__).splitlines()[0][:200]
             raise InputError(
-                f"{path} is not an ocsvm model file, or it is truncated or damaged ({cause}). "
-                "Make it again with ocsvm fit."
+                f"{path} is not an ocsvm model file, or it is truncated or damaged "
+                f"({_describe_error(error)[:200]}). Make it again with ocsvm fit."
             ) from error
-    return loaded
 
 
 @contextmanager
@@ -117,33 +112,59 @@ def _check_size(archive: zipfile.ZipFile, path: Path, packed_size: int) -> None:
         )
 
 
-def _check_format(header: bytes, path: Path) -> None:
-    """The number is the header's first key, so a large header need not be parsed twice."""
-    if (match := re.search(rb'"format":\s*(\d+)', header)) and int(match[1]) > FORMAT_VERSION:
+def _read_header(archive: zipfile.ZipFile, path: Path) -> Any:
+    """Return model.json, with each reference to an array replaced by the array."""
+    text = archive.read(HEADER)
+    match = re.search(rb'"format":\s*(\d+)', text)  # before its arrays, whose form may differ
+    if match and int(match[1]) > FORMAT_VERSION:
         raise InputError(
             f"{path} is in model format {int(match[1])}, from a newer ocsvm; this one "
             f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade ocsvm."
         )
+    unread: dict[str, np.ndarray] = {}
 
-
-def _create_array_reader(archive: zipfile.ZipFile) -> Any:
-    remainders: dict[str, np.ndarray] = {}
-
-    def resolve_array(entry: dict[str, Any]) -> Any:
+    def resolve_array(entry: Document) -> Any:
         """Each value is read once, or a short header could fill the memory."""
         if not isinstance(name := entry.get(ARRAY), str) or len(entry) not in (1, 3):
             return entry
-        if name not in remainders:
-            with archive.open(name) as member:
-                array = np.lib.format.read_array(member, allow_pickle=False)
-                if member.read(1):  # reaching the end also verifies the checksum
-                    raise ValueError(f"{name} is longer than its array")
-            remainders[name] = array
-            if len(entry) == 1:  # in formats 1 and 2, a member is one array
-                remainders[name] = np.empty(0)
-                return array
-        values, size = remainders[name], math.prod(entry["shape"])
-        remainders[name] = values[size:]
+        if name not in unread:
+            unread[name] = _read_array(archive, name)
+        values = unread[name]
+        if len(entry) == 1:  # in formats 1 and 2, a member is one array
+            unread[name] = np.empty(0)
+            return values
+        size = math.prod(entry["shape"])
+        unread[name] = values[size:]
         return values[:size].reshape(entry["shape"], order=entry["order"])
 
-    return resolve_array
+    header = json.loads(text, object_hook=resolve_array)
+    if any(map(len, unread.values())):
+        raise ValueError(f"the shapes in {HEADER} do not match the arrays")
+    return header
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # reaching the end also verifies the checksum
+            raise ValueError(f"{name} is longer than its array")
+    return array
+
+
+def _check_model(model: FittedModel, feature_count: int) -> None:
+    """Raise unless the arrays of `model` match `feature_count`."""
+    row = model.imputer.fill(model.imputer.medians[None])  # raises for a wrong column index
+    for svm in {*model.svms, *model.view_svms.values()}:
+        if {row.shape[1:], svm.rows.shape[1:]} != {(feature_count,)}:
+            raise ValueError(f"the support vectors do not have {feature_count} features")
+        # This sum bounds the number of indicator columns.
+        if not all(math.isclose(each.frequencies.sum(), 1) for each in svm.transform.categories):
+            raise ValueError("the frequencies of a category do not sum to 1")
+        svm.transform.apply(row)
+
+
+def _describe_error(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    return (str(error) or type(error).__name__).splitlines()[0]

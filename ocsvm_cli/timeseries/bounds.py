@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints
 from ocsvm_cli.model.scores import Scores
 
 MAX_DISTANCE = 1e14
@@ -26,11 +26,11 @@ class Bound(NamedTuple):
 class FeatureBounds:
     """One entry for each bounded feature. `below` and `above` are in units of `scales`."""
 
-    columns: Ints
-    centers: Floats
-    scales: Floats
-    below: Floats
-    above: Floats
+    columns: Aligned[Ints]
+    centers: Aligned[Floats]
+    scales: Aligned[Floats]
+    below: Aligned[Floats]
+    above: Aligned[Floats]
 
     @classmethod
     def fit(cls, bounds: Sequence[Bound], rows: Floats) -> FeatureBounds:

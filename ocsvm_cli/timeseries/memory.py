@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Dates, Floats, Ints
 from ocsvm_cli.model.scores import Scores, concatenate_scores
 from ocsvm_cli.timeseries.alerts.alert import convert_to_times
 from ocsvm_cli.timeseries.episodes import (
@@ -31,10 +31,10 @@ MAX_ANOMALIES = 256
 class RowLog:
     """Consecutive rows of a walk, with the scores that they got."""
 
-    dates: Dates
-    rows: Floats
-    weights: Floats
-    scores: Scores
+    dates: Aligned[Dates]
+    rows: Aligned[Floats]
+    weights: Aligned[Floats]
+    scores: Aligned[Scores]
 
     def __len__(self) -> int:
         return len(self.dates)
@@ -58,10 +58,10 @@ class RowLog:
 class Sample:
     """Weighted values of some rows of a walk, oldest first."""
 
-    values: Floats
+    values: Aligned[Floats]
     """Feature rows, or scores."""
-    weights: Floats
-    row_numbers: Ints
+    weights: Aligned[Floats]
+    row_numbers: Aligned[Ints]
 
     def select_rows(self, indices: Ints | Bools | slice) -> Sample:
         """Return the rows at `indices`."""

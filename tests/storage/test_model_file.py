@@ -87,6 +87,33 @@ def test_arrays_that_do_not_fit_together_are_refused(model):
         load_model(rewrite_archive(model, swap_arrays))
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"nu": "high"}, r"svms\.0\.nu: Input should be a valid number"),
+        ({"kernel": None}, r"svms\.0\.kernel: Input should be a valid dictionary"),
+        ({"trace": []}, r"svms\.0\.trace: Extra inputs"),
+    ],
+)
+def test_invalid_field_is_refused_by_name(model, change, message):
+    def change_svm(members):
+        header = json.loads(members["model.json"])
+        header["pipeline"]["members"][0][1]["model"]["svms"][0] |= change
+        members["model.json"] = json.dumps(header)
+
+    with pytest.raises(InputError, match=message):
+        load_model(rewrite_archive(model, change_svm))
+
+
+def test_inconsistent_model_does_not_replace_the_file(model):
+    before, pipeline = model.read_bytes(), load_model(model).pipeline
+    svm = pipeline.member.model.svms[0]
+    object.__setattr__(svm, "alpha", svm.alpha[1:])
+    with pytest.raises(ValueError, match="differ in length"):
+        model_file.save_model(pipeline, model)
+    assert model.read_bytes() == before
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid", "auto"])
 def test_libsvm_loads_an_export_and_agrees(ocsvm, read, write_rows, labelled, kernel):
     write_rows("rows.csv", labelled + 3)

@@ -1,11 +1,13 @@
 """The migration of a run directory of format 1, applied in memory as it is read."""
 
 import json
+from typing import Any
 
 import polars as pl
 
-from ocsvm_cli.storage.migrations.document import Document
 from ocsvm_cli.storage.path_names import format_path_values, is_path_key
+
+type Document = dict[str, Any]
 
 
 def migrate_format1_manifest(manifest: Document) -> Document:

@@ -1,1 +1,1 @@
-"""The records of a model file. Their field names are the format; runtime classes may change."""
+"""The JSON documents that commands write, as types."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Ints
 
 UNKNOWN_TIME = np.iinfo(np.int64).max // 2
 """The last time of a column that is not expected to report: later than any row."""
@@ -43,9 +43,9 @@ class Gap(NamedTuple):
 class SilenceTracker:
     """When each column last had a value, and its recent long gaps."""
 
-    timeouts: Ints
-    last_times: Ints
-    gaps: tuple[tuple[Gap, ...], ...]
+    timeouts: Aligned[Ints]
+    last_times: Aligned[Ints]
+    gaps: Aligned[tuple[tuple[Gap, ...], ...]]
 
     @classmethod
     def from_rows(cls, times: Ints, has_value: Bools, step: int) -> Self:

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
 from ocsvm_cli.model.view import View
 from ocsvm_cli.timeseries.selection import MAX_REPEAT_FRACTION, find_drift_bound
 from ocsvm_cli.timeseries.views.scores import ViewKind
@@ -38,9 +38,9 @@ class ColumnView(View[Windows]):
     """The window means of one series for each of `positions`."""
 
     kind: ClassVar[ViewKind]
-    positions: Ints
+    positions: Aligned[Ints]
     """The rows of `Windows.values` that the scores belong to."""
-    densities: Floats
+    densities: Aligned[Floats]
     """The fraction of training rows in which each has a value."""
     tails: Tails
 
@@ -129,7 +129,7 @@ class ResidualView(ColumnView):
     """The absolute error of an autoregression. It finds spikes, noise and a stuck sensor."""
 
     kind = ViewKind.RESIDUAL
-    coefficients: Floats
+    coefficients: Aligned[Floats]
     """Shape (position, 1 + order): the intercept, then the newest lag."""
     lag_limits: Floats
     """Shape (2, position)."""
@@ -220,12 +220,12 @@ class ConditionalView(ColumnView):
     """A column's error when it is predicted from the others. It finds a broken relation."""
 
     kind = ViewKind.CONDITIONAL
-    matrix: Floats
+    matrix: Aligned[Floats]
     """From a row, and a last entry of 1, to its errors."""
     tolerances: Floats
     """An error is unknown if missing columns can change it by more than this."""
-    fold_matrices: tuple[Floats, ...] = field(default=())
-    """The matrix without each block of the training rows. They are not stored."""
+    fold_matrices: Transient[tuple[Floats, ...]] = field(default=())
+    """The matrix without each block of the training rows."""
 
     @classmethod
     def fit(cls, training: Windows, positions: Ints, is_switch: Bools) -> ConditionalView:

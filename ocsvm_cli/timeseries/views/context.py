@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Aligned, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.formulas import SEASONS
 from ocsvm_cli.timeseries.selection import SignalChoice
@@ -25,11 +25,11 @@ class ContextEffects:
     may remove all of a weekday's orders, and all of a Sunday's.
     """
 
-    features: Ints
+    features: Aligned[Ints]
     """The context feature of each regressor."""
-    levels: Floats
+    levels: Aligned[Floats]
     """The category code that each regressor indicates; NaN for a number."""
-    centers: Floats
+    centers: Aligned[Floats]
     median_features: Ints
     """Shape (2, feature): the value and the residual whose difference is its seasonal median."""
     coefficients: Floats

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from scipy.ndimage import uniform_filter1d
 
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Aligned, Floats
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores
 
 WINDOW_LENGTHS = 1, 8, 16, 32, 64, 128, 256, 512
@@ -32,17 +32,17 @@ class ViewKind(IntEnum):
 class ViewScores(Scores):
     """`Scores` that are a sum over views."""
 
-    short_score: Floats
+    short_score: Aligned[Floats]
     """The sum over the windows of up to 32 rows, which opens and closes alerts."""
-    sustained_score: Floats
+    sustained_score: Aligned[Floats]
     """The same without single rows, whose noise would hide a mild fault from the learning."""
-    window_terms: NDArray[np.float32]
+    window_terms: Aligned[NDArray[np.float32]]
     """Shape (row, window): the sum over the views of each of `WINDOW_LENGTHS`, undiscounted."""
-    top_kinds: NDArray[np.int8]
-    top_windows: NDArray[np.int16]
-    top_values: Floats
+    top_kinds: Aligned[NDArray[np.int8]]
+    top_windows: Aligned[NDArray[np.int16]]
+    top_values: Aligned[Floats]
     """For each of `top_features`: the `ViewKind` that shows it, its window and its statistic."""
-    top_fractions: NDArray[np.float32]
+    top_fractions: Aligned[NDArray[np.float32]]
     """Its column's fraction of what all columns contribute."""
 
     @classmethod

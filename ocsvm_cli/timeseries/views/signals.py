@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Aligned, Floats, Ints
 from ocsvm_cli.timeseries.selection import SignalChoice
 
 MAX_MAGNITUDE = 1e12
@@ -25,13 +25,13 @@ class Signals:
     A column's signal is its value, its seasonal residual or, if it drifts, its change.
     """
 
-    features: Ints
-    columns: Ints
+    features: Aligned[Ints]
+    columns: Aligned[Ints]
     """For each of `features`, the position of its column's signal."""
     levels: Ints
     """For each column, the position of its seasonal residual, or else of its value."""
-    centers: Floats
-    scales: Floats
+    centers: Aligned[Floats]
+    scales: Aligned[Floats]
 
     @classmethod
     def fit(cls, rows: Floats, choices: Sequence[SignalChoice]) -> Signals:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
 from ocsvm_cli.kernels import Kernel, compute_log_kernel_sums
 from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, solve_gamma
 from ocsvm_cli.model.view import View
@@ -44,13 +44,13 @@ type PointFitter = Callable[[Floats], PointDetector]
 class SubsequenceSvm:
     """An RBF One-Class SVM whose score, √(−log f / γ), is a soft distance to the nearest point."""
 
-    support_points: NDArray[np.float32]
+    support_points: Aligned[NDArray[np.float32]]
     """In single precision, which holds the training points exactly."""
-    alpha: Floats
+    alpha: Aligned[Floats]
     gamma: float
     certificate: Certificate
-    source_indices: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-    """The index of each support vector among the training points. It is not stored."""
+    source_indices: Transient[Ints] = field(default_factory=lambda: np.empty(0, np.intp))
+    """The index of each support vector among the training points."""
 
     @classmethod
     def fit(cls, points: Floats, tol: float) -> SubsequenceSvm:
@@ -98,8 +98,8 @@ class SubsequenceView(View[Windows]):
     deviation_floors: Floats
     detectors: tuple[PointDetector, ...]
     tails: Tails
-    training_rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-    """The number of the last row of each training point. They are not stored."""
+    training_rows: Transient[Ints] = field(default_factory=lambda: np.empty(0, np.intp))
+    """The number of the last row of each training point."""
 
     @classmethod
     def fit(

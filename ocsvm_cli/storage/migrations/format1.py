@@ -1,17 +1,17 @@
-"""Format 1 to 2: the pipeline and the history of a time series."""
+"""Model files, from format 1 to 2."""
 
 import numpy as np
 
+from ocsvm_cli.arrays import Floats
 from ocsvm_cli.features.timing import estimate_step
-from ocsvm_cli.storage.migrations.document import Document, rename_keys
-from ocsvm_cli.storage.migrations.format1_model import migrate_format1_model
+from ocsvm_cli.storage.documents import Document, rename_keys
 from ocsvm_cli.timeseries.schedule import RETAINED_ROWS
 
 INFINITY_MARKERS, VENDOR_MARKERS = ("inf", "-inf"), ("-99.99", "-999")
 """Format 1 read these as missing values; the vendors' markers in dated files only."""
 
 
-def migrate_format1_pipeline(pipeline: Document) -> Document:
+def migrate_pipeline(pipeline: Document) -> Document:
     """A dated model keeps its scores: it is never refitted, and its level stays adaptive."""
     history, settings, data = pipeline["history"], pipeline["settings"], pipeline["data"]
     kind, gaps = "table", [*data.get("gaps", ()), *INFINITY_MARKERS]
@@ -22,7 +22,7 @@ def migrate_format1_pipeline(pipeline: Document) -> Document:
         data = data | {"clock": "local"}
     member = {
         "name": None,
-        "model": migrate_format1_model(pipeline["model"]),
+        "model": _migrate_model(pipeline["model"]),
         "converged": pipeline["converged"],
         "fingerprint": pipeline["fingerprint"],
         "history": history and _migrate_history(history),
@@ -71,3 +71,39 @@ def _migrate_history(history: Document) -> Document:
         "first_date": "NaT",  # the walk of format 1 cannot be replayed
         "budget_factor": 1.0,
     }
+
+
+def _migrate_model(model: Document) -> Document:
+    """A migrated model has no probes, so it still leaves rows with missing values unscored."""
+    calibration, boundaries = model["calibration"], model["svm"]["boundaries"]
+    return {
+        "imputer": _migrate_imputer(model["gaps"], boundaries[-1]["rows"]),
+        "boundaries": [_migrate_boundary(boundary) for boundary in boundaries],
+        "calibration": {
+            "distribution": rename_keys(calibration["reference"], tail="tail_probabilities"),
+            "row_hashes": calibration["keys"],
+            "held_out_scores": calibration["held_out"],
+        },
+        "missing_value_probes": None,
+    }
+
+
+def _migrate_imputer(imputer: Document, support_rows: Floats) -> Document:
+    """Format 1 has the medians of optional features only. The others affect no score."""
+    medians, columns = np.median(support_rows, axis=0), imputer["columns"]
+    medians[columns] = imputer["typical"]
+    return {
+        "medians": medians,
+        "optional_columns": columns,
+        "ignored_columns": columns[imputer["ignored"]],
+    }
+
+
+def _migrate_boundary(boundary: Document) -> Document:
+    transform = rename_keys(boundary["transform"], centre="center", compression="asinh_features")
+    transform |= {"categories": [], "constants": None}
+    kernel = {key: value for key, value in boundary["kernel"].items() if key != "gram"}
+    renamed = rename_keys(
+        boundary, rows="support_rows", copies="duplicate_counts", keys="row_hashes"
+    )
+    return renamed | {"transform": transform, "kernel": kernel}

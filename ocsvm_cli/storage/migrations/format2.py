@@ -1,0 +1,70 @@
+"""Model files, from format 2 to 3. A field that format 2 lacks has its default."""
+
+from dataclasses import replace
+
+from ocsvm_cli.pipeline.alerts import restore_alert_state
+from ocsvm_cli.pipeline.members import Pipeline
+from ocsvm_cli.storage.documents import Document, decode_document, encode_document, rename_keys
+from ocsvm_cli.timeseries.memory import Memory
+from ocsvm_cli.timeseries.schedule import Schedule
+from ocsvm_cli.timeseries.walk_forward import start_tracker
+
+_ROLE_TYPES = {"date": "date", "weight": "number"}
+_ROLE_KEYS = ("date", "label", "weight", "group", "entity", "id", "exclude")
+
+
+def migrate_pipeline(pipeline: Document) -> Document:
+    members = [(member.pop("name"), _migrate_member(member)) for member in pipeline["members"]]
+    return pipeline | {"input_schema": _derive_schema(pipeline), "members": members}
+
+
+def add_alert_states(pipeline: Pipeline) -> Pipeline:
+    """Format 2 has no alerts, so their state is derived from the logged rows."""
+    if not pipeline.is_time_series:
+        return pipeline
+    members = pipeline.members.items()
+    restored = {name: restore_alert_state(pipeline.replace_member(m)) for name, m in members}
+    return replace(pipeline, members={**restored})
+
+
+def _derive_schema(pipeline: Document) -> Document:
+    """Format 2 has no units: it dropped a column's unit, as a schema without one does."""
+    data, columns = pipeline["data"], {}
+    for key in _ROLE_KEYS:
+        for name in [names] if isinstance(names := data.get(key) or (), str) else names:
+            role = "excluded" if key == "exclude" else key
+            columns[name] = {"name": name, "role": role, "type": _ROLE_TYPES.get(key, "text")}
+    expected = list(dict.fromkeys(n for spec in pipeline["feature_specs"] for n in spec["column"]))
+    categories = tuple(f".{name}" for name in data.get("categorical", ()))
+    for name in expected:
+        is_category = f".{name}".endswith(categories)
+        columns[name] = {"name": name, "type": "category" if is_category else "number"}
+    return {"columns": list(columns.values()), "expected_columns": expected}
+
+
+def _migrate_member(member: Document) -> Document:
+    model, history = _migrate_model(member.pop("model")), member.pop("history")
+    if history is None:
+        return member | {"model": model}
+    return member | {"history": history | {"walk": _migrate_walk(history["walk"], model)}}
+
+
+def _migrate_model(model: Document) -> Document:
+    svms = [rename_keys(svm, support_rows="rows") for svm in model.pop("boundaries")]
+    calibration = model["calibration"]
+    if calibration is not None:
+        calibration = rename_keys(calibration, distribution="reference")
+    return model | {"svms": svms, "calibration": calibration}
+
+
+def _migrate_walk(walk: Document, model: Document) -> Document:
+    """A stored series is a single joint view, without a shift."""
+    no_rows = {key: values[:0] for key, values in walk["memory"]["training"].items()}
+    memory = walk["memory"] | {"rescored": no_rows}
+    schedule = decode_document(Schedule, walk["schedule"])
+    return walk | {
+        "memory": memory,
+        "scorer": walk["scorer"] | {"model": model, "reference": model["calibration"]["reference"]},
+        "next_refit": schedule.find_next_refit(walk["refit_count"]),
+        "anomalies": encode_document(start_tracker(decode_document(Memory, memory))),
+    }
