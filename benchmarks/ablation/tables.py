@@ -19,6 +19,10 @@ def use_equal_weights(sample, *arguments):
     return np.ones(len(sample))
 
 
+def iter_whole_fold(sample, seed):
+    yield [], sample.weights
+
+
 def return_no_rows(*arguments):
     return []
 
@@ -43,8 +47,8 @@ RULES = {
     "asinh_copies": {f"{PREPROCESSING}.whitening.MAX_ASINH_COLUMNS": 0},
     "aspect_ridge": {f"{PREPROCESSING}.whitening.ASPECT_RIDGE": 0.0},
     "fold_sized_covariance": {
-        f"{MODEL}.svm.compute_first_fold_weights": use_equal_weights,
-        f"{MODEL}.calibrator.compute_first_fold_weights": use_equal_weights,
+        f"{MODEL}.svm.iter_folds": iter_whole_fold,
+        f"{MODEL}.rank_view.iter_folds": iter_whole_fold,
     },
     "more_folds_when_small": {f"{MODEL}.folds.SMALL_SAMPLE_SIZE": 0},
     "own_level_count": {
@@ -58,9 +62,9 @@ RULES = {
     "gap_blocks": {f"{MODEL}.separated_rows.BLOCK_FRACTIONS": (0.0,)},
     "separated_levels": {f"{MODEL}.separated_rows._find_separated_levels": return_no_rows},
     "clusters_stay": {f"{MODEL}.separated_rows._find_clusters": return_no_rows},
-    "mean_matching": {f"{MODEL}.fitting.impute_by_mean_matching": return_first_argument},
+    "mean_matching": {f"{MODEL}.samples.impute_by_mean_matching": return_first_argument},
     "missing_value_map": {
-        f"{MODEL}.missing_values.QuantileMapper.map_scores": lambda self, scores, missing: scores
+        f"{MODEL}.svm_view.SvmView._map_scores": lambda self, scores, *others: scores
     },
 }
 

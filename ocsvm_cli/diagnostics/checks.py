@@ -12,7 +12,7 @@ from ocsvm_cli.features.prices import PRICE_GAMMA, has_price_moves
 from ocsvm_cli.formatting import format_count, format_list
 from ocsvm_cli.kernels import Kernel, compute_distances
 from ocsvm_cli.metrics.ranking import compute_metrics
-from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
+from ocsvm_cli.model.hyperparameters import Hyperparameters
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.pipeline import Pipeline, ScoringResult, TrainingResult
 from ocsvm_cli.pipeline.entities import describe_entities
@@ -106,7 +106,7 @@ def _check_geometry(pipeline: Pipeline, fit: LastFit, is_walked: bool) -> Iterat
             "far from every other. Fewer features may separate better: try data.columns or "
             "preprocess.pca.",
         )
-    if resolve_hyperparameters(settings).adaptive or is_price_kernel:
+    if Hyperparameters(settings).adaptive or is_price_kernel:
         return
     exponents = compute_distances(svm.kernel, points[probes], points) * svm.kernel.gamma
     values = np.exp(-exponents) * others

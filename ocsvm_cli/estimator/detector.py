@@ -307,7 +307,7 @@ def _compute_row_multipliers(fit: FitResult, training: TrainingData) -> Floats:
     svms = fit.model.svms
     multipliers, alpha = np.concatenate([svm.alpha for svm in svms]), np.zeros(len(training.rows))
     if all(svm.duplicate_counts.max() == 1 for svm in svms):
-        alpha[fit.support] = multipliers
+        alpha[np.concatenate([svm.source_indices for svm in svms])] = multipliers
         return alpha
     support_hashes = np.concatenate([svm.row_hashes for svm in svms])
     order = np.argsort(support_hashes)

@@ -1,177 +1,79 @@
-"""From a fitted local view to a whole model: the other views, and one calibration of all."""
+"""From a fitted local view to a whole model: the other views, and one calibration of all.
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+Each step returns its part of the model with the held-out scores of the reference rows. Those
+become the reference, and the model stores them for the training rows that it cannot rescore.
+"""
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.model.calibration import Calibration
 from ocsvm_cli.model.confirmed import fit_confirmed_rows
-from ocsvm_cli.model.fitted_svm import FittedSvm
-from ocsvm_cli.model.folds import compute_first_fold_weights, create_reference
-from ocsvm_cli.model.global_view import (
-    GlobalView,
-    create_global_view,
-    fit_global_svm,
-    fit_global_transform,
-)
-from ocsvm_cli.model.held_out import reuse_multipliers, score_held_out
-from ocsvm_cli.model.hyperparameters import Hyperparameters
+from ocsvm_cli.model.folds import create_reference
+from ocsvm_cli.model.global_view import fit_global_view
 from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.model.rank_view import RankView, choose_rank_share, fit_rank_svm
+from ocsvm_cli.model.rank_view import choose_rank_share, fit_rank_view
+from ocsvm_cli.model.samples import Samples
 from ocsvm_cli.model.score_maps import fit_surprise_map
-from ocsvm_cli.model.svm import fit_svms
-from ocsvm_cli.model.training_data import TrainingData
-from ocsvm_cli.preprocessing.normal_scores import fit_rank_transform
-from ocsvm_cli.preprocessing.row_hash import RowHashes, hash_rows
-from ocsvm_cli.preprocessing.transform import fit_preprocessing
+from ocsvm_cli.model.svm import SvmFitter
+from ocsvm_cli.preprocessing.row_hash import hash_rows
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
-from ocsvm_cli.preprocessing.whitening import add_partial_whitening
-from ocsvm_cli.progress import Progress
 
-MIN_REUSE_NU = 0.5
-"""From this ν on, a fold reuses the multipliers of the whole fit."""
 MIN_VIEW_ROWS = 5
 TIE_TOLERANCE = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
-class Calibrator:
-    """`sample` is the reference rows of `training`. The SVMs are fitted on `fit_size` of them."""
-
-    training: TrainingData
-    training_hashes: RowHashes
-    whole_sample: WeightedRows
-    """With the gross outliers, whose values set the ranges of the global view."""
-    sample: WeightedRows
-    fit_size: int
-    config: FitConfig
-    hyperparameters: Hyperparameters
-    progress: Progress
-    fold_svms: list[FittedSvm] = field(default_factory=list)
-    """The SVMs that folds have solved so far."""
-
-    @cached_property
-    def _fit_sample(self) -> WeightedRows:
-        return self.sample.subsample_rows(self.fit_size)
-
-    def calibrate_model(self, model: FittedModel) -> FittedModel:
-        """Return `model`, which has its local view alone, with all else that it needs."""
-        scores = score_held_out(
-            model.local_view,
-            lambda subset: self._refit_local_view(model.svms[0], subset),
-            self.sample,
-            self.fit_size,
-            self.config.seed,
-        )
-        scored = ~np.isnan(scores)
-        sample, scores = self.sample.select_rows(scored), scores[scored]
-        rows = model.imputer.fill(sample.restore_missing_values())
-        is_table = not sample.dated and len(sample) >= MIN_VIEW_ROWS
-        has_views = is_table and self.hyperparameters.multiple_views
-        has_labels = is_table and self.training.has_confirmed_rows
-        if has_views or has_labels:
-            surprise = fit_surprise_map(scores, sample.weights)
-            model, scores = replace(model, local_surprise=surprise), surprise.map_scores(scores)
-        if has_views and (share := choose_rank_share(self._fit_sample)):
-            rank_view, rank_scores = self._fit_rank_view(model, share)
-            model = replace(model, rank_view=rank_view)
-            scores = rank_view.mix_scores(scores, rank_scores)
-        training_scores, untied = scores, sample.independent_counts == 1
-        if has_views and self.hyperparameters.robust:
-            global_view, training_scores = self._fit_global_view(model, sample, scores)
-            model = replace(model, global_view=global_view)
-            scores = np.where(untied, scores, training_scores)
-        stored = untied & self.sample.select_subsample(self.fit_size)[scored]
-        if has_labels:
-            model = self._add_confirmed_rows(model, sample, rows, training_scores)
-            assert model.confirmed is not None
-            training_scores = model.confirmed.adjust_scores(training_scores, rows)
-            scores = model.confirmed.adjust_scores(scores, rows, held_out=True)
-        if self.hyperparameters.adaptive and not sample.dated:
-            # A new copy of a tied row must not outrank that row's reference score by fold noise.
-            copy_scores = model.score(sample.restore_missing_values()[~untied], "calibrated").score
-            scores = scores.copy()
-            scores[~untied] = np.fmax(scores[~untied], copy_scores + TIE_TOLERANCE)
-            sample, training_scores = _exclude_own_ranks(sample, training_scores)
-        elif not (sample.dated or sample.categorical or has_labels):
-            stored &= not model.svms[0].kernel.radial  # the own term is all to leave out
-        hashes, training_scores = sample.row_hashes[stored], training_scores[stored]
-        if has_labels:
-            anomaly_hashes, anomaly_scores = self._score_confirmed_anomalies(model)
-            hashes = np.r_[hashes, anomaly_hashes]
-            training_scores = np.r_[training_scores, anomaly_scores.clip(scores.max() + 1)]
-        order, reference = np.argsort(hashes, kind="stable"), create_reference(scores, sample)
-        calibration = Calibration(reference, hashes[order], training_scores[order])
-        return replace(model, calibration=calibration)
-
-    def _refit_local_view(self, svm: FittedSvm, subset: WeightedRows) -> tuple[FittedSvm, ...]:
-        hyperparameters, strength = self.hyperparameters, svm.transform.whitening_strength
-        if hyperparameters.adaptive and self.config.model.regimes == 1:
-            if hyperparameters.nu >= MIN_REUSE_NU:
-                transform = fit_preprocessing(subset, self.config.preprocess)
-                if strength is not None:
-                    transform = add_partial_whitening(transform, subset, subset.weights, strength)
-                return (reuse_multipliers(svm, transform, self._fit_sample, subset),)
-            # Scores grow with γ, so another would put them on another scale.
-            gamma = svm.kernel.gamma
-            hyperparameters = replace(hyperparameters, gamma=gamma, whitening_strength=strength)
-        svms = fit_svms(subset, self.config, hyperparameters, self.progress)
-        self.fold_svms.extend(svms)
-        return svms
-
-    def _fit_rank_view(self, model: FittedModel, share: float) -> tuple[RankView, Floats]:
-        """Return the view, and its held-out scores of `sample`."""
-        sample, local = self._fit_sample, model.svms[0]
-        # The whole fit learns its transform from as many rows as a fold, so their scores compare.
-        weights = compute_first_fold_weights(sample, self.config.seed)
-        subset = replace(sample, weights=weights, shared_encodings=local.transform.categories)
-        transform = fit_rank_transform(subset.select_rows(weights > 0))
-        svm = fit_rank_svm(
-            sample, transform, local.robust_weights, self.hyperparameters, self.config.solver
-        )
-        scores = score_held_out(
-            replace(model.local_view, svms=(svm,)),
-            lambda subset: (reuse_multipliers(svm, fit_rank_transform(subset), sample, subset),),
-            self.sample,
-            self.fit_size,
-            self.config.seed,
-        )
-        surprise = fit_surprise_map(scores, self.sample.weights)
-        return RankView(svm, surprise, share), scores
-
-    def _fit_global_view(
-        self, model: FittedModel, sample: WeightedRows, scores: Floats
-    ) -> tuple[GlobalView, Floats]:
-        weights = self._fit_sample.weights * model.svms[0].robust_weights
-        svm = fit_global_svm(
-            replace(self._fit_sample, weights=weights),
-            fit_global_transform(self.whole_sample),
-            self.hyperparameters,
-            self.config.solver,
-        )
-        filled = replace(sample, rows=model.imputer.fill(sample.restore_missing_values()))
-        return create_global_view(
-            svm, filled, scores, self.training_hashes, self.config.threshold.rate
-        )
-
-    def _add_confirmed_rows(
-        self, model: FittedModel, sample: WeightedRows, rows: Floats, scores: Floats
-    ) -> FittedModel:
-        anomalies, normal_rows = (self.training.select_confirmed_rows(label) for label in (1, 0))
-        normal_scores = model.score(normal_rows, "calibrated").score
-        anomalies, normal_rows = model.imputer.fill(anomalies), model.imputer.fill(normal_rows)
-        confirmed = fit_confirmed_rows(sample, rows, scores, anomalies, normal_rows, normal_scores)
-        return replace(model, confirmed=confirmed)
-
-    def _score_confirmed_anomalies(self, model: FittedModel) -> tuple[RowHashes, Floats]:
-        """Return the hashes and scores of the confirmed anomalies that equal no training row."""
-        rows = self.training.select_confirmed_rows(1)
-        hashes = hash_rows(model.imputer.fill_optional(rows))
-        distinct = ~np.isin(hashes, self.training_hashes)
-        return hashes[distinct], model.score(rows[distinct], "calibrated").score
+def calibrate_model(model: FittedModel, samples: Samples, fitter: SvmFitter) -> FittedModel:
+    """Return `model`, which has its local view alone, with all else that it needs."""
+    local, training = model.svms[0], samples.training
+    refit = partial(fitter.fit_fold, local, samples.fitted)
+    scores = samples.score_held_out(model.local_view, refit)
+    scored = ~np.isnan(scores)
+    sample, scores = samples.reference.select_rows(scored), scores[scored]
+    queries, untied = sample.restore_missing_values(), sample.independent_counts == 1
+    is_table = not sample.dated and len(sample) >= MIN_VIEW_ROWS
+    has_views = is_table and fitter.multiple_views
+    has_labels = is_table and training.has_confirmed_rows
+    if has_views or has_labels:
+        surprise = fit_surprise_map(scores, sample.weights)
+        model, scores = replace(model, local_surprise=surprise), surprise.map_scores(scores)
+    if has_views and (share := choose_rank_share(samples.fitted)):
+        rank_view, rank_scores = fit_rank_view(samples, fitter, model.local_view, share)
+        model = replace(model, rank_view=rank_view)
+        scores = rank_view.mix_scores(scores, rank_scores)
+    # From here on, a row has one score as a new row, for the reference, and one as a training row.
+    rows, training_scores = model.imputer.fill(queries), scores
+    if has_views and fitter.robust:
+        global_view, training_scores = fit_global_view(samples, fitter, local, rows, scores)
+        model = replace(model, global_view=global_view)
+        scores = np.where(untied, scores, training_scores)
+    if has_labels:
+        confirmed = fit_confirmed_rows(model, training, sample, rows, training_scores)
+        model = replace(model, confirmed=confirmed)
+        training_scores = confirmed.adjust_scores(training_scores, rows)
+        scores = confirmed.adjust_scores(scores, rows, held_out=True)
+    stored = untied & samples.reference.select_subsample(samples.fit_size)[scored]
+    if fitter.adaptive and not sample.dated:
+        # A new copy of a tied row must not outrank that row's reference score by fold noise.
+        copy_scores = np.full(len(sample), np.nan)
+        copy_scores[~untied] = model.score(queries[~untied], "calibrated").score
+        scores = np.fmax(scores, copy_scores + TIE_TOLERANCE)
+        sample, training_scores = _exclude_own_ranks(sample, training_scores)
+    elif not (sample.dated or sample.categorical or has_labels):
+        stored &= not local.kernel.radial  # the own term is all to leave out
+    hashes, training_scores = sample.row_hashes[stored], training_scores[stored]
+    if has_labels:  # a confirmed anomaly that equals no training row outranks the reference
+        anomalies = training.select_confirmed_rows(1)
+        anomaly_hashes = hash_rows(model.imputer.fill_optional(anomalies))
+        anomaly_scores = model.score(anomalies, "calibrated").score.clip(scores.max() + 1)
+        distinct = ~np.isin(anomaly_hashes, samples.row_hashes)
+        hashes = np.r_[hashes, anomaly_hashes[distinct]]
+        training_scores = np.r_[training_scores, anomaly_scores[distinct]]
+    order, reference = np.argsort(hashes, kind="stable"), create_reference(scores, sample)
+    return replace(model, calibration=Calibration(reference, hashes[order], training_scores[order]))
 
 
 def _exclude_own_ranks(sample: WeightedRows, scores: Floats) -> tuple[WeightedRows, Floats]:

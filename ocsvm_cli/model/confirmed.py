@@ -14,6 +14,8 @@ from ocsvm_cli.preprocessing.normal_scores import fit_normal_scores
 from ocsvm_cli.preprocessing.statistics import compute_mean_and_std, select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import Transform
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
+lazy from ocsvm_cli.model.model import FittedModel
+lazy from ocsvm_cli.model.training_data import TrainingData
 
 MAX_CONFIRMED_ROWS = 500
 """Of each class. Every scored row is compared with all of them."""
@@ -122,28 +124,22 @@ def _compute_points(transform: Transform, rows: Floats) -> Floats:
 
 
 def fit_confirmed_rows(
-    sample: WeightedRows,
-    rows: Floats,
-    scores: Floats,
-    anomalies: Floats,
-    normal_rows: Floats,
-    normal_scores: Floats,
+    model: FittedModel, training: TrainingData, sample: WeightedRows, rows: Floats, scores: Floats
 ) -> ConfirmedRows:
     """`rows` and `scores` are the finite rows and the held-out scores of the reference `sample`."""
-    transform = fit_normal_scores(sample)
-    selected, background = (
-        sample.select_subsample(BACKGROUND_SIZE),
-        sample.subsample_rows(BACKGROUND_SIZE),
-    )
-    weights = background.weights / background.weights.sum()
-    anomalies = np.unique(anomalies, axis=0)
+    anomalies = np.unique(model.imputer.fill(training.select_confirmed_rows(1)), axis=0)
+    anomalies = anomalies[select_evenly_spaced(len(anomalies), MAX_CONFIRMED_ROWS)]
+    normal_rows = training.select_confirmed_rows(0)
+    normal_scores = model.score(normal_rows, "calibrated").score
     highest = np.argsort(-normal_scores, kind="stable")[:MAX_CONFIRMED_ROWS]
+    normal_rows = model.imputer.fill(normal_rows[highest[normal_scores[highest] > ACCEPTED_SCORE]])
+    transform, selected = fit_normal_scores(sample), sample.select_subsample(BACKGROUND_SIZE)
+    background = sample.subsample_rows(BACKGROUND_SIZE)
+    weights = background.weights / background.weights.sum()
     return ConfirmedRows(
         transform,
-        _compute_points(
-            transform, anomalies[select_evenly_spaced(len(anomalies), MAX_CONFIRMED_ROWS)]
-        ),
-        _compute_points(transform, normal_rows[highest[normal_scores[highest] > ACCEPTED_SCORE]]),
+        _compute_points(transform, anomalies),
+        _compute_points(transform, normal_rows),
         _compute_points(transform, rows[selected]),
         weights,
         weights / background.independent_counts,

@@ -1,13 +1,15 @@
 """Cross-validation: each training row's score under a fit that did not see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.model.calibration import CalibrationDistribution
+from ocsvm_cli.model.fitted_svm import FittedSvm
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
+from ocsvm_cli.preprocessing.transform import Transform
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 
 FOLD_COUNT = 5
@@ -27,6 +29,20 @@ def assign_folds(count: int, seed: int, *, dated: bool, folds: int) -> Ints:
     return permutations.ravel()[:count]
 
 
+def iter_folds(
+    sample: WeightedRows, seed: int, *, in_blocks: bool = False
+) -> Iterator[tuple[Ints, Floats]]:
+    """Yield the indices that each fold holds out, and every row's weight in that fold's fit."""
+    fold_count = FOLD_COUNT if sample.dated or len(sample) >= SMALL_SAMPLE_SIZE else 2 * FOLD_COUNT
+    folds = assign_folds(len(sample), seed, dated=in_blocks, folds=fold_count)
+    # A new row that ties by chance meets its copies in training. So such a row loses only one copy
+    # when it is held out, and always has the fraction of its weight that the others have together.
+    counts = sample.independent_counts
+    weights = sample.weights * np.where(counts > 1, 1 - 1 / fold_count, 1.0)
+    for fold in range(fold_count):
+        yield np.flatnonzero(folds == fold), weights * (1 - (folds == fold) / counts)
+
+
 def compute_held_out_scores(
     fit: Callable[[WeightedRows], RowScorer],
     sample: WeightedRows,
@@ -39,41 +55,32 @@ def compute_held_out_scores(
     """
     scores = np.full(len(sample), np.nan)
     queries = sample.rows if queries is None else queries
-    fold_count = _count_folds(sample)
-    folds = assign_folds(len(sample), seed, dated=sample.dated, folds=fold_count)
     remaining_count = len(sample) if sample.dated else MAX_CALIBRATION_ROWS
-    for fold in range(fold_count):
-        indices = np.flatnonzero(folds == fold)
-        weights = _compute_training_weights(sample, folds == fold, fold_count)
-        training = replace(sample, weights=weights).select_rows(weights > 0)
-        if len(indices) and len(training):
-            indices = indices[select_evenly_spaced(len(indices), remaining_count)]
-            scores[indices] = fit(training)(queries[indices])
-        if (remaining_count := remaining_count - len(indices)) <= 0:
-            break
+    for indices, weights in iter_folds(sample, seed, in_blocks=sample.dated):
+        indices = indices[select_evenly_spaced(len(indices), remaining_count)]
+        if len(indices) and weights.any():
+            scores[indices] = fit(sample.reweight_rows(weights))(queries[indices])
+        remaining_count -= len(indices)
     return scores
 
 
-def compute_first_fold_weights(sample: WeightedRows, seed: int) -> Floats:
-    """Return each row's weight in the training rows of the first fold; 0 if it is held out."""
-    fold_count = _count_folds(sample)
-    held_out = assign_folds(len(sample), seed, dated=False, folds=fold_count) == 0
-    return _compute_training_weights(sample, held_out, fold_count)
+def reuse_multipliers(
+    svm: FittedSvm, transform: Transform, sample: WeightedRows, subset: WeightedRows
+) -> FittedSvm:
+    """Return `svm`, fitted on `sample`, for the fold that learnt `transform` from `subset`.
 
-
-def _count_folds(sample: WeightedRows) -> int:
-    return FOLD_COUNT if sample.dated or len(sample) >= SMALL_SAMPLE_SIZE else 2 * FOLD_COUNT
-
-
-def _compute_training_weights(sample: WeightedRows, held_out: Bools, fold_count: int) -> Floats:
-    """A new row that ties by chance meets its copies in training.
-
-    So such a row loses only one copy when it is held out, and in every fold it has the fraction
-    of its weight that the other rows have together.
+    With its own term left out too, a held-out row is scored nearly as by a new fit: at a large ν,
+    the multipliers around an outlying row are at their upper bounds in any fit.
     """
-    counts = sample.independent_counts
-    factors = np.where(counts > 1, 1 - 1 / fold_count, 1.0) * (1 - held_out / counts)
-    return np.asarray(sample.weights * factors)
+    # Adjacent dated rows are alike, so the terms of the whole block are left out.
+    if sample.dated and (kept := np.isin(svm.source_indices, subset.source_indices)).any():
+        svm = svm.select_support(np.flatnonzero(kept))
+        return replace(svm, transform=transform, alpha=svm.alpha / svm.alpha.sum())
+    independent_counts = np.zeros(sample.source_indices.max() + 1, np.intp)
+    independent_counts[sample.source_indices] = sample.independent_counts
+    # A score leaves out 1 / duplicate_counts of the row's own term: one of its independent copies.
+    counts = independent_counts[svm.source_indices]
+    return replace(svm, transform=transform, duplicate_counts=counts)
 
 
 def create_reference(scores: Floats, sample: WeightedRows) -> CalibrationDistribution:

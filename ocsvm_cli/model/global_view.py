@@ -11,18 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.config.model import SolverConfig
-from ocsvm_cli.kernels import Kernel, find_nearest_centers
+from ocsvm_cli.kernels import find_nearest_centers
 from ocsvm_cli.model.calibration import CalibrationDistribution
 from ocsvm_cli.model.fitted_svm import FittedSvm
-from ocsvm_cli.model.hyperparameters import Hyperparameters, choose_gamma
 from ocsvm_cli.model.score_maps import ScoreMap, compute_quantiles, fit_quantile_map
-from ocsvm_cli.model.svm import solve_svm
 from ocsvm_cli.preprocessing.categories import INDICATOR_VALUE
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes
 from ocsvm_cli.preprocessing.statistics import compute_quartiles
 from ocsvm_cli.preprocessing.transform import AsinhFeatures, Transform, fit_scaling
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
+lazy from ocsvm_cli.model.samples import Samples
+lazy from ocsvm_cli.model.svm import SvmFitter
 
 # These were chosen on ADBench against itself, and on NSL-KDD (docs/quality.md).
 SAMPLE_SIZE, NEIGHBOR_FRACTION, NU = 600, 0.15, 0.9
@@ -83,7 +82,7 @@ class GlobalView:
         return self.svm.score_rows(self.svm.rows, self.svm.row_hashes)[0]
 
 
-def fit_global_transform(sample: WeightedRows) -> Transform:
+def _fit_transform(sample: WeightedRows) -> Transform:
     """Give each column the same range, and add a copy on an asinh scale.
 
     Under a Laplacian kernel, many unusual columns then outweigh one huge value.
@@ -101,34 +100,31 @@ def fit_global_transform(sample: WeightedRows) -> Transform:
     return replace(scaling, asinh_features=copies, matrix=np.diag(factors) if categorical else None)
 
 
-def fit_global_svm(
-    sample: WeightedRows,
-    transform: Transform,
-    hyperparameters: Hyperparameters,
-    solver: SolverConfig,
-) -> FittedSvm:
-    sample = sample.subsample_rows(SAMPLE_SIZE)
-    points, count = transform.apply(sample.rows), max(NEIGHBOR_FRACTION * len(sample), 1.5)
-    gamma = choose_gamma(points, sample.weights, "laplacian", hyperparameters, count)
-    return solve_svm(sample, transform, points, Kernel("laplacian", gamma), NU, solver)
-
-
-def create_global_view(
-    svm: FittedSvm, sample: WeightedRows, scores: Floats, training_hashes: RowHashes, rate: float
+def fit_global_view(
+    samples: Samples, fitter: SvmFitter, local: FittedSvm, rows: Floats, scores: Floats
 ) -> tuple[GlobalView, Floats]:
-    """Return the view, and its adjustment of `scores`, the held-out scores of `sample`."""
-    global_scores, weights = svm.score_rows(sample.rows, sample.row_hashes)[0], sample.weights
+    """Return the view, and its adjustment of `scores`.
+
+    `rows` and `scores` are the finite rows and the held-out scores of `samples.reference`.
+    """
+    fitted = replace(samples.fitted, weights=samples.fitted.weights * local.robust_weights)
+    fitted = fitted.subsample_rows(SAMPLE_SIZE)
+    transform = _fit_transform(samples.whole)  # the gross outliers set the ranges too
+    neighbor_count = max(NEIGHBOR_FRACTION * len(fitted), 1.5)
+    svm = fitter.fit_view_svm(fitted, transform, "laplacian", neighbor_count, NU)
+    sample, rate = samples.reference, fitter.config.threshold.rate
+    global_scores, weights = svm.score_rows(rows, sample.row_hashes)[0], sample.weights
     levels = np.array([0.5, 1 - MAX_GROUP_FRACTION])
     median, upper = compute_quantiles(global_scores, weights, levels).tolist()
     # Equal rows tie, so more of them than `rate` get no flag, and would keep all others from one.
     exempt = weights > rate * weights.sum() * (1 + 1e-9)
     exempt &= sample.independent_counts > 1
-    training_hashes = training_hashes[~np.isin(training_hashes, sample.row_hashes[exempt])]
+    training_hashes = samples.row_hashes[~np.isin(samples.row_hashes, sample.row_hashes[exempt])]
     hashes, unset = np.sort(training_hashes.astype(np.uint32)), ScoreMap(scores, scores, 1, 0)
     view = GlobalView(
         svm, median, max(upper - median, MIN_SPREAD), GAIN, np.inf, 0.0, unset, hashes
     )
-    excess = view.compute_excess(global_scores, sample.rows, sample.row_hashes) * ~exempt
+    excess = view.compute_excess(global_scores, rows, sample.row_hashes) * ~exempt
     # The view counts as far as the others miss its top rows. In a mere heavy tail, they agree.
     other_p_values, own_p_values = (
         CalibrationDistribution.from_scores(each, weights).compute_p_values(each)

@@ -1,7 +1,5 @@
 """What `auto` stands for. No choice uses labels, and each comes with its reason."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
@@ -21,61 +19,38 @@ PROBE_COUNT = 96
 BISECTION_STEP_COUNT = 8
 
 
-@dataclass(frozen=True, eq=False)
 class Hyperparameters:
-    """The settings of a fit, with `auto` resolved as far as it can be without the rows."""
+    """What the settings of a fit imply, as far as that is known without the rows."""
 
-    nu: float
-    gamma: float | None
-    """None if it is to be chosen from the rows."""
-    adaptive: bool
-    """Whether γ follows the spacing of the rows, which only calibration makes safe."""
-    robust: bool
-    """Whether rows of low density are downweighted, and gross outliers left out."""
-    partial_whitening: bool
-    uncontaminated: bool
-    """Whether the user states that no training row is an anomaly."""
-    whitening_strength: float | None = None
-    """Set for a fold, which must share it with the whole fit."""
-    multiple_views: bool = False
-    """Whether undated rows get the rank view and the global view too."""
+    def __init__(self, config: FitConfig) -> None:
+        self.config, model, preprocess = config, config.model, config.preprocess
+        calibrated = config.threshold.rule == "calibrated"
+        self.uncontaminated = model.trim == 0
+        """Whether the user states that no training row is an anomaly."""
+        self.adaptive = calibrated and model.given_gamma is None and Kernel(model.kernel).radial
+        """Whether γ follows the spacing of the rows, which only calibration makes safe."""
+        self.robust = self.adaptive and model.trim == "auto"
+        """Whether rows of low density are downweighted, and gross outliers left out."""
+        self.whitens = self.adaptive and model.kernel == "rbf" and preprocess.stretch
+        self.whitens &= preprocess.scale == "zscore" and preprocess.pca is None
+        self.multiple_views = self.whitens and model.views == "auto" and model.regimes == 1
+        """Whether undated rows get the rank view and the global view too."""
+        auto_nu = UNCONTAMINATED_NU if self.uncontaminated else CONTAMINATED_NU
+        auto_nu = auto_nu if calibrated else config.threshold.rate
+        self.nu = auto_nu if model.nu == "auto" else model.nu
 
-
-def resolve_hyperparameters(config: FitConfig) -> Hyperparameters:
-    model, preprocess = config.model, config.preprocess
-    calibrated = config.threshold.rule == "calibrated"
-    adaptive = calibrated and model.given_gamma is None and Kernel(model.kernel).radial
-    uncontaminated = model.trim == 0
-    auto_nu = UNCONTAMINATED_NU if uncontaminated else CONTAMINATED_NU
-    whitens = adaptive and model.kernel == "rbf" and preprocess.stretch
-    whitens &= preprocess.scale == "zscore" and preprocess.pca is None
-    return Hyperparameters(
-        nu=(auto_nu if calibrated else config.threshold.rate) if model.nu == "auto" else model.nu,
-        gamma=model.given_gamma,
-        adaptive=adaptive,
-        robust=adaptive and model.trim == "auto",
-        partial_whitening=whitens,
-        multiple_views=whitens and model.views == "auto" and model.regimes == 1,
-        uncontaminated=uncontaminated,
-    )
-
-
-def choose_gamma(
-    points: Floats,
-    weights: Floats,
-    kernel_name: str,
-    hyperparameters: Hyperparameters,
-    neighbor_count: float = NEIGHBOR_COUNT,
-) -> float:
-    """Return γ for the preprocessed rows `points`."""
-    if hyperparameters.adaptive and len(points) > 2:
-        size = len(points) if hyperparameters.uncontaminated else CONTAMINATED_SAMPLE_SIZE
-        pool = points[select_evenly_spaced(len(points), size)]
-        neighbor_count = min(neighbor_count, max(len(pool) / 4, 1.5))
-        if gamma := solve_gamma(pool, kernel_name, neighbor_count):
-            return gamma
-    spreads = compute_mean_and_std(points, weights)[1]
-    return 1 / float((spreads if kernel_name == "laplacian" else spreads**2).sum() or 1.0)
+    def choose_gamma(
+        self, points: Floats, weights: Floats, kernel_name: str, neighbor_count: float
+    ) -> float:
+        """Return γ for the preprocessed rows `points`."""
+        if self.adaptive and len(points) > 2:
+            size = len(points) if self.uncontaminated else CONTAMINATED_SAMPLE_SIZE
+            pool = points[select_evenly_spaced(len(points), size)]
+            neighbor_count = min(neighbor_count, max(len(pool) / 4, 1.5))
+            if gamma := solve_gamma(pool, kernel_name, neighbor_count):
+                return gamma
+        spreads = compute_mean_and_std(points, weights)[1]
+        return 1 / float((spreads if kernel_name == "laplacian" else spreads**2).sum() or 1.0)
 
 
 def solve_gamma(points: Floats, kernel_name: str, neighbor_count: float) -> float | None:
@@ -102,7 +77,7 @@ def solve_gamma(points: Floats, kernel_name: str, neighbor_count: float) -> floa
 
 def describe_hyperparameters(config: FitConfig, gammas: list[float]) -> list[str]:
     """Return a sentence for each setting that was left to `auto`."""
-    resolved, model = resolve_hyperparameters(config), config.model
+    resolved, model = Hyperparameters(config), config.model
     gamma = "γ = " + ", ".join(f"{value:.4g}" for value in gammas)
     sentences = []
     if resolved.adaptive:
@@ -131,7 +106,7 @@ def describe_hyperparameters(config: FitConfig, gammas: list[float]) -> list[str
             "kernel get reduced weights, in case they are anomalies; they still count in the "
             "p-values. For rows known to be clean, set model.trim=0."
         )
-    if resolved.partial_whitening:
+    if resolved.whitens:
         sentences.append(
             "Directions in which the training rows barely vary are stretched, so that a broken "
             "relation between features shows."

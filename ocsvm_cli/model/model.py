@@ -12,11 +12,10 @@ from ocsvm_cli.model.calibration import Calibration
 from ocsvm_cli.model.confirmed import ConfirmedRows
 from ocsvm_cli.model.fitted_svm import FittedSvm, score_regimes
 from ocsvm_cli.model.global_view import GlobalView
-from ocsvm_cli.model.missing_values import MissingValueProbes
 from ocsvm_cli.model.rank_view import RankView
 from ocsvm_cli.model.score_maps import ScoreMap
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores, apply_threshold
-from ocsvm_cli.model.svm_view import INFINITY_SCORE, SvmView
+from ocsvm_cli.model.svm_view import INFINITY_SCORE, MissingValueProbes, SvmView
 from ocsvm_cli.parallel.threads import limit_blas_threads
 from ocsvm_cli.preprocessing.imputation import MedianImputer, find_complete_rows
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
@@ -85,10 +84,8 @@ class FittedModel:
             return result
         row_hashes = hash_rows(filled) if rule == "calibrated" else None
         with limit_blas_threads():
-            scores, margins, regimes = self.local_view.score_rows(
-                self.svms, filled, row_hashes, boundary_rule=rule == "boundary"
-            )
-            scores = self.combine_views(scores, filled, row_hashes)
+            scores, margins, regimes = self.local_view.score_rows(filled, row_hashes)
+            scores = self._combine_views(scores, filled, row_hashes)
         result.margin[selection] = margins
         result.slack[selection] = np.array([svm.certificate.slack for svm in self.svms])[regimes]
         if (calibration := self.calibration) is not None:
@@ -100,7 +97,7 @@ class FittedModel:
         result.score[selection] = scores
         return result
 
-    def combine_views(
+    def _combine_views(
         self, local_scores: Floats, rows: Floats, row_hashes: RowHashes | None
     ) -> Floats:
         """Return the scores of `rows` under all views, from their `local_scores`."""
@@ -108,7 +105,7 @@ class FittedModel:
             return local_scores
         scores = self.local_surprise.map_scores(local_scores)
         if (rank := self.rank_view) is not None:
-            scores = rank.mix_scores(scores, self._rank_scorer.compute_scores(rows, row_hashes))
+            scores = rank.mix_scores(scores, self._rank_scorer.score_rows(rows, row_hashes)[0])
         filled = self.imputer.fill(rows)
         if self.global_view is not None and row_hashes is not None:
             scores = self.global_view.adjust_scores(scores, filled, row_hashes)

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.config.model import SolverConfig
-from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.model.fitted_svm import FittedSvm
-from ocsvm_cli.model.hyperparameters import Hyperparameters, choose_gamma
-from ocsvm_cli.model.score_maps import ScoreMap
-from ocsvm_cli.model.svm import solve_svm
-from ocsvm_cli.preprocessing.normal_scores import estimate_negentropies
-from ocsvm_cli.preprocessing.transform import Transform
+from ocsvm_cli.model.folds import iter_folds, reuse_multipliers
+from ocsvm_cli.model.score_maps import ScoreMap, fit_surprise_map
+from ocsvm_cli.model.svm_view import SvmView
+from ocsvm_cli.preprocessing.normal_scores import estimate_negentropies, fit_rank_transform
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
+lazy from ocsvm_cli.model.samples import Samples
+lazy from ocsvm_cli.model.svm import SvmFitter
 
 # These were chosen on ADBench and on half of OddBench (docs/quality.md).
 MAX_RANK_FEATURES = 256
@@ -45,16 +44,20 @@ def choose_rank_share(sample: WeightedRows) -> float:
     return MAX_RANK_SHARE * min(float(np.mean(negentropies**2)) ** 0.5 / FULL_SHARE_NEGENTROPY, 1)
 
 
-def fit_rank_svm(
-    sample: WeightedRows,
-    transform: Transform,
-    robust_weights: Floats | float,
-    hyperparameters: Hyperparameters,
-    solver: SolverConfig,
-) -> FittedSvm:
-    """Its kernel is narrower than the local one, so it needs stronger `robust_weights`."""
-    weights = sample.weights * robust_weights**RANK_WEIGHT_POWER
-    sample = replace(sample, weights=weights).subsample_rows(RANK_SAMPLE_SIZE)
-    points = transform.apply(sample.rows)
-    gamma = choose_gamma(points, sample.weights, "rbf", hyperparameters, RANK_NEIGHBOR_COUNT)
-    return solve_svm(sample, transform, points, Kernel("rbf", gamma), hyperparameters.nu, solver)
+def fit_rank_view(
+    samples: Samples, fitter: SvmFitter, local_view: SvmView, share: float
+) -> tuple[RankView, Floats]:
+    """Return the view, and its held-out scores of `samples.reference`."""
+    sample, local = samples.fitted, local_view.svms[0]
+    # The whole fit learns its transform from as many rows as a fold, so their scores compare.
+    subset = sample.reweight_rows(next(iter_folds(sample, fitter.config.seed))[1])
+    transform = fit_rank_transform(replace(subset, shared_encodings=local.transform.categories))
+    # The kernel is narrower than the local one, so it needs stronger robust weights.
+    weights = sample.weights * local.robust_weights**RANK_WEIGHT_POWER
+    weighted = replace(sample, weights=weights).subsample_rows(RANK_SAMPLE_SIZE)
+    svm = fitter.fit_view_svm(weighted, transform, "rbf", RANK_NEIGHBOR_COUNT, fitter.nu)
+    scores = samples.score_held_out(
+        replace(local_view, svms=(svm,)),
+        lambda subset: (reuse_multipliers(svm, fit_rank_transform(subset), sample, subset),),
+    )
+    return RankView(svm, fit_surprise_map(scores, samples.reference.weights), share), scores

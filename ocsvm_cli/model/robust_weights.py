@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.kernels import Kernel, compute_log_kernel_sums
 from ocsvm_cli.preprocessing.statistics import compute_mean_and_std
 from ocsvm_cli.preprocessing.transform import fit_scaling
@@ -47,12 +47,12 @@ def _convert_ranks(ranks: Floats) -> Floats:
     return np.asarray(np.minimum(1.0, ranks / DOWNWEIGHTED_FRACTION) ** 2)
 
 
-def find_low_density_rows(sample: WeightedRows, fraction: float, scale: str) -> Bools:
-    """Return a mask of the rows of lowest density, up to `fraction` of the weight."""
+def find_low_density_rows(sample: WeightedRows, fraction: float, scale: str) -> Ints:
+    """Return the indices of the rows of lowest density, up to `fraction` of the weight."""
     if len(sample) < 3:
-        return np.zeros(len(sample), bool)
+        return np.empty(0, np.intp)
     ranks = _compute_mid_ranks(_compute_log_densities(sample, scale), sample.weights)
-    return np.asarray(ranks + sample.weights / sample.weights.sum() / 2 <= fraction + 1e-9)
+    return np.flatnonzero(ranks + sample.weights / sample.weights.sum() / 2 <= fraction + 1e-9)
 
 
 def _compute_log_densities(sample: WeightedRows, scale: str) -> Floats:

@@ -6,7 +6,6 @@ rule (Ester, Kriegel, Sander and Xu, 1996) tells clusters from scattered rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,18 +39,12 @@ MAX_EXTENT_RATIO = 2.0
 SAMPLE_SIZE = 1000
 """The rows that estimate the columns' scales and the neighbor distances."""
 PROBE_COUNT = 400
+GAP_RATIO, MAX_GROWTH, TOP_PROBE_COUNT = 1.75, 1.2, 32
+"""This multiple of a compact cluster's radius encloses at most that multiple of its rows."""
 
 
-@dataclass(frozen=True, eq=False)
-class SeparatedRows:
-    """The indices of the rows beyond the gap."""
-
-    scattered: Ints
-    clusters: tuple[Ints, ...] = ()
-
-
-def find_separated_rows(sample: WeightedRows) -> SeparatedRows:
-    """Find the rows beyond the innermost significant gap, and group them."""
+def find_separated_rows(sample: WeightedRows) -> tuple[Ints, list[Ints]]:
+    """Return the rows beyond the innermost significant gap: those scattered, and each cluster."""
     points, stratified = _standardize_robustly(sample), np.zeros(len(sample), bool)
     while True:
         squared_radii = np.einsum("ij,ij->i", points, points)
@@ -59,12 +52,10 @@ def find_separated_rows(sample: WeightedRows) -> SeparatedRows:
         if not (strata := _find_separated_levels(sample, separated & ~stratified)):
             break
         for stratum in strata:  # as flights are among expenses: large, and usual for their kind
-            points[stratum], stratified[stratum] = (
-                _standardize_robustly(sample.select_rows(stratum)),
-                True,
-            )
+            points[stratum] = _standardize_robustly(sample.select_rows(stratum))
+            stratified[stratum] = True
     if sample.duplicate_counts[separated].sum() <= NEIGHBOR_COUNT:
-        return SeparatedRows(np.flatnonzero(separated))
+        return np.flatnonzero(separated), []
     clusters = _find_clusters(points, sample.duplicate_counts, separated)
     clustered = np.concatenate([np.empty(0, np.intp), *clusters])
     if 2 * sample.weights[clustered].sum() > sample.weights[separated].sum():
@@ -76,7 +67,7 @@ def find_separated_rows(sample: WeightedRows) -> SeparatedRows:
             np.minimum(squared_radii, nearest), sample.weights, (0.0,)
         )
     separated[clustered] = False
-    return SeparatedRows(np.flatnonzero(separated), clusters)
+    return np.flatnonzero(separated), clusters
 
 
 def _find_separated_levels(sample: WeightedRows, separated: Bools) -> list[Bools]:
@@ -164,15 +155,13 @@ def _compute_nonzero_medians(values: Floats) -> Floats:
     return np.asarray(np.sort(values)[np.arange(len(values)), indices])
 
 
-def _find_clusters(points: Floats, duplicate_counts: Ints, separated: Bools) -> tuple[Ints, ...]:
+def _find_clusters(points: Floats, duplicate_counts: Ints, separated: Bools) -> list[Ints]:
     """Return the clusters among the `separated` rows: as dense or as compact as the other rows."""
     step, kernel = -(-len(points) // SAMPLE_SIZE), Kernel("rbf")
     indices, inner = np.flatnonzero(separated), points[~separated][::step]
     probes = inner[select_evenly_spaced(len(inner), PROBE_COUNT)]
-    inner_distances, rank = (
-        compute_distances(kernel, probes, inner),
-        min(NEIGHBOR_COUNT, len(inner) - 1),
-    )
+    inner_distances = compute_distances(kernel, probes, inner)
+    rank = min(NEIGHBOR_COUNT, len(inner) - 1)
     spacing = np.quantile(np.partition(inner_distances, rank)[:, rank], NEIGHBOR_QUANTILE)
     extent = np.median(inner_distances[:, ::10])
     distances = compute_distances(kernel, points[indices], points[indices[::step]])
@@ -199,4 +188,22 @@ def _find_clusters(points: Floats, duplicate_counts: Ints, separated: Bools) -> 
             or mean_squared_distance <= MAX_EXTENT_RATIO * extent
         ):
             clusters.append(indices[members])
-    return tuple(sorted(clusters, key=len, reverse=True))
+    return sorted(clusters, key=len, reverse=True)
+
+
+def find_compact_cluster(points: Floats, kernel: Kernel, candidates: Ints) -> Ints | None:
+    """Return the largest group of `candidates` that is denser than the rows, and lies apart."""
+    if len(candidates) <= NEIGHBOR_COUNT:
+        return None
+    probes = points[select_evenly_spaced(len(points), TOP_PROBE_COUNT)]
+    spacings = np.partition(compute_distances(kernel, probes, points), NEIGHBOR_COUNT)
+    spacing = np.median(spacings[:, NEIGHBOR_COUNT])
+    adjacent = compute_distances(kernel, points[candidates], points[candidates]) < spacing
+    core = candidates[adjacent[adjacent.sum(axis=1).argmax()]]
+    if len(core) <= NEIGHBOR_COUNT:
+        return None
+    distances = compute_distances(kernel, np.median(points[core], axis=0)[None], points)[0]
+    radius = distances[core].max()
+    members = np.flatnonzero(distances <= radius)
+    is_separated = np.count_nonzero(distances <= GAP_RATIO * radius) <= MAX_GROWTH * len(members)
+    return members if is_separated else None

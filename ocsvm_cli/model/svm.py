@@ -1,4 +1,4 @@
-"""Fitting the One-Class SVMs of a model: one for each regime."""
+"""Fitting the One-Class SVMs of a model."""
 
 import warnings
 from dataclasses import replace
@@ -8,96 +8,118 @@ lazy from sklearn.exceptions import ConvergenceWarning
 lazy from sklearn.mixture import GaussianMixture
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.config.model import FitConfig, SolverConfig
+from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.model.fitted_svm import FittedSvm
-from ocsvm_cli.model.folds import compute_first_fold_weights
-from ocsvm_cli.model.hyperparameters import Hyperparameters, choose_gamma
+from ocsvm_cli.model.folds import iter_folds, reuse_multipliers
+from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, Hyperparameters
 from ocsvm_cli.model.robust_weights import compute_robust_weights
 from ocsvm_cli.preprocessing.transform import Transform, fit_preprocessing, fit_scaling
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 from ocsvm_cli.preprocessing.whitening import add_partial_whitening
-from ocsvm_cli.progress import Progress, skip_progress
+from ocsvm_cli.progress import Progress
 from ocsvm_cli.solver import Problem, solve
 
+MIN_REUSE_NU = 0.5
+"""From this ν on, a fold reuses the multipliers of the whole fit."""
 MIN_REGIME_ROWS = 10
 MIN_REGIME_FRACTION = 0.02
 """A smaller cluster may be anomalies, which must not get a boundary."""
 MIXTURE_SAMPLE_SIZE = 20_000
 
 
-def fit_svms(
-    sample: WeightedRows, config: FitConfig, hyperparameters: Hyperparameters, progress: Progress
-) -> tuple[FittedSvm, ...]:
-    """Return a solved SVM for each regime, the largest last."""
-    regimes = _split_regimes(sample, config)
-    return tuple(_fit_svm(regime, config, hyperparameters, progress) for regime in regimes)
+class SvmFitter(Hyperparameters):
+    """Fits every SVM of one model: those of its regimes, its views and its folds."""
 
+    def __init__(self, config: FitConfig, progress: Progress) -> None:
+        super().__init__(config)
+        self._progress, self.converged = progress, True
 
-def _fit_svm(
-    sample: WeightedRows, config: FitConfig, hyperparameters: Hyperparameters, progress: Progress
-) -> FittedSvm:
-    model, transform = config.model, fit_preprocessing(sample, config.preprocess)
-    if hyperparameters.partial_whitening:
+    def fit_regimes(self, sample: WeightedRows) -> tuple[FittedSvm, ...]:
+        """Return the local view's SVM for each regime, the largest last."""
+        return tuple(
+            self._fit_local_svm(regime, self._fit_transform(regime), self.config.model.given_gamma)
+            for regime in _split_regimes(sample, self.config)
+        )
+
+    def fit_fold(
+        self, svm: FittedSvm, sample: WeightedRows, subset: WeightedRows
+    ) -> tuple[FittedSvm, ...]:
+        """Return the SVMs for a fold's `subset` of `sample`, on which `svm` was fitted."""
+        if not self.adaptive or self.config.model.regimes > 1:
+            return self.fit_regimes(subset)
+        # Scores grow with γ and the whitening strength, so a fold shares both with the whole fit.
+        transform = self._fit_transform(subset, svm.transform.whitening_strength)
+        if self.nu >= MIN_REUSE_NU:
+            return (reuse_multipliers(svm, transform, sample, subset),)
+        return (self._fit_local_svm(subset, transform, svm.kernel.gamma),)
+
+    def fit_view_svm(
+        self, sample: WeightedRows, transform: Transform, name: str, neighbors: float, nu: float
+    ) -> FittedSvm:
+        """Return an SVM whose kernel, of this `name`, reaches about `neighbors` rows."""
+        points = transform.apply(sample.rows)
+        kernel = Kernel(name, self.choose_gamma(points, sample.weights, name, neighbors))
+        return self._solve_svm(sample, transform, points, kernel, nu)
+
+    def _fit_transform(self, sample: WeightedRows, strength: float | None = None) -> Transform:
+        transform = fit_preprocessing(sample, self.config.preprocess)
+        if not self.whitens:
+            return transform
         # With many columns, new rows look the further out the fewer rows the covariance has. So
         # the whole fit estimates it from as many as a fold does, and their scores are comparable.
-        strength = hyperparameters.whitening_strength
         weights = sample.weights
         if strength is None:
-            weights = compute_first_fold_weights(sample, config.seed)
-        transform = add_partial_whitening(transform, sample, weights, strength)
-    points, weights = transform.apply(sample.rows), sample.weights
-    gamma = hyperparameters.gamma or choose_gamma(points, weights, model.kernel, hyperparameters)
-    kernel = Kernel(model.kernel, gamma, model.degree, model.coef0)
-    factors: Floats | float = 1.0
-    if hyperparameters.robust:
-        factors = compute_robust_weights(sample, points, kernel, config.preprocess.scale)
-        sample = replace(sample, weights=weights * factors)
-    svm = solve_svm(sample, transform, points, kernel, hyperparameters.nu, config.solver, progress)
-    return replace(svm, robust_weights=factors)
+            weights = next(iter_folds(sample, self.config.seed))[1]
+        return add_partial_whitening(transform, sample, weights, strength)
 
+    def _fit_local_svm(
+        self, sample: WeightedRows, transform: Transform, gamma: float | None
+    ) -> FittedSvm:
+        model, points = self.config.model, transform.apply(sample.rows)
+        gamma = gamma or self.choose_gamma(points, sample.weights, model.kernel, NEIGHBOR_COUNT)
+        kernel = Kernel(model.kernel, gamma, model.degree, model.coef0)
+        if not self.robust:
+            return self._solve_svm(sample, transform, points, kernel, self.nu)
+        factors = compute_robust_weights(sample, points, kernel, self.config.preprocess.scale)
+        sample = replace(sample, weights=sample.weights * factors)
+        svm = self._solve_svm(sample, transform, points, kernel, self.nu)
+        return replace(svm, robust_weights=factors)
 
-def solve_svm(
-    sample: WeightedRows,
-    transform: Transform,
-    points: Floats,
-    kernel: Kernel,
-    nu: float,
-    solver: SolverConfig,
-    progress: Progress = skip_progress,
-) -> FittedSvm:
-    """Solve the One-Class SVM of `points`, which are the rows of `sample` under `transform`."""
-    problem = _create_problem(points, sample, nu, kernel)
-    solution = solve(
-        problem, solver.name, tol=solver.tol, max_iter=solver.max_iter, progress=progress
-    )
-    support = np.flatnonzero(solution.alpha > 0)
-    source_indices = sample.source_indices[support]
-    precomputed = kernel.name == "precomputed"
-    return FittedSvm(
-        transform,
-        kernel,
-        nu,
-        int(sample.duplicate_counts.sum()),
-        solution.certificate,
-        source_indices[:, None].astype(float) if precomputed else sample.rows.take(support, axis=0),
-        solution.alpha[support],
-        sample.duplicate_counts[support],
-        sample.row_hashes[support],
-        source_indices,
-        solution.trace,
-    )
-
-
-def _create_problem(points: Floats, sample: WeightedRows, nu: float, kernel: Kernel) -> Problem:
-    weights = sample.weights
-    if kernel.name == "precomputed":
-        kernel = replace(kernel, gram=points[:, sample.source_indices])
-        points = np.arange(len(points), dtype=float)[:, None]
-    if sample.duplicate_counts.max() > 1:
-        return Problem(points, weights, nu, kernel, sample.duplicate_counts)
-    return Problem(points, None if weights.min() == weights.max() else weights, nu, kernel)
+    def _solve_svm(
+        self, sample: WeightedRows, transform: Transform, points: Floats, kernel: Kernel, nu: float
+    ) -> FittedSvm:
+        """`points` are the rows of `sample` under `transform`."""
+        rows, weights, counts = sample.rows, sample.weights, sample.duplicate_counts
+        problem_kernel = kernel
+        if kernel.name == "precomputed":  # the solver and the model get indices in place of rows
+            problem_kernel = replace(kernel, gram=points[:, sample.source_indices])
+            points = np.arange(len(points), dtype=float)[:, None]
+            rows = sample.source_indices[:, None].astype(float)
+        if counts.max() > 1:
+            problem = Problem(points, weights, nu, problem_kernel, counts)
+        else:
+            problem = Problem(points, weights if np.ptp(weights) else None, nu, problem_kernel)
+        solver = self.config.solver
+        solution = solve(
+            problem, solver.name, tol=solver.tol, max_iter=solver.max_iter, progress=self._progress
+        )
+        self.converged &= solution.certificate.converged
+        support = np.flatnonzero(solution.alpha > 0)
+        return FittedSvm(
+            transform,
+            kernel,
+            nu,
+            int(counts.sum()),
+            solution.certificate,
+            rows.take(support, axis=0),
+            solution.alpha[support],
+            counts[support],
+            sample.row_hashes[support],
+            sample.source_indices[support],
+            solution.trace,
+        )
 
 
 def _split_regimes(sample: WeightedRows, config: FitConfig) -> list[WeightedRows]:

@@ -20,7 +20,7 @@ from ocsvm_cli.features.resolution import (
     resolve_features,
 )
 from ocsvm_cli.markets.panel import Panel
-from ocsvm_cli.model.hyperparameters import resolve_hyperparameters
+from ocsvm_cli.model.hyperparameters import Hyperparameters
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Member, Pipeline
@@ -90,7 +90,7 @@ def _create_panel_plan(table: Table, config: Config) -> FeaturePlan:
 
 def apply_price_defaults(config: Config, plan: FeaturePlan) -> Config:
     """Return `config` with a wide kernel in place of the adaptive one, for the moves of prices."""
-    if not has_price_moves(plan.feature_specs) or not resolve_hyperparameters(config).adaptive:
+    if not has_price_moves(plan.feature_specs) or not Hyperparameters(config).adaptive:
         return config
     return config.model_copy(
         update={"model": config.model.model_copy(update={"gamma": PRICE_GAMMA})}

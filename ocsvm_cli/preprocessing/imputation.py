@@ -23,6 +23,10 @@ class MedianImputer:
     ignored_columns: Ints
     """The features that the training rows mostly lacked. They always count as the median."""
 
+    @property
+    def filled_columns(self) -> Ints:
+        return np.union1d(self.optional_columns, self.ignored_columns)
+
     def fill_optional(self, rows: Floats) -> Floats:
         """Return `rows` with the optional and ignored columns filled, and the others as given."""
         if not len(self.optional_columns) and not len(self.ignored_columns):

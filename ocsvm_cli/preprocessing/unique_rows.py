@@ -1,6 +1,7 @@
 """Training rows, deduplicated and sorted so that no fit depends on the order of the input."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -46,19 +47,16 @@ class WeightedRows:
 
     def select_rows(self, selection: Ints | Bools) -> WeightedRows:
         indices = np.flatnonzero(selection) if selection.dtype == bool else selection
-        return WeightedRows(
-            self.rows.take(indices, axis=0),
-            self.weights[indices],
-            self.duplicate_counts[indices],
-            self.independent_counts[indices],
-            self.source_indices[indices],
-            self.row_hashes[indices],
-            None if self.missing is None else self.missing[indices],
-            self.dated,
-            self.categorical,
-            self.shared_encodings,
-            self.min_scales,
-        )
+        arrays: dict[str, Any] = {
+            name: value.take(indices, axis=0)
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray) and name != "min_scales"
+        }
+        return replace(self, **arrays)
+
+    def reweight_rows(self, weights: Floats) -> WeightedRows:
+        """Return the rows with `weights`, without those of weight 0."""
+        return replace(self, weights=weights).select_rows(weights > 0)
 
     def restore_missing_values(self) -> Floats:
         """Return the rows with NaN in place of the imputed values."""

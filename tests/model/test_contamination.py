@@ -54,7 +54,7 @@ def test_fit_level_with_larger_values_stays_in_reference_without_its_outlier(row
         rows = np.c_[levels, amounts, rng.standard_normal(row_count)]
         rows[0] = [2, 1e6, 0]
         sample = TrainingData(rows, categorical=(0,)).prepare_sample()[0]
-        removed += sample.source_indices[find_separated_rows(sample).scattered].tolist()
+        removed += sample.source_indices[find_separated_rows(sample)[0]].tolist()
     assert removed.count(0) >= 8
     assert len(removed) - removed.count(0) < 0.01 * 10 * row_count
 
@@ -63,7 +63,7 @@ def test_fit_mostly_zero_heavy_tailed_columns_stay_in_reference():
     for seed in range(12):
         rng = np.random.default_rng(seed)
         rows = rng.lognormal(3, 2, (800, 3)) * (rng.random((800, 3)) < 0.1)
-        assert len(find_separated_rows(TrainingData(rows).prepare_sample()[0]).scattered) <= 2
+        assert len(find_separated_rows(TrainingData(rows).prepare_sample()[0])[0]) <= 2
 
 
 def test_fit_one_typing_error_keeps_its_column_sensitive():

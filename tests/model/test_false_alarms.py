@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.false_alarms import DISTRIBUTIONS, measure_false_alarms
 from ocsvm_cli import OneClassSVM
-from ocsvm_cli.model import fitting
+from ocsvm_cli.model import samples
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
@@ -46,7 +46,7 @@ def test_calibration_repeated_table_equals_single_table():
 
 
 def test_fit_large_table_samples_only_with_auto_gamma(monkeypatch):
-    monkeypatch.setattr(fitting, "MAX_FIT_ROWS", 500)
+    monkeypatch.setattr(samples, "MAX_FIT_ROWS", 500)
     rng = np.random.default_rng(0)
     rows = DISTRIBUTIONS["point_mass"](rng, 3000)
     detector = OneClassSVM().fit(rows)

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm, rankdata
 
 from ocsvm_cli import OneClassSVM
-from ocsvm_cli.model import fitting
+from ocsvm_cli.model import samples
 from ocsvm_cli.model.score_maps import fit_quantile_map, fit_surprise_map
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.preprocessing.normal_scores import fit_normal_scores
@@ -51,8 +51,8 @@ def test_training_rows_regime_over_rate_hides_no_outlier(size, spread):
 
 
 def test_training_rows_outside_sample_get_global_view(monkeypatch):
-    monkeypatch.setattr(fitting, "MAX_FIT_ROWS", 500)
-    monkeypatch.setattr(fitting, "MAX_CALIBRATION_ROWS", 1000)
+    monkeypatch.setattr(samples, "MAX_FIT_ROWS", 500)
+    monkeypatch.setattr(samples, "MAX_CALIBRATION_ROWS", 1000)
     rows = draw_clustered_rows(6000, 180, 4, 5)
     detector = OneClassSVM().fit(rows)
     flagged = detector.predict(rows) == -1
