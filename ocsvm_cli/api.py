@@ -21,11 +21,10 @@ from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage import model_file
 from ocsvm_cli.storage.scores_frame import build_alerts_frame
 from ocsvm_cli.tables.loading import read_frame
-lazy from ocsvm_cli.experiment.benchmarking.run import run_benchmark
 lazy from ocsvm_cli.experiment.dataset import load_dataset
 lazy from ocsvm_cli.experiment.run import OutputOptions, run_experiment
 lazy from ocsvm_cli.report.page import render_report
-lazy from ocsvm_cli.storage.run_directory import MODEL
+lazy from ocsvm_cli.storage.run_directory import MODEL, BenchmarkResults
 
 type Overrides = Mapping[str, Any]
 """Values by dotted config key, as in `{"threshold.rate": 0.01}`."""
@@ -144,16 +143,13 @@ def run(
     renderer = render_report if report and out is not None else None
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as directory:
         output = OutputOptions(Path(directory), config_path.stem, reuse=False, source=config_path)
-        options: dict[str, Any] = {
-            "cluster": cluster,
-            "render_report": renderer,
-            "progress": skip_progress,
-        }
+        dataset = None if config.benchmark else load_dataset(config)
+        results = run_experiment(
+            config, dataset, output, cluster=cluster, render_report=renderer, progress=skip_progress
+        ).results
         kept_directory = None if out is None else Path(out)
-        if config.benchmark is not None:
-            benchmark = run_benchmark(config, output, **options).results
-            return Run(benchmark.summary, None, benchmark.tables, None, kept_directory)
-        results = run_experiment(config, load_dataset(config), output, **options).results
+        if isinstance(results, BenchmarkResults):
+            return Run(results.summary, None, results.tables, None, kept_directory)
         model = load_model(Path(directory) / MODEL)
     return Run(results.summary, results.scores, results.tables, model, kept_directory)
 

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.series_quality import measure_tep
 from ocsvm_cli.baselines.predictions import predict_with_baseline
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.experiment.table_metrics import compute_table_metrics
+from ocsvm_cli.experiment.evaluation import Detections
 from ocsvm_cli.pipeline import fit_pipeline
 from ocsvm_cli.tables.loading import read_table
 from ocsvm_cli.timeseries.views.ensemble import ViewEnsemble
@@ -56,7 +56,7 @@ def measure_files(directory):
             predictions = fit_pipeline(table, config).scored.predictions
         else:
             predictions = predict_with_baseline(DETECTOR, config, table, None).predictions
-        metrics.append(compute_table_metrics(table, predictions))
+        metrics.append(Detections.from_predictions(table, predictions).compute_metrics())
     return {key: np.mean([each[key] for each in metrics]) for key in ("vus_pr", "smoothed_vus_pr")}
 
 

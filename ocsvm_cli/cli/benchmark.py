@@ -12,8 +12,7 @@ lazy from ocsvm_cli.config.loading import find_source, is_config, list_bundled_s
 lazy from ocsvm_cli.config.overrides import apply_overrides, validate_document
 lazy from ocsvm_cli.config.schema import Config
 lazy from ocsvm_cli.config.yaml_loader import ConfigDocument
-lazy from ocsvm_cli.experiment.benchmarking.run import run_benchmark
-lazy from ocsvm_cli.experiment.run import OutputOptions
+lazy from ocsvm_cli.experiment.run import OutputOptions, run_experiment
 lazy from ocsvm_cli.report import benchmark_text
 lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.worker import ReportRenderer
@@ -50,9 +49,10 @@ def run_benchmark_command(
     output = OutputOptions(out, source.stem, reuse=True, source=source)
     renderer = ReportRenderer(None) if report else None
     with terminal.show_progress() as progress:
-        run = run_benchmark(
-            config, output, cluster=cluster, render_report=renderer, progress=progress
+        run = run_experiment(
+            config, None, output, cluster=cluster, render_report=renderer, progress=progress
         )
+    assert isinstance(run.results, files.BenchmarkResults)
     summary, directory = run.results.summary, run.run_paths.directory
     terminal.print_message(*summary["notes"], color="dim")
     if json:

@@ -16,6 +16,7 @@ lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.run_tables import build_terminal_tables
 lazy from ocsvm_cli.report.run_view import RunView
 lazy from ocsvm_cli.report.worker import start_renderer
+lazy from ocsvm_cli.storage.run_directory import Results
 
 Params = Annotated[
     list[str], typer.Option(metavar="NAME", help="A config key to vary; twice or more for a grid.")
@@ -60,6 +61,7 @@ def run_sweep(
         result = run_experiment(
             config, dataset, output, cluster=cluster, render_report=renderer, progress=progress
         )
+    assert isinstance(result.results, Results)
     summary = result.results.summary
     names = summary["data"].get("used_features", summary["data"]["features"])
     features = summary_text.describe_features(names)

@@ -8,12 +8,12 @@ import numpy as np
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.review import apply_review
 from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.files import hash_json
 from ocsvm_cli.pipeline import create_feature_plan
 from ocsvm_cli.tables.split import split_table
 from ocsvm_cli.tables.table import Table
+lazy from ocsvm_cli.experiment.review import apply_review
 lazy from ocsvm_cli.tables.loading import read_table
 lazy from ocsvm_cli.tables.synthetic import generate_tables
 
@@ -26,7 +26,7 @@ class Dataset:
     test: Table | None
     """None where the training rows are scored."""
     unsplit: Dataset | None = None
-    """The rows as read, if `data.split` has divided them."""
+    """The rows as read, before any `data.split`."""
 
     @property
     def scored(self) -> Table:
@@ -49,9 +49,20 @@ class Dataset:
         return content.hexdigest()
 
 
-def load_dataset(config: Config) -> Dataset:
-    """Read or generate the rows of `config`, and apply its `data.split`."""
-    return split_dataset(load_unsplit_dataset(config), config)
+def load_dataset(config: Config, unsplit: Dataset | None = None) -> Dataset:
+    """Apply the `data.split` of `config` to `unsplit`, which by default is read or generated."""
+    unsplit = unsplit or load_unsplit_dataset(config)
+    train, test = unsplit.train, unsplit.test
+    if config.data.split is not None:
+        if test is not None:
+            key = "data.test_path" if config.data.test_path else "synthetic.groups"
+            raise InputError(f"data.split and {key} both define the test rows. Keep one of them.")
+        train, test = split_table(train, config.data.split, config.seed)
+    scored = train if test is None else test
+    if scored.labels is not None and scored.confirmed is not None:
+        # Metrics leave the confirmed rows out.
+        scored = replace(scored, labels=np.where(np.isnan(scored.confirmed), scored.labels, np.nan))
+    return Dataset(scored, None, unsplit) if test is None else Dataset(train, scored, unsplit)
 
 
 def load_unsplit_dataset(config: Config) -> Dataset:
@@ -84,51 +95,10 @@ def load_unsplit_dataset(config: Config) -> Dataset:
         if config.data.review:
             columns = list_required_columns(plan.feature_specs)
             train, test = apply_review(config.data.review, train, test, columns)
-    return Dataset(train, test) if config.data.split else _create_dataset(train, test)
+    return Dataset(train, test)
 
 
-def _create_dataset(train: Table, test: Table | None, unsplit: Dataset | None = None) -> Dataset:
-    """Metrics leave the confirmed rows out, so the scored rows lose their labels there."""
-    scored = train if test is None else test
-    if scored.labels is not None and scored.confirmed is not None:
-        scored = replace(scored, labels=np.where(np.isnan(scored.confirmed), scored.labels, np.nan))
-    return Dataset(scored, None) if test is None else Dataset(train, scored, unsplit)
-
-
-def split_dataset(unsplit: Dataset, config: Config) -> Dataset:
-    """Apply the `data.split` of `config`, if it has one, with its seed."""
-    if config.data.split is None:
-        return unsplit
-    if unsplit.test is not None:
-        key = "data.test_path" if config.data.test_path else "synthetic.groups"
-        raise InputError(f"data.split and {key} both define the test rows. Keep one of them.")
-    return _create_dataset(*split_table(unsplit.train, config.data.split, config.seed), unsplit)
-
-
-class DatasetCache:
-    """The unsplit data sets of a run, so that each is read once for all of its trials."""
-
-    def __init__(self) -> None:
-        self._entries: dict[str, Dataset | InputError] = {}
-
-    def add_dataset(self, config: Config, dataset: Dataset) -> None:
-        """Store `dataset` as the result of `load_dataset(config)`."""
-        self._entries[_hash_data_settings(config)] = dataset.unsplit or dataset
-
-    def load_files(self, config: Config) -> Dataset | None:
-        """Return the unsplit rows of `config`, or None if it reads no file."""
-        if not (config.data.path or config.data.test_path):
-            return None
-        if (key := _hash_data_settings(config)) not in self._entries:
-            try:
-                self._entries[key] = load_unsplit_dataset(config)
-            except InputError as error:
-                self._entries[key] = error
-        if isinstance(entry := self._entries[key], InputError):
-            raise InputError(str(entry))
-        return entry
-
-
-def _hash_data_settings(config: Config) -> str:
+def hash_data_settings(config: Config) -> str:
+    """Return a digest of the keys that `load_unsplit_dataset` depends on."""
     keys = {"features"} if config.data.path else {"features", "synthetic", "seed"}
     return hash_json(config.data.model_dump(exclude={"split"}), config.model_dump(include=keys))

@@ -1,59 +1,145 @@
-"""One fit, with the baselines and the exact solution that it is compared with."""
+"""One fit, the baselines and the exact solution that it is compared with, and their metrics."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
 
-from ocsvm_cli.baselines.predictions import predict_with_baseline
+import numpy as np
+
+from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.model import SolverConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
 from ocsvm_cli.experiment.dataset import Dataset
-from ocsvm_cli.experiment.trials.svm_trial import fit_and_score
+from ocsvm_cli.metrics import Metrics
+from ocsvm_cli.metrics.ranking import compute_metrics
+from ocsvm_cli.metrics.vus_pr import compute_vus_pr, estimate_buffer_length
+from ocsvm_cli.model.fitting import FitRecord
 from ocsvm_cli.model.scores import Predictions
-from ocsvm_cli.pipeline import ScoringResult, TrainingResult
+from ocsvm_cli.pipeline import ScoringResult, TrainingResult, fit_pipeline, score_reported_rows
+from ocsvm_cli.pipeline.planning import group_entity_rows
 from ocsvm_cli.progress import Progress
+from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.views.scores import compute_smoothed_scores
+lazy from ocsvm_cli.baselines.predictions import predict_with_baseline
+
+MAX_KINDS = 50
 
 
 @dataclass(frozen=True, eq=False)
+class Detections:
+    """The part of a detector's predictions for the rows of `table` that is compared."""
+
+    table: Table
+    score: Floats
+    flag: Bools
+    smoothed_score: Floats | None
+    """None unless `table` is a time series."""
+
+    @classmethod
+    def from_predictions(cls, table: Table, predictions: Predictions) -> Self:
+        scores, smoothed = predictions.scores, None
+        if table.is_series:
+            smoothed = np.empty(len(table))
+            for rows in _list_entity_rows(table):
+                smoothed[rows] = compute_smoothed_scores(scores.select_rows(rows))
+        # The copy lets the other arrays of `scores` be freed, which share its buffer.
+        return cls(table, scores.score.copy(), predictions.flag, smoothed)
+
+    def compute_metrics(self, subset: Bools | None = None) -> Metrics:
+        """Return the metrics of `subset`, or of all rows with VUS-PR; without labels, none."""
+        if (labels := self.table.labels) is None:
+            return {}
+        if subset is not None:
+            return compute_metrics(np.where(subset, labels, np.nan), self.score, self.flag)
+        metrics = compute_metrics(labels, self.score, self.flag)
+        if self.smoothed_score is not None:
+            series = list(self._iter_labelled_series(labels))
+            for name, scores in (("vus_pr", self.score), ("smoothed_vus_pr", self.smoothed_score)):
+                areas = [compute_vus_pr(labels[rows] == 1, scores[rows], n) for rows, n in series]
+                metrics[name] = float(np.mean(areas)) if areas else None
+        return metrics
+
+    def _iter_labelled_series(self, labels: Floats) -> Iterator[tuple[Ints, int]]:
+        """Yield the labelled rows of each entity with both classes, and its buffer length."""
+        first_column, indices = next(iter(self.table.columns.values())), np.arange(len(labels))
+        for rows in _list_entity_rows(self.table):
+            labelled = indices[rows][~np.isnan(labels[rows])]
+            if (is_anomaly := labels[labelled] == 1).any() and not is_anomaly.all():
+                yield labelled, estimate_buffer_length(first_column[rows])
+
+
+@dataclass(eq=False)
 class Evaluation:
     """The results of every detector of a run, on the same rows."""
 
     config: Config
-    dataset: Dataset
-    trained: TrainingResult
     scored: ScoringResult
-    baselines: dict[str, Predictions]
-    optimum: tuple[TrainingResult, ScoringResult] | None
+    trained: TrainingResult | None = None
+    """None where a saved model has scored the rows."""
+    has_test_rows: bool = True
+    exact_fit: TrainingResult | None = None
     """The same problem solved exactly, where a tutorial's solver was asked for."""
-    baseline_errors: list[str]
+    warnings: dict[str, str] = field(default_factory=dict)
+    """The errors of the baselines that failed."""
 
-    @property
-    def detectors(self) -> dict[str, Predictions]:
-        """The predictions of each detector, the One-Class SVM first."""
-        exact = {} if self.optimum is None else {"ocsvm_exact": self.optimum[1].predictions}
-        return {"ocsvm": self.scored.predictions, **exact, **self.baselines}
+    def __post_init__(self) -> None:
+        svm = Detections.from_predictions(self.scored.source, self.scored.predictions)
+        self.detectors = {"ocsvm": svm}
+
+    @cached_property
+    def metrics(self) -> dict[str | None, dict[str, Metrics]]:
+        """By kind of anomaly, against the normal rows alone, then by detector. None is all rows."""
+        labels, groups = self.scored.source.labels, self.scored.source.groups
+        if labels is None:
+            return {}
+        subsets: dict[str | None, Bools | None] = {None: None}
+        kinds = [] if groups is None else list(dict.fromkeys(groups[labels == 1].tolist()))
+        if len(kinds) <= MAX_KINDS:
+            subsets |= {kind: (labels == 0) | (groups == kind) for kind in kinds}
+        return {
+            kind: {name: each.compute_metrics(mask) for name, each in self.detectors.items()}
+            for kind, mask in subsets.items()
+        }
 
 
-def evaluate_detectors(
-    config: Config,
-    dataset: Dataset,
-    trained: TrainingResult,
-    scored: ScoringResult,
-    progress: Progress,
-) -> Evaluation:
-    """Run the baselines, and the exact solver if another was used, on the same rows."""
-    baselines: dict[str, Predictions] = {}
-    baseline_errors, optimum = [], None
+def evaluate_detectors(config: Config, dataset: Dataset, progress: Progress) -> Evaluation:
+    """Run the One-Class SVM, the exact solver if another was asked for, and the baselines."""
+    train, test = dataset.train, dataset.test
+    trained = fit_pipeline(train, config, progress)
+    scored = score_reported_rows(trained, train, test, progress)
+    evaluation = Evaluation(config, scored, trained, has_test_rows=test is not None)
+    table, detectors, warnings = scored.source, evaluation.detectors, evaluation.warnings
+    if config.solver.name != "exact":
+        exact_config = config.model_copy(update={"solver": SolverConfig()})
+        calibrate = config.threshold.rule == "calibrated"
+        evaluation.exact_fit = fit_pipeline(train, exact_config, progress, calibrate=calibrate)
+        exact = score_reported_rows(evaluation.exact_fit, train, test, progress, reasons=False)
+        detectors["ocsvm_exact"] = Detections.from_predictions(table, exact.predictions)
+    if table.is_series and table.labels is None and table.dates is None:
+        return evaluation  # neither metrics nor alarms by year would show a baseline
     rows = trained.scored.rows if trained.scored and not trained.pipeline.entities else None
     for index, name in enumerate(config.baselines):
         progress("Baselines", index / len(config.baselines))
         try:
-            result = predict_with_baseline(
-                name, config, dataset.train, dataset.test, series_rows=rows
-            )
-            baselines[name] = result.predictions
+            result = predict_with_baseline(name, config, train, test, series_rows=rows)
+            detectors[name] = Detections.from_predictions(table, result.predictions)
+            del result  # a walk's scores would stay in memory during the next one
         except FitError as error:
-            baseline_errors.append(str(error))
-    if config.solver.name != "exact":
-        exact = config.model_copy(update={"solver": SolverConfig()})
-        optimum = fit_and_score(exact, dataset, progress, with_reasons=False)
-    return Evaluation(config, dataset, trained, scored, baselines, optimum, baseline_errors)
+            warnings[f"baseline_{len(warnings) + 1}"] = str(error)
+    return evaluation
+
+
+def flatten_record(record: FitRecord) -> dict[str, Any]:
+    """Return the hyperparameters and then the certificate of `record`."""
+    return {"nu": record.nu, "gamma": record.gamma, "n_rows": record.n_rows} | vars(record)
+
+
+def summarize_fit(trained: TrainingResult) -> dict[str, Any]:
+    """Return the record of the last fit, whose `converged` covers all fits."""
+    return flatten_record(trained.fits[-1].record) | {"converged": trained.pipeline.converged}
+
+
+def _list_entity_rows(table: Table) -> list[Ints | slice]:
+    return [slice(None)] if table.entities is None else [*group_entity_rows(table).values()]

@@ -1,7 +1,7 @@
 """The record of a run's inputs and library versions."""
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,26 +15,21 @@ from ocsvm_cli.version import __version__
 LIBRARIES = ("numpy", "numba", "scipy", "polars", "scikit-learn", "matplotlib")
 
 
-def list_input_paths(configs: Iterable[Config]) -> list[str]:
-    """Return each file that any of `configs` reads, once, in order of first use."""
-    return list(dict.fromkeys(path for config in configs for path in config.data.input_paths))
-
-
 def create_manifest(
-    config: Config,
-    input_paths: Sequence[str],
-    data_digest: str | None = None,
-    extra_libraries: Sequence[str] = (),
+    config: Config, input_paths: Sequence[str], data_digest: str | None
 ) -> Manifest:
     """Return the manifest of a run. `data_digest` identifies rows that are in no file."""
     inputs = [Input(name=Path(path).name, sha256=hash_file(path)) for path in input_paths]
     trial_plan = config.model_dump(mode="json", include={"sweep", "repeats", "benchmark"})
-    if config.benchmark is not None:  # the same config is named by other paths from elsewhere
-        for entry in trial_plan["benchmark"]["datasets"]:
+    libraries = [*LIBRARIES]
+    if config.benchmark is not None:
+        for entry in trial_plan["benchmark"]["datasets"]:  # paths depend on the working directory
             entry["source"] = Path(entry["source"]).name
+        class_paths = [each.class_path or "" for each in config.benchmark.detectors.values()]
+        libraries += ["pyod"] if any(path.startswith("pyod.") for path in class_paths) else []
     settings = [dump_trial_settings(config), [entry.model_dump() for entry in inputs], trial_plan]
     versions = {"ocsvm": __version__, "python": platform.python_version()}
-    versions |= {name: read_library_version(name) for name in (*LIBRARIES, *extra_libraries)}
+    versions |= {name: read_library_version(name) for name in libraries}
     return Manifest(
         identity=hash_json(settings, data_digest, __version__), inputs=inputs, versions=versions
     )

@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
-from ocsvm_cli.baselines.detector import BaselineDetector
 from ocsvm_cli.column_names import parse_price_name
 from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.experiment.evaluation import Evaluation
 from ocsvm_cli.features.kinds import find_price_column
 from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.metrics.ranking import count_above_thresholds, select_ranked_rows
+from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import ScoringResult
+from ocsvm_cli.pipeline.planning import build_training_data
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import fit_preprocessing
 from ocsvm_cli.storage.plot_data import PlotData, Projection, ScoreGrid
+lazy from ocsvm_cli.baselines.detector import BaselineDetector
 
 MAX_POINTS, MAX_MARKED_POINTS, MAX_CURVE_POINTS = 2500, 600, 500
 GRID_SIZE, GRID_PADDING = 110, 0.08
@@ -67,16 +69,21 @@ def _subsample_indices(mask: Bools, max_count: int) -> Ints:
 
 def _project_rows(evaluation: Evaluation) -> Projection | None:
     """Return a sample of the rows in two dimensions; with two features, also a score grid."""
-    scored, fit = evaluation.scored, evaluation.trained.reported_fit
-    model, names, predictions = fit.result.model, scored.pipeline.names, scored.predictions
+    scored, pipeline = evaluation.scored, evaluation.scored.pipeline
+    names, predictions = pipeline.names, scored.predictions
+    model = next(iter(pipeline.members.values())).model
+    if evaluation.trained is None:  # a model file has no training rows
+        training = build_training_data(scored.source, pipeline.feature_specs, scored.rows)
+    else:
+        training = evaluation.trained.reported_fit.training
     is_anomaly = predictions.scored & (scored.features.labels == 1)
     samples = [_subsample_indices(m, MAX_MARKED_POINTS) for m in (predictions.flag, is_anomaly)]
     indices = np.unique(np.r_[_subsample_indices(predictions.scored, MAX_POINTS), *samples])
     indices = indices[~np.isinf(scored.rows[indices]).any(axis=1)]
-    numeric = [index for index in range(len(names)) if index not in fit.training.categorical]
+    numeric = [index for index in range(len(names)) if index not in training.categorical]
     if not len(indices) or (len(names) <= 2 and not numeric):
         return None
-    scores = {name: each.scores.score[indices] for name, each in evaluation.detectors.items()}
+    scores = {name: each.score[indices] for name, each in evaluation.detectors.items()}
     points, axis_labels, grid = model.imputer.fill(scored.rows[indices]), names[:2], None
     support = np.vstack([svm.rows for svm in model.svms])
     support_count = len(support)
@@ -85,22 +92,20 @@ def _project_rows(evaluation: Evaluation) -> Projection | None:
         points = np.c_[points[:, numeric], scores["ocsvm"]]
         axis_labels, scores = [names[numeric[0]], "score"], {}
     elif len(names) == 2:
-        if not scored.pipeline.entities:  # each entity has its own boundary
-            grid = _compute_score_grid(evaluation, np.vstack([points, support]))
+        if not pipeline.entities:  # each entity has its own boundary
+            grid = _compute_score_grid(evaluation, training, np.vstack([points, support]))
     elif len(names) <= MAX_PCA_COLUMNS:
-        training = fit.training.select_rows(
-            _subsample_indices(fit.training.find_usable_rows(), MAX_PCA_ROWS)
-        )
-        points = fit_preprocessing(training.prepare_sample()[0], PreprocessConfig(pca=2)).apply(
-            points
-        )
+        rows = training.select_rows(_subsample_indices(training.find_usable_rows(), MAX_PCA_ROWS))
+        points = fit_preprocessing(rows.prepare_sample()[0], PreprocessConfig(pca=2)).apply(points)
         axis_labels = ["first principal component", "second principal component"]
     return Projection(
         indices, points[:, :2], scores, support[:, :2], support_count, axis_labels, grid
     )
 
 
-def _compute_score_grid(evaluation: Evaluation, points: Floats) -> ScoreGrid:
+def _compute_score_grid(
+    evaluation: Evaluation, training: TrainingData, points: Floats
+) -> ScoreGrid:
     low, high = points.min(axis=0), points.max(axis=0)
     padding = np.where(high > low, GRID_PADDING * (high - low), 1.0)
     # Grid lines at the rows' quantiles resolve the boundary of a tight cluster too.
@@ -108,10 +113,9 @@ def _compute_score_grid(evaluation: Evaluation, points: Floats) -> ScoreGrid:
     quantiles = np.quantile(points, np.linspace(0, 1, GRID_SIZE // 2), axis=0)
     x, y = (np.unique(coordinates) for coordinates in np.vstack([uniform, quantiles]).T)
     nodes = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    model, cutoff = evaluation.trained.reported_fit.result.model, np.inf
+    model, cutoff = evaluation.scored.pipeline.member.model, np.inf
     scores = {"ocsvm": model.score(nodes, "boundary").score}
-    if evaluation.baselines:
-        name, training = next(iter(evaluation.baselines)), evaluation.trained.reported_fit.training
+    for name in [name for name in evaluation.config.baselines if name in evaluation.detectors][:1]:
         scores[name] = BaselineDetector(name, evaluation.config, training).score(nodes).score
     if evaluation.config.threshold.rule == "calibrated" and model.calibration is not None:
         significance_level = float(np.nanmedian(evaluation.scored.predictions.level))
@@ -123,8 +127,8 @@ def _compute_curves(evaluation: Evaluation) -> dict[str, Ints]:
     labels, curves = evaluation.scored.features.labels, {}
     if labels is None:
         return {}
-    for name, predictions in evaluation.detectors.items():
-        is_anomaly, scores = select_ranked_rows(labels, predictions.scores.score)
+    for name, detections in evaluation.detectors.items():
+        is_anomaly, scores = select_ranked_rows(labels, detections.score)
         if is_anomaly.all() or not is_anomaly.any():
             continue
         counts = np.c_[count_above_thresholds(is_anomaly, scores)]

@@ -1,20 +1,19 @@
 """From a config and its data to everything that a run stores."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import polars as pl
 
 from ocsvm_cli.diagnostics.checks import collect_scoring_warnings, collect_training_warnings
-from ocsvm_cli.experiment.evaluation import Evaluation
-from ocsvm_cli.experiment.table_metrics import smooth_scores
-from ocsvm_cli.experiment.tables import build_run_tables, compute_metrics_by_kind
-from ocsvm_cli.experiment.trials.svm_trial import summarize_fit
+from ocsvm_cli.experiment.evaluation import Evaluation, flatten_record
+from ocsvm_cli.experiment.tables import build_run_tables
 from ocsvm_cli.features.timing import format_time_unit
 from ocsvm_cli.formatting import format_list
-from ocsvm_cli.model.fitting import describe_views
+from ocsvm_cli.model.fitting import FitRecord, describe_views
 from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
-from ocsvm_cli.pipeline import TrainingResult
+from ocsvm_cli.pipeline import Pipeline, TrainingResult
 from ocsvm_cli.pipeline.alerts import get_last_times, list_open_alerts
 from ocsvm_cli.pipeline.entities import describe_entities
 from ocsvm_cli.pipeline.members import SeriesModel
@@ -30,25 +29,35 @@ from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.timeseries.schedule import MIN_ROWS_TO_WALK
 
 
-def build_results(evaluation: Evaluation, training: TrainingSummary | None = None) -> Results:
-    """Return the summary, scores.csv and the tables of a run, without its sweeps.
-
-    `training` describes a model that the run has loaded instead of fitting it.
-    """
-    scored, scores = evaluation.scored, build_scores_frame(evaluation.scored)
-    if scored.pipeline.is_time_series:
-        smoothed = smooth_scores(scored.source, scored.predictions.scores)
+def build_results(evaluation: Evaluation, training: TrainingSummary) -> Results:
+    """Return the summary, scores.csv and the tables of a run, without its sweeps."""
+    config, scored, metrics = evaluation.config, evaluation.scored, evaluation.metrics
+    scores = build_scores_frame(scored)
+    if (smoothed := evaluation.detectors["ocsvm"].smoothed_score) is not None:
         scores = scores.with_columns(smoothed_score=pl.Series(smoothed, nan_to_null=True))
     tables = build_run_tables(evaluation, scores)
-    training = training or summarize_training(evaluation.trained)
-    return Results(_summarize_run(evaluation, training, list(tables)), scores, tables)
+    training["notes"] = list(dict.fromkeys([*training["notes"], *scored.features.notes]))
+    training["warnings"] |= collect_scoring_warnings(scored, is_test_data=evaluation.has_test_rows)
+    training["warnings"] |= evaluation.warnings
+    summary: RunSummary = {
+        "title": config.title or f"Anomalies in {scored.source.source}",
+        "description": config.description,
+        "data": _summarize_data(evaluation),
+        **training,
+        "metrics": metrics.get(None, {}),
+        "metrics_by_kind": {kind: each for kind, each in metrics.items() if kind is not None},
+        "sweeps": {},
+        "alerts": [alert.format_record(name) for name, alert in list_open_alerts(scored.pipeline)],
+        "tables": list(tables),
+    }
+    return Results(summary, scores, tables)
 
 
-def summarize_last_fit(trained: TrainingResult) -> FitSummary:
-    """Return the settings and the certificate of the last fit."""
-    settings = trained.pipeline.settings
-    method = {"solver": settings.solver.name, "kernel": settings.model.kernel}
-    return cast(FitSummary, summarize_fit(trained) | method | {"n_fits": len(trained.fits)})
+def summarize_last_fit(pipeline: Pipeline, records: Sequence[FitRecord]) -> FitSummary:
+    """Return the settings and the certificate of the last of the fits `records`."""
+    method = {"solver": pipeline.settings.solver.name, "kernel": pipeline.settings.model.kernel}
+    totals = {"converged": pipeline.converged, "n_fits": len(records)}
+    return cast(FitSummary, flatten_record(records[-1]) | method | totals)
 
 
 def summarize_training(trained: TrainingResult) -> TrainingSummary:
@@ -81,7 +90,7 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
             "are used."
         )
     return TrainingSummary(
-        fit=summarize_last_fit(trained),
+        fit=summarize_last_fit(trained.pipeline, [each.record for each in trained.fits]),
         threshold=summarize_threshold(settings.threshold),
         notes=notes,
         groups=groups,
@@ -98,19 +107,19 @@ def _attribute_notes(by_entity: dict[str | None, tuple[str, ...]]) -> list[str]:
 
 
 def _summarize_data(evaluation: Evaluation) -> DataSummary:
-    scored, trained, dataset = evaluation.scored, evaluation.trained, evaluation.dataset
+    scored, trained = evaluation.scored, evaluation.trained
     pipeline, predictions = scored.pipeline, scored.predictions
-    scored_on = "walk_forward" if trained.walked else "training"
+    scored_on = "walk_forward" if trained and trained.walked else "training"
     data = DataSummary(
-        source=dataset.scored.source,
+        source=scored.source.source,
         features=pipeline.names,
         n_rows=len(scored.rows),
         n_scored=int(predictions.scored.sum()),
         n_flagged=int(predictions.flag.sum()),
-        scored_on=scored_on if dataset.test is None else "test",
+        scored_on="test" if evaluation.has_test_rows else scored_on,
         dated=scored.features.dates is not None,
         kind=pipeline.kind,
-        kind_reason=trained.kind_reason,
+        kind_reason=trained.kind_reason if trained else "the model was fitted as such",
     )
     if (used_names := pipeline.list_used_names()) != pipeline.names:
         data["used_features"] = used_names
@@ -125,27 +134,3 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
         if evaluation.config.threshold.adaptive:
             data["n_suppressed"] = count_suppressed_alarms(predictions, evaluation.config.threshold)
     return data
-
-
-def _summarize_run(
-    evaluation: Evaluation, training: TrainingSummary, table_names: list[str]
-) -> RunSummary:
-    config, scored, dataset = evaluation.config, evaluation.scored, evaluation.dataset
-    has_test_rows = dataset.test is not None
-    metrics = compute_metrics_by_kind(evaluation)
-    training["notes"] = list(dict.fromkeys([*training["notes"], *scored.features.notes]))
-    training["warnings"] |= collect_scoring_warnings(scored, is_test_data=has_test_rows)
-    training["warnings"] |= {
-        f"baseline_{n}": text for n, text in enumerate(evaluation.baseline_errors, 1)
-    }
-    return {
-        "title": config.title or f"Anomalies in {dataset.scored.source}",
-        "description": config.description,
-        "data": _summarize_data(evaluation),
-        **training,
-        "metrics": metrics.get(None, {}),
-        "metrics_by_kind": {kind: each for kind, each in metrics.items() if kind is not None},
-        "sweeps": {},
-        "alerts": [alert.format_record(name) for name, alert in list_open_alerts(scored.pipeline)],
-        "tables": table_names,
-    }

@@ -35,13 +35,15 @@ def build_review_frame(table: Table, scores: pl.DataFrame, columns: Sequence[str
     rows = table.select_rows(indices)
     frame = scores[indices].drop("margin", "level", "input_row")
     frame = frame.drop(ANSWER_COLUMN, KEY_COLUMN, strict=False)
-    values = (
-        pl.Series(name, [levels.get(code) for code in rows.columns[name].tolist()], pl.String)
-        if (levels := table.levels.get(name)) is not None
-        else pl.Series(name, rows.columns[name], nan_to_null=True)
-        for name in columns
-        if name not in (*frame.columns, ANSWER_COLUMN, KEY_COLUMN)
-    )
+    values, used_names = [], {*frame.columns, ANSWER_COLUMN, KEY_COLUMN, "input_row"}
+    for name in columns:
+        series = pl.Series(name, rows.columns[name], nan_to_null=True)
+        if (levels := table.levels.get(name)) is not None:
+            series = pl.Series(name, [levels.get(code) for code in series], pl.String)
+        while series.name in used_names:  # as for the identifier columns of scores.csv
+            series = series.alias(f"input_{series.name}")
+        used_names.add(series.name)
+        values.append(series)
     answer = pl.Series(ANSWER_COLUMN, answers[indices], nan_to_null=True).cast(pl.Int8)
     # The letter keeps a spreadsheet from rounding the key as a number.
     key = pl.Series(KEY_COLUMN, [f"k{each}" for each in _hash_columns(rows, columns)], pl.String)

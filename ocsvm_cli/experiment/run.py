@@ -1,29 +1,31 @@
-"""A whole run: from a config and its data to a run directory with a report."""
+"""A whole run or benchmark: from a config and its data to a run directory with a report."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.dataset import Dataset
-from ocsvm_cli.experiment.evaluation import Evaluation, evaluate_detectors
+from ocsvm_cli.experiment.evaluation import evaluate_detectors
 from ocsvm_cli.experiment.manifest import create_manifest
 from ocsvm_cli.experiment.plot_data import build_plot_data
-from ocsvm_cli.experiment.results import build_results
+from ocsvm_cli.experiment.results import build_results, summarize_training
 from ocsvm_cli.experiment.review import build_review_frame
-from ocsvm_cli.experiment.sweeps.plan import TrialPlan, build_trial_plan, run_trial_plan
-from ocsvm_cli.experiment.sweeps.tables import sanitize_file_stem
-from ocsvm_cli.experiment.trials.result import TrialStore
-from ocsvm_cli.experiment.trials.scheduler import TrialScheduler
-from ocsvm_cli.experiment.trials.svm_trial import fit_and_score
+from ocsvm_cli.experiment.sweeps.grid import plan_sweeps
+from ocsvm_cli.experiment.sweeps.tables import add_trial_tables, sanitize_file_stem
+from ocsvm_cli.experiment.trials.scheduler import TrialScheduler, attach_data
+from ocsvm_cli.experiment.trials.trial import Trial
 from ocsvm_cli.features.resolution import list_required_columns
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import save_model
 from ocsvm_cli.storage.run_lock import RunDirectoryPaths, lock_run_directory
+lazy from ocsvm_cli.experiment.benchmarking.plan import plan_benchmark
+lazy from ocsvm_cli.experiment.benchmarking.results import build_benchmark_results, iter_splits
 
-type ReportRenderer = Callable[[Path, Progress], None]
+type ReportRenderer = Callable[[Path, Progress], object]
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,11 @@ class OutputOptions:
 
 
 @dataclass(frozen=True)
-class RunResult[R = files.Results]:
+class RunResult:
     """A finished run or benchmark."""
 
     run_paths: RunDirectoryPaths
-    results: R
+    results: files.Results | files.BenchmarkResults
     reused_trials: int
     """The number of trials that were read from an earlier start."""
 
@@ -70,54 +72,79 @@ class RunResult[R = files.Results]:
         return [*lines, location]
 
 
+class TrialPlan(NamedTuple):
+    """The trials of a benchmark, or those that a run asks for beside its own fit."""
+
+    trials: list[Trial]
+    input_paths: list[str]
+    """The files of the config and of every trial."""
+
+
+def plan_trials(config: Config, dataset: Dataset | None) -> TrialPlan:
+    """Return the plan of `config`. With its `dataset`, a sweep without effect is refused."""
+    if config.benchmark is None:
+        trials, paths = list(plan_sweeps(config, dataset)), list(config.data.input_paths)
+    else:
+        trials, paths = plan_benchmark(config, config.benchmark)
+    trial_paths = dict.fromkeys(path for each in trials for path in each.config.data.input_paths)
+    paths += [path for path in trial_paths if Path(path).is_file()]  # the others fail their trials
+    return TrialPlan(trials, list(dict.fromkeys(paths)))
+
+
 def run_experiment(
     config: Config,
-    dataset: Dataset,
+    dataset: Dataset | None,
     output: OutputOptions,
     *,
     cluster: str | None,
     render_report: ReportRenderer | None,
     progress: Progress,
 ) -> RunResult:
-    """Fit, score, compare, sweep, store and report: the whole flow of `ocsvm run`.
+    """Fit, score, compare, run the trials, store and report: the whole flow of `ocsvm run`.
 
-    `dataset` is `load_dataset(config)`. `cluster` is the address of a Dask scheduler for the
-    trials. `render_report` runs before the directory is marked as finished.
+    `dataset` is `load_dataset(config)`, or None for a benchmark. `cluster` is the address of a Dask
+    scheduler for the trials. `render_report` runs before the directory is marked as finished.
     """
-    plan = build_trial_plan(config)
-    output.check_inputs_outside(plan.input_paths)
-    manifest = create_manifest(config, plan.input_paths, dataset.digest)
-    name, is_calibrated = sanitize_file_stem(output.name), config.threshold.rule == "calibrated"
+    trials, input_paths = plan_trials(config, dataset)
+    output.check_inputs_outside(input_paths)
+    manifest = create_manifest(config, input_paths, dataset.digest if dataset else None)
+    name = sanitize_file_stem(output.name)
     with lock_run_directory(output.directory, name, config, manifest, reuse=output.reuse) as paths:
-        scheduler = create_scheduler(paths, cluster, progress)
-        evaluation, results = compute_run_results(config, dataset, plan, scheduler)
-        results.plots.update(build_plot_data(evaluation))
-        save_model(evaluation.trained.pipeline, paths.work / files.MODEL)
-        files.write_results(paths.work, results)
-        if (pipeline := evaluation.trained.pipeline).kind == "table" and is_calibrated:
-            columns = list_required_columns(pipeline.feature_specs)
-            frame = build_review_frame(evaluation.scored.source, results.scores, columns)
-            files.write_review(paths.work, frame)
+        trial_directories = [paths.work / files.TRIALS, paths.directory / files.TRIALS]
+        scheduler = TrialScheduler(progress, cluster, trial_directories)
+        results = compute_results(config, dataset, trials, scheduler, paths.work)
         if render_report is not None:
             render_report(paths.work, progress)
-    return RunResult(paths, results, scheduler.store.reused_count)
+    return RunResult(paths, results, scheduler.reused_count)
 
 
-def compute_run_results(
-    config: Config, dataset: Dataset, plan: TrialPlan, scheduler: TrialScheduler
-) -> tuple[Evaluation, files.Results]:
-    """Fit, score, compare with the baselines, and run the trials of `plan`. Nothing is drawn."""
-    training, scoring = fit_and_score(config, dataset, scheduler.progress)
-    evaluation = evaluate_detectors(config, dataset, training, scoring, scheduler.progress)
-    results = build_results(evaluation)
-    scheduler.datasets.add_dataset(config, dataset)
-    run_trial_plan(plan, scheduler, results)
-    return evaluation, results
-
-
-def create_scheduler(
-    paths: RunDirectoryPaths, cluster: str | None, progress: Progress
-) -> TrialScheduler:
-    """Return a scheduler that stores trials in the run directory, and reuses those it finds."""
-    store = TrialStore([paths.work / files.TRIALS, paths.directory / files.TRIALS])
-    return TrialScheduler(store, cluster, progress)
+def compute_results(
+    config: Config,
+    dataset: Dataset | None,
+    trials: list[Trial],
+    scheduler: TrialScheduler,
+    directory: Path | None = None,
+) -> files.Results | files.BenchmarkResults:
+    """Return the results of `config` and its `trials`, and write them to `directory`, if given."""
+    if dataset is None:
+        trials = attach_data(trials, scheduler.progress)
+        benchmark = build_benchmark_results(config, trials, scheduler.run_trials(trials))
+        if directory is not None:
+            files.write_benchmark_results(directory, benchmark)
+            files.write_splits(directory, iter_splits(trials))
+        return benchmark
+    evaluation = evaluate_detectors(config, dataset, scheduler.progress)
+    assert evaluation.trained is not None
+    results = build_results(evaluation, summarize_training(evaluation.trained))
+    trials = attach_data(trials, scheduler.progress, (config, dataset))
+    add_trial_tables(results, config, scheduler.run_trials(trials))
+    if directory is not None:
+        results.plots.update(build_plot_data(evaluation))
+        save_model(evaluation.trained.pipeline, directory / files.MODEL)
+        files.write_results(directory, results)
+        pipeline = evaluation.scored.pipeline
+        if pipeline.kind == "table" and config.threshold.rule == "calibrated":
+            columns = list_required_columns(pipeline.feature_specs)
+            frame = build_review_frame(evaluation.scored.source, results.scores, columns)
+            files.write_review(directory, frame)
+    return results

@@ -1,92 +1,63 @@
 """The tables of a run."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.arrays import Bools, Texts
-from ocsvm_cli.experiment.evaluation import Evaluation
-from ocsvm_cli.experiment.series_tables import build_series_tables
-from ocsvm_cli.experiment.table_metrics import compute_table_metrics
-from ocsvm_cli.experiment.trials.svm_trial import summarize_fit
-from ocsvm_cli.metrics import Metrics
+from ocsvm_cli.arrays import Texts
+from ocsvm_cli.experiment.evaluation import MAX_KINDS, Evaluation, flatten_record, summarize_fit
 from ocsvm_cli.model.fitting import FitRecord
 from ocsvm_cli.pipeline import TrainingResult
-from ocsvm_cli.storage.scores_frame import select_top_rows
+from ocsvm_cli.pipeline.alerts import list_alerts
+from ocsvm_cli.storage.scores_frame import build_alerts_frame, select_latest_rows, select_top_rows
+from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.episodes import MAX_EPISODE_BREAK
+lazy from ocsvm_cli.tables.events import read_events
+lazy from ocsvm_cli.timeseries.events import match_events
 
-MAX_KINDS = 50
 MAX_LISTED_ANOMALIES = 100
 
 
 def build_run_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return the alerts and the non-empty tables of a run. `scores` is scores.csv."""
-    trained, kinds = evaluation.trained, _get_row_kinds(evaluation)
+    scored, pipeline = evaluation.scored, evaluation.scored.pipeline
+    table, kinds = scored.source, _get_row_kinds(scored.source)
     described = scores if kinds is None else scores.with_columns(kind=kinds)
     tables = {"top_anomalies": select_top_rows(described)}
-    if metrics := compute_metrics_by_kind(evaluation):
-        tables["metrics"] = _build_metrics_table(evaluation, metrics)
-        tables["margins"] = _build_margins_table(
-            described.with_columns(label=evaluation.scored.features.labels)
-        )
-    tables |= build_series_tables(evaluation, scores)
-    if evaluation.optimum is not None:
-        tables["solvers"] = _create_frame(
-            [
-                {"solver": each.pipeline.settings.solver.name, **summarize_fit(each)}
-                for each in (trained, evaluation.optimum[0])
-            ]
-        ).drop("nu", "gamma", "n_rows", "slack")
-    fit = trained.reported_fit
-    if fit.training.weights is None:
-        tables["nu_property"] = _build_nu_property_table(trained.fits[-1].record)
-    tables["trace"] = _create_frame([point._asdict() for point in fit.result.trace])
-    if len(trained.fits) > 1:
-        tables["fits"] = _build_fits_table(trained)
-    return {name: table for name, table in tables.items() if table.height or name == "alerts"}
+    if table.labels is not None:
+        tables["metrics"] = _build_metrics_table(evaluation)
+        tables["margins"] = _build_margins_table(described.with_columns(label=table.labels))
+    if pipeline.is_time_series:
+        tables["alerts"] = build_alerts_frame(list_alerts(scored), pipeline)
+        tables["episodes"] = _build_episodes_table(scores)
+    if pipeline.is_time_series and table.dates is not None:
+        tables["alarms_by_year"] = _build_alarms_table(evaluation, scores)
+        if pipeline.entities:
+            latest = select_latest_rows(scores, pipeline)
+            tables["latest"] = latest.drop("margin", "level", "smoothed_score")
+    if pipeline.entities:
+        tables["entities"] = _build_entities_table(evaluation, scores)
+    if evaluation.config.data.events is not None:
+        tables["events"] = _build_events_table(evaluation, evaluation.config.data.events)
+    if evaluation.trained is not None:
+        tables |= _build_fit_tables(evaluation.trained, evaluation.exact_fit)
+    return {name: each for name, each in tables.items() if each.height or name == "alerts"}
 
 
-def _get_row_kinds(evaluation: Evaluation) -> Texts | None:
-    features = evaluation.scored.features
-    if features.groups is not None or features.labels is None:
-        return features.groups
-    return np.select([features.labels == 1, features.labels == 0], ["anomaly", "normal"], "")
+def _get_row_kinds(table: Table) -> Texts | None:
+    if table.groups is not None or table.labels is None:
+        return table.groups
+    return np.select([table.labels == 1, table.labels == 0], ["anomaly", "normal"], "")
 
 
-def compute_metrics_by_kind(evaluation: Evaluation) -> dict[str | None, dict[str, Metrics]]:
-    """Under None, over all rows. One kind of anomaly is compared with the normal rows alone."""
-    labels, groups = evaluation.scored.features.labels, evaluation.scored.features.groups
-    if labels is None:
-        return {}
-    subsets: dict[str | None, Bools | None] = {None: None}
-    kinds = [] if groups is None else list(dict.fromkeys(groups[labels == 1].tolist()))
-    if len(kinds) <= MAX_KINDS:
-        subsets |= {kind: (labels == 0) | (groups == kind) for kind in kinds}
-    return {
-        kind: {
-            name: compute_table_metrics(evaluation.scored.source, predictions, mask)
-            for name, predictions in evaluation.detectors.items()
-        }
-        for kind, mask in subsets.items()
-    }
-
-
-def _create_frame(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
-    return pl.DataFrame(rows, infer_schema_length=None)
-
-
-def _build_metrics_table(
-    evaluation: Evaluation, metrics: dict[str | None, dict[str, Metrics]]
-) -> pl.DataFrame:
-    features = evaluation.scored.features
-    rows = []
+def _build_metrics_table(evaluation: Evaluation) -> pl.DataFrame:
+    table, metrics, rows = evaluation.scored.source, evaluation.metrics, []
     for kind in metrics if len(metrics) > 2 else [None]:
-        k = int(np.sum((features.labels == 1) & (kind is None or features.groups == kind)))
+        k = int(np.sum((table.labels == 1) & (kind is None or table.groups == kind)))
         for name, values in metrics[kind].items():
             hits = values["precision_at_k"] and round(k * values["precision_at_k"], 6)
             keys = {"detector": name, "kind": "all" if kind is None else kind}
             rows.append(keys | values | {"hits_in_top_k": hits, "k": k})
-    return _create_frame(rows)
+    return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def _build_margins_table(scores: pl.DataFrame) -> pl.DataFrame:
@@ -105,13 +76,96 @@ def _build_margins_table(scores: pl.DataFrame) -> pl.DataFrame:
     if anomalies.height <= MAX_LISTED_ANOMALIES:
         listed = anomalies.with_columns(which=pl.format("row {}", "row"))
     else:
-        medians = (
-            anomalies.group_by("kind", maintain_order=True)
-            .agg(pl.median("margin", "score"))
-            .head(MAX_KINDS)
+        by_kind = anomalies.group_by("kind", maintain_order=True)
+        listed = by_kind.agg(pl.median("margin", "score"), which=pl.lit("median")).head(MAX_KINDS)
+    return pl.DataFrame(rows + listed.select("kind", "which", "margin", "score").to_dicts())
+
+
+def _build_episodes_table(scores: pl.DataFrame) -> pl.DataFrame:
+    entity = ["entity"] if "entity" in scores.columns else []
+    starts_episode = (pl.col("row").diff() > MAX_EPISODE_BREAK + 1).fill_null(True)
+    peak = pl.col("smoothed_score").arg_max()
+    time = pl.col("date" if "date" in scores.columns else "input_row")
+    return (
+        scores.filter(pl.col("flag") == 1)
+        .group_by(*entity, starts_episode.cum_sum().alias("episode"), maintain_order=True)
+        .agg(
+            start=time.first(),
+            end=time.last(),
+            flagged_days=pl.len(),
+            peak=time.get(peak),
+            score=pl.max("score"),
+            reason=pl.col("reason").get(peak),
         )
-        listed = medians.with_columns(which=pl.lit("median"))
-    return _create_frame(rows + listed.select("kind", "which", "margin", "score").to_dicts())
+        .drop("episode")
+    )
+
+
+def _build_alarms_table(evaluation: Evaluation, scores: pl.DataFrame) -> pl.DataFrame:
+    flags = {name: detections.flag for name, detections in evaluation.detectors.items()}
+    rows = scores.select(year=pl.col("date").str.head(4)).with_columns(**flags)
+    rows = rows.filter(evaluation.scored.predictions.scored)
+    counts = [pl.len().alias("days")]
+    for name in flags:
+        counts += [pl.col(name).sum().alias(f"{name}_alarms"), pl.mean(name).alias(f"{name}_rate")]
+    years = rows.group_by("year").agg(counts).sort("year")
+    table = pl.concat([years, rows.select(pl.lit("all").alias("year"), *counts)])
+    threshold = evaluation.config.threshold
+    target = threshold.rate if threshold.rule == "calibrated" else None
+    return table.insert_column(2, pl.lit(target, pl.Float64).alias("target"))
+
+
+def _build_entities_table(evaluation: Evaluation, scores: pl.DataFrame) -> pl.DataFrame:
+    scored, trained = evaluation.scored, evaluation.trained
+    causes = scored.skipped_entities | (trained.skipped_entities if trained else {})
+    causes |= dict.fromkeys(scored.source.empty_entities, "It has no values.")
+    statuses = {name: f"skipped: {cause}" for name, cause in causes.items()}
+    without_rows = pl.DataFrame({"entity": scored.source.empty_entities}, {"entity": pl.String})
+    return (
+        scores.group_by("entity")
+        .agg(rows=pl.len(), scored=pl.count("score"), flagged=pl.col("flag").cast(int).sum())
+        .join(without_rows, "entity", "full", coalesce=True)
+        .fill_null(0)
+        .sort("entity")
+        .with_columns(
+            status=pl.col("entity").replace_strict(statuses, default="ok", return_dtype=pl.String)
+        )
+    )
+
+
+def _build_events_table(evaluation: Evaluation, path: str) -> pl.DataFrame:
+    scored = evaluation.scored
+    events = read_events(path, evaluation.config.data)
+    alerts = list_alerts(scored)
+    results = match_events(events, scored.source, scored.predictions, scored.alert_codes, alerts)
+    table = pl.DataFrame(
+        [result._asdict() for result in results],
+        schema_overrides={"delay": pl.Int64, "p_value": pl.Float64},
+    )
+    return table if any(events.entities) else table.drop("entity")
+
+
+def _build_fit_tables(
+    trained: TrainingResult, exact_fit: TrainingResult | None
+) -> dict[str, pl.DataFrame]:
+    tables = {}
+    if exact_fit is not None:
+        rows = [
+            {"solver": each.pipeline.settings.solver.name} | summarize_fit(each)
+            for each in (trained, exact_fit)
+        ]
+        tables["solvers"] = pl.DataFrame(rows).drop("nu", "gamma", "n_rows", "slack")
+    if trained.reported_fit.training.weights is None:
+        tables["nu_property"] = _build_nu_property_table(trained.fits[-1].record)
+    trace = [point._asdict() for point in trained.reported_fit.result.trace]
+    tables["trace"] = pl.DataFrame(trace, infer_schema_length=None)
+    if len(trained.fits) > 1:
+        rows = [
+            {"entity": fit.entity, "trained_until": fit.trained_until} | flatten_record(fit.record)
+            for fit in sorted(trained.fits, key=lambda fit: fit.entity or "")
+        ]
+        tables["fits"] = pl.DataFrame(rows, infer_schema_length=None).select(pl.exclude(pl.Null))
+    return tables
 
 
 def _build_nu_property_table(fit: FitRecord) -> pl.DataFrame:
@@ -119,16 +173,4 @@ def _build_nu_property_table(fit: FitRecord) -> pl.DataFrame:
     bound = fit.nu * fit.n_rows
     holds = fit.n_bound - 1e-9 <= bound <= fit.n_support + 1e-9
     counts = {"n_outside": fit.n_outside, "n_bound": fit.n_bound, "nu_times_n": bound}
-    return _create_frame([counts | {"n_support": fit.n_support, "rho": fit.rho, "holds": holds}])
-
-
-def _build_fits_table(trained: TrainingResult) -> pl.DataFrame:
-    fits = sorted(trained.fits, key=lambda fit: fit.entity or "")
-    origins = {
-        "entity": [fit.entity for fit in fits],
-        "trained_until": [fit.trained_until for fit in fits],
-    }
-    columns = [pl.Series(name, texts, pl.String) for name, texts in origins.items() if any(texts)]
-    return _create_frame([vars(fit.record) for fit in fits]).select(
-        *columns, "nu", "gamma", "n_rows", pl.exclude("nu", "gamma", "n_rows")
-    )
+    return pl.DataFrame([counts | {"n_support": fit.n_support, "rho": fit.rho, "holds": holds}])

@@ -1,33 +1,12 @@
-"""Detection metrics, and their means over seeds. Tied scores form one step of a curve."""
-
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+"""Detection metrics. Tied scores form one step of a curve."""
 
 import numpy as np
-lazy from scipy.special import stdtrit
 
 from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.metrics import Metrics
 
 METRICS = ("auc", "average_precision", "precision_at_k", "precision", "recall", "false_alarm_rate")
 SERIES_METRICS = ("vus_pr", "smoothed_vus_pr")
-CONFIDENCE = 0.95
-
-
-class MeanEstimate(NamedTuple):
-    """The mean of a metric over seeds. The other fields are None for a single seed."""
-
-    mean: float
-    low: float | None
-    high: float | None
-    half_width: float | None
-    """Half of the interval's length before it is clipped to [0, 1]."""
-
-
-def list_metric_names(results: Iterable[Metrics]) -> tuple[str, ...]:
-    """Return `METRICS`, and those of `SERIES_METRICS` that one of `results` has."""
-    names = {name for metrics in results for name in metrics}
-    return (*METRICS, *(name for name in SERIES_METRICS if name in names))
 
 
 def compute_metrics(labels: Floats | Bools, scores: Floats, flags: Bools) -> Metrics:
@@ -76,15 +55,3 @@ def count_above_thresholds(is_anomaly: Bools, scores: Floats) -> tuple[Floats, F
     ends = np.flatnonzero(np.r_[sorted_scores[1:] != sorted_scores[:-1], True])
     true_positives = np.cumsum(is_anomaly[order])[ends]
     return np.r_[0.0, true_positives], np.r_[0.0, ends + 1 - true_positives]
-
-
-def estimate_mean(values: Sequence[float]) -> MeanEstimate:
-    """Return the mean of a metric's `values`, with its Student's t interval at `CONFIDENCE`."""
-    count = len(values)
-    is_constant = len(set(values)) == 1
-    mean = values[0] if is_constant else float(np.mean(values))
-    if count == 1:
-        return MeanEstimate(mean, None, None, None)
-    standard_error = 0.0 if is_constant else np.std(values, ddof=1) / np.sqrt(count)
-    half_width = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * standard_error)
-    return MeanEstimate(mean, max(mean - half_width, 0.0), min(mean + half_width, 1.0), half_width)

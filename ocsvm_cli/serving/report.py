@@ -13,9 +13,6 @@ from ocsvm_cli.experiment.manifest import create_manifest
 from ocsvm_cli.experiment.plot_data import build_plot_data
 from ocsvm_cli.experiment.results import build_results, summarize_last_fit
 from ocsvm_cli.model.fitting import FitResult
-from ocsvm_cli.pipeline import Pipeline, ScoringResult, TrainingResult
-from ocsvm_cli.pipeline.planning import build_training_data
-from ocsvm_cli.pipeline.results import LastFit, RecordedFit
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.report.page import render_report
 from ocsvm_cli.serving.batches import BatchScorer
@@ -37,31 +34,19 @@ def write_report(
     data = settings.data.model_copy(update={"path": absolute, "test_path": absolute})
     changes = {"data": data, "baselines": ()}
     config = Config.model_validate({**dict(original.settings), **dict(settings), **changes})
-    trained, dataset = _describe_stored_fit(original, scored), Dataset(scored.source, scored.source)
-    evaluation = Evaluation(config, dataset, trained, scored, {}, None, [])
+    evaluation, member = Evaluation(config, scored), next(iter(original.members.values()))
+    records = FitResult(member.model, member.converged, ()).list_records()[-1:]
     training = TrainingSummary(
-        fit=summarize_last_fit(trained),
+        fit=summarize_last_fit(original, records),
         threshold=summarize_threshold(settings.threshold),
         notes=[],
         choices=[],
         warnings=scorer.collect_warnings(),
     )
     results = replace(build_results(evaluation, training), plots=build_plot_data(evaluation))
-    results.tables.pop("nu_property", None)  # about the training rows
-    results.summary["tables"] = list(results.tables)
-    manifest = create_manifest(config, data.input_paths, dataset.digest)
+    manifest = create_manifest(config, data.input_paths, Dataset(scored.source, None).digest)
     with lock_run_directory(directory, "", config, manifest, reuse=False) as run_paths:
         save_model(original, run_paths.work / files.MODEL)
         files.write_results(run_paths.work, results)
         render_report(run_paths.work, progress)
     return scores
-
-
-def _describe_stored_fit(pipeline: Pipeline, scored: ScoringResult) -> TrainingResult:
-    """A model file has no training rows, so the figures project the scored rows instead."""
-    name, member = next(iter(pipeline.members.items()))
-    fit = FitResult(member.model, member.converged, ())
-    last_fit = LastFit(build_training_data(scored.source, pipeline.feature_specs, scored.rows), fit)
-    fits = [RecordedFit(fit.list_records()[-1])]
-    reason = "the model was fitted as such"
-    return TrainingResult(pipeline, scored.features, {name: last_fit}, fits, pipeline.data, reason)

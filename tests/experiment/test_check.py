@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -126,3 +127,16 @@ def test_format1_swept_paths_are_shortened():
     table = pl.DataFrame({"path": ["../d/a.csv", '["d/b.csv", "d/c.csv"]']})
     migrate_format1_tables({"sweeps": {"files": {"params": ["path"]}}}, {"sweep_files": table})
     assert table["path"].to_list() == ["a.csv", "b.csv, c.csv"]
+
+
+def test_check_open_alert_ignores_wording_and_rounding(ocsvm, read, write_rows):
+    rows = np.random.default_rng(0).standard_normal((600, 1))
+    rows[-20:] += 30
+    write_rows("sensor.csv", rows)
+    ocsvm("run sensor.csv data.kind=series --out r --no-report")
+    summary = read("r/summary.json")
+    (alert,) = summary["alerts"]
+    for change, status in ((1e-7, 0), (1.0, 1)):
+        changed = alert | {"reason": "other words", "score": alert["score"] + change}
+        Path("r/summary.json").write_text(json.dumps(summary | {"alerts": [changed]}))
+        assert ("alerts.0.score" in ocsvm("check r", status=status).out) == bool(status)

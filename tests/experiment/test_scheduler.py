@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ocsvm_cli.experiment.trials import job
+from ocsvm_cli.experiment.trials import scheduler
 from ocsvm_cli.parallel import processes
 
 BENCHMARK = "benchmark benchmark.yaml --no-report"
@@ -78,7 +78,7 @@ def test_worker_processes_give_the_serial_tables(ocsvm, expected_tables, monkeyp
 def test_threads_give_the_serial_tables(ocsvm, labelled, monkeypatch):
     sweep = "sweep labelled.csv --param nu --param gamma --values .2,.5 --values .1,1,3 --no-report"
     ocsvm(f"{sweep} --out serial")
-    monkeypatch.setattr(job, "MIN_THREADED_ROWS", 1)
+    monkeypatch.setattr(scheduler, "MIN_THREADED_ROWS", 1)
     monkeypatch.setattr(processes, "get_thread_count", lambda: 3)
     ocsvm(f"{sweep} --out threads")
     assert read_tables("threads") == read_tables("serial")
@@ -132,5 +132,5 @@ def test_stored_trial_is_reused_only_if_nothing_changed(ocsvm, labelled, write_r
     assert "earlier start: 2" in ocsvm(f"{start} --values .2,.5,.7").err
     write_rows("labelled.csv", labelled[1:])
     assert "reused" not in ocsvm(f"{start} --values .2,.5").err
-    monkeypatch.setattr(job, "__version__", "99")
+    monkeypatch.setattr(scheduler, "__version__", "99")
     assert "reused" not in ocsvm(f"{start} --values .2,.5").err

@@ -22,10 +22,10 @@ def describe_values(values):
         for name, rank, mean_rank in zip(DETECTORS, row, ranks.mean(axis=0), strict=True)
     ]
     pairs = [
-        {"detector": DETECTORS[first], "other_detector": DETECTORS[second], **vars(test)}
+        {"detector": DETECTORS[first], "other_detector": DETECTORS[second], **test}
         for (first, second), test in run_pairwise_tests(values).items()
     ]
-    friedman = [vars(run_friedman_test(values, 0.05))]
+    friedman = [run_friedman_test(values, 0.05)]
     rows = {"benchmark_summary": summary, "benchmark_pairs": pairs, "benchmark_friedman": friedman}
     details = {"metric": "auc", "significance": 0.05, "n_trials": values.size, "n_failed": 0}
     details |= {"datasets": datasets, "detectors": DETECTORS, "seeds": [0]}

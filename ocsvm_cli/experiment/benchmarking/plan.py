@@ -1,11 +1,11 @@
 """From a benchmark's config to its trials: protocols × data sets × detectors × seeds."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ocsvm_cli.baselines.external import ExternalDetector
 from ocsvm_cli.config.benchmark import (
@@ -20,8 +20,7 @@ from ocsvm_cli.config.overrides import override_config, resolve_key
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.config.sweep import MAX_TRIALS
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.manifest import list_input_paths
-from ocsvm_cli.experiment.trials.job import Trial
+from ocsvm_cli.experiment.trials.trial import Trial
 from ocsvm_cli.storage.path_names import shorten_paths
 from ocsvm_cli.storage.schema.benchmark import MEAN_ROW
 
@@ -34,28 +33,7 @@ DATA_FILE_NAME = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class BenchmarkTrial:
-    """A trial, and the names under which the tables list it."""
-
-    protocol: str | None
-    dataset: str
-    detector: str
-    trial: Trial
-
-
-@dataclass(frozen=True)
-class BenchmarkPlan:
-    """Every trial of a benchmark, in the order of its tables."""
-
-    settings: BenchmarkConfig
-    entries: list[BenchmarkTrial]
-    input_paths: list[str]
-    """The data files, and the configs that describe data sets."""
-
-
-@dataclass(frozen=True)
-class DatasetSource:
+class DatasetSource(NamedTuple):
     """One file or study that an entry of `benchmark.datasets` matches."""
 
     path: Path
@@ -63,39 +41,27 @@ class DatasetSource:
     location: str
 
 
-def build_benchmark_plan(config: Config) -> BenchmarkPlan:
-    """Expand and validate the `benchmark` section of `config`. No data file is read."""
-    settings = config.benchmark
-    assert settings is not None
+def plan_benchmark(config: Config, settings: BenchmarkConfig) -> tuple[list[Trial], list[str]]:
+    """Return the trials, and the paths of the configs that describe data sets. No data are read."""
     detectors = {name: _resolve_detector(name, each) for name, each in settings.detectors.items()}
     sources = _find_sources(settings)
-    protocols: list[tuple[str | None, dict[str, Any]]] = [*settings.protocols.items()] or [
-        (None, {})
-    ]
+    protocols: list[str | None] = [*settings.protocols] or [None]
     if (count := len(protocols) * len(sources) * len(detectors) * config.repeats) > MAX_TRIALS:
         raise InputError(f"The benchmark has {count:,} trials; the limit is {MAX_TRIALS:,}.")
-    entries = []
-    for protocol, overrides in protocols:
-        for dataset, source in sources.items():
-            data_config = _configure_dataset(config, source, protocol, overrides)
-            for name, detector in detectors.items():
-                sections = SVM_SECTIONS if detector == SVM_DETECTOR else SCORING_SECTIONS
-                location = f"benchmark.detectors.{name}.set"
-                trial_config = _apply_set(
-                    data_config, settings.detectors[name].set, sections, location
-                )
-                for seed in config.seeds:
-                    seeded_config = trial_config.model_copy(update={"seed": seed})
-                    trial = Trial(seeded_config, detector, is_benchmark=True)
-                    entries.append(BenchmarkTrial(protocol, dataset, name, trial))
-    studies = list_bundled_studies()
-    config_paths = [
-        str(source.path)
-        for source in sources.values()
-        if is_config(source.path) and source.entry.source not in studies
-    ]
-    data_paths = list_input_paths(entry.trial.config for entry in entries)
-    return BenchmarkPlan(settings, entries, [*dict.fromkeys(config_paths), *data_paths])
+    trials: list[Trial] = []
+    for protocol, (dataset, source) in itertools.product(protocols, sources.items()):
+        overrides = {} if protocol is None else settings.protocols[protocol]
+        data_config = _configure_dataset(config, source, protocol, overrides)
+        for name, detector in detectors.items():
+            sections = SVM_SECTIONS if detector == SVM_DETECTOR else SCORING_SECTIONS
+            location = f"benchmark.detectors.{name}.set"
+            trial_config = _apply_set(data_config, settings.detectors[name].set, sections, location)
+            coordinates = {"protocol": protocol, "dataset": dataset, "detector": name}
+            trial = Trial(trial_config, coordinates, detector, is_benchmark=True)
+            trials += trial.repeat_over_seeds(config.repeats)
+    studies = list_bundled_studies().values()
+    paths = [source.path for source in sources.values()]
+    return trials, [str(path) for path in paths if is_config(path) and path not in studies]
 
 
 def _resolve_detector(name: str, settings: DetectorConfig) -> str | ExternalDetector:
@@ -178,30 +144,18 @@ def _match_paths(entry: DatasetConfig, location: str) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        return _list_data_files(path, location)
-    # The part that exists is literal, so that brackets in a directory's name are no pattern.
-    root = next(parent for parent in (*path.parents, Path()) if parent.is_dir())
-    matches = [
-        match
-        for match in root.glob(str(path.relative_to(root)))
-        if match.is_file() and not match.name.startswith((".", "~$"))
-    ]
+        matches = [each for each in path.rglob("*") if DATA_FILE_NAME.fullmatch(each.name)]
+        problem = f"the directory {path} has no data files. Give a pattern such as {path / '*.dat'}"
+    else:
+        # The part that exists is literal, so that brackets in a directory's name are no pattern.
+        root = next(parent for parent in (*path.parents, Path()) if parent.is_dir())
+        matches = [*filter(Path.is_file, root.glob(str(path.relative_to(root))))]
+        matches = [each for each in matches if not each.name.startswith((".", "~$"))]
+        studies = ", ".join(list_bundled_studies())
+        problem = f"no file matches {path}, and no bundled study has that name ({studies})"
     if not matches:
-        raise InputError(
-            f"{location}: no file matches {path}, and no bundled study has that name "
-            f"({', '.join(list_bundled_studies())})."
-        )
+        raise InputError(f"{location}: {problem}.")
     return sorted(matches, key=_split_numbers)
-
-
-def _list_data_files(directory: Path, location: str) -> list[Path]:
-    paths = [path for path in directory.rglob("*") if DATA_FILE_NAME.fullmatch(path.name)]
-    if not paths:
-        raise InputError(
-            f"{location}: the directory {directory} has no data files. For another file "
-            f"extension, give a pattern such as {directory / '*.dat'}."
-        )
-    return sorted(paths, key=_split_numbers)
 
 
 def _split_numbers(path: Path) -> list[str | int]:

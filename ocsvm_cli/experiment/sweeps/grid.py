@@ -1,13 +1,15 @@
-"""The grid of a sweep: its values, and the config of each trial."""
+"""The trials of sweeps and of repeats, and the values that a sweep tries."""
 
 import itertools
+import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 import numpy as np
 
+from ocsvm_cli.config.benchmark import SVM_DETECTOR
 from ocsvm_cli.config.model import PreprocessConfig, SolverConfig
 from ocsvm_cli.config.overrides import override_config, parse_value, resolve_key
 from ocsvm_cli.config.schema import Config
@@ -15,10 +17,12 @@ from ocsvm_cli.config.sweep import MAX_TRIALS, Sweep
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.dataset import Dataset
-from ocsvm_cli.experiment.sweeps.inactive_keys import explain_inactive_key
+from ocsvm_cli.experiment.sweeps.inactive_keys import check_key_active
+from ocsvm_cli.experiment.trials.trial import Trial
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.pipeline.planning import build_training_data, create_feature_plan
 from ocsvm_cli.preprocessing.transform import fit_preprocessing
+from ocsvm_cli.storage.path_names import format_path_values, is_path_key
 
 DEFAULT_VALUES: dict[str, Sequence[Any]] = {
     "model.nu": (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9),
@@ -38,17 +42,6 @@ DEFAULT_VALUES: dict[str, Sequence[Any]] = {
 }
 GAMMA_FACTORS = (0.25, 0.5, 1, 2, 4, 8, 16)
 """The default values of γ, times the total variance of the scaled features."""
-
-
-@dataclass(frozen=True)
-class GridPoint:
-    """One row of a sweep's table."""
-
-    values: dict[str, Any]
-    """The value of each swept key, as given."""
-    configs: list[Config]
-    """One for each seed; none if the values make no valid config."""
-    error: str | None = None
 
 
 def select_sweep(
@@ -77,45 +70,60 @@ def select_sweep(
     return override_config(config, {"sweep": sweeps}, "--values")
 
 
-def expand_sweep(config: Config, name: str, *, validate: bool = True) -> list[GridPoint]:
-    """Return the points of the sweep `name`. With `validate`, refuse a key that has no effect."""
-    sweep = config.sweep[name]
-    axes = sweep.get_axes(name)
+def plan_sweeps(config: Config, dataset: Dataset | None) -> Iterator[Trial]:
+    """Yield the trials of each sweep or, without one, of each detector's repeats.
+
+    With the `dataset` of `config`, a key that has no effect on it is refused.
+    """
+    for name in config.sweep:
+        for point in _expand_sweep(config, name, dataset):
+            yield from point.repeat_over_seeds(config.repeats)
+    if config.repeats > 1 and not config.sweep:
+        for name in dict.fromkeys((SVM_DETECTOR, *config.baselines)):
+            yield from Trial(config, {"detector": name}, name).repeat_over_seeds(config.repeats)
+
+
+def _expand_sweep(config: Config, name: str, dataset: Dataset | None) -> list[Trial]:
+    """Return a trial for each combination of values. One that is invalid carries its error."""
+    axes = config.sweep[name].get_axes(name)
     if (count := math.prod(map(len, axes.values())) * config.repeats) > MAX_TRIALS:
         raise InputError(f"The sweep {name} has {count:,} trials; the limit is {MAX_TRIALS:,}.")
-    fixed = {resolve_key(key): value for key, value in sweep.set.items()}
+    fixed = {resolve_key(key): value for key, value in config.sweep[name].set.items()}
     base = override_config(config, {"sweep": None, "baselines": [], **fixed}, f"sweep.{name}.set")
-    keys = [resolve_key(axis) for axis in axes]
-    points = []
-    for combination in itertools.product(*axes.values()):
-        values = dict(zip(axes, combination, strict=True))
-        overrides = dict(zip(keys, combination, strict=True))
+    keys, points = [resolve_key(axis) for axis in axes], []
+    cells = itertools.product(*(_convert_to_cells(*axis) for axis in axes.items()))
+    for values, row in zip(itertools.product(*axes.values()), cells, strict=True):
+        overrides = dict(zip(keys, values, strict=True))
+        coordinates = dict(zip(axes, row, strict=True), sweep=name)
         try:
-            trial = override_config(base, overrides, f"sweep.{name}")
+            points.append(Trial(override_config(base, overrides, f"sweep.{name}"), coordinates))
         except InputError as error:
-            points.append(GridPoint(values, [], str(error)))
-        else:
-            seeds = range(trial.seed, trial.seed + config.repeats)
-            points.append(GridPoint(values, [trial.model_copy(update={"seed": s}) for s in seeds]))
-    valid_configs = [point.configs[0] for point in points if point.configs]
-    for key in keys if validate else ():
-        _check_key_active(key, valid_configs or [base])
+            points.append(Trial(base, coordinates, error=str(error)))
+    valid_configs = [point.config for point in points if not point.error]
+    for key in keys if dataset else ():
+        is_same_data = all(each.data == config.data for each in valid_configs)
+        check_key_active(key, valid_configs or [base], dataset.train if dataset and is_same_data else None)
     if not valid_configs:
         raise InputError(points[0].error)
     return points
 
 
-def _check_key_active(key: str, configs: Sequence[Config]) -> None:
-    reasons = [explain_inactive_key(key, config) for config in configs]
-    if all(reasons):
-        raise InputError(f"A sweep over {key} cannot change the result: {reasons[0]}.")
+def _convert_to_cells(axis: str, values: Sequence[object]) -> Sequence[str | float]:
+    """Return numbers if all values are numbers, else text. A path is cut to its file's name."""
+    if is_path_key(axis):
+        return format_path_values(values)
+    texts = [value if isinstance(value, str) else json.dumps(value) for value in values]
+    for number_type in (int, float):
+        with suppress(ValueError):
+            return [number_type(text) for text in texts]
+    return texts
 
 
 def _list_default_values(key: str, config: Config, dataset: Dataset) -> list[str]:
     if key in DEFAULT_VALUES:
         return [str(value) for value in DEFAULT_VALUES[key]]
     if key not in ("model.gamma", "model.bandwidth"):
-        _check_key_active(key, [config])
+        check_key_active(key, [config], dataset.train)
         raise InputError(f"{key} has no default values to sweep. Give some with --values V,V,...")
     feature_specs = create_feature_plan(dataset.train, config).feature_specs
     rows = compute_feature_rows(dataset.train, feature_specs)

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,21 +12,21 @@ lazy import distributed
 
 from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.experiment.dataset import Dataset
-from ocsvm_cli.experiment.trials.job import Trial, TrialJob, run_trial_job
-from ocsvm_cli.experiment.trials.result import TrialResult, create_failed_result
+from ocsvm_cli.experiment.trials.results import TrialResult, create_failure
+from ocsvm_cli.experiment.trials.trial import Trial, run_trial
 from ocsvm_cli.version import __version__
 
 CONNECT_TIMEOUT_SECONDS = 15
 
 
-def run_on_cluster(address: str, jobs: Sequence[TrialJob]) -> Iterator[tuple[int, TrialResult]]:
-    """Yield each job's index and result, in order of completion. Each data set is sent once."""
+def run_on_cluster(address: str, trials: Sequence[Trial]) -> Iterator[tuple[int, TrialResult]]:
+    """Yield each trial's index and result, in order of completion. Each data set is sent once."""
     with _connect_client(address) as client:
         try:
             client.wait_for_workers(1, timeout=CONNECT_TIMEOUT_SECONDS)
         except TimeoutError:
             raise InputError(f"The Dask scheduler at {address} has no workers.") from None
-        datasets = {id(job.unsplit): job.unsplit for job in jobs}
+        datasets = {id(trial.unsplit): trial.unsplit for trial in trials}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # As a task's argument the data stay with the scheduler, and so outlive every worker.
@@ -36,18 +37,16 @@ def run_on_cluster(address: str, jobs: Sequence[TrialJob]) -> Iterator[tuple[int
             }
             futures = client.map(
                 _run_on_worker,
-                [job.trial for job in jobs],
-                [dataset_futures[id(job.unsplit)] for job in jobs],
+                [replace(trial, unsplit=None) for trial in trials],
+                [dataset_futures[id(trial.unsplit)] for trial in trials],
                 client_version=__version__,
                 pure=False,
             )
         indices = {future: index for index, future in enumerate(futures)}
         for future in distributed.as_completed(futures, loop=client.loop):
             try:
-                if error := future.exception():
-                    result = create_failed_result(f"On the cluster: {error}")
-                else:
-                    result = future.result()
+                error = future.exception()
+                result = create_failure(f"On the cluster: {error}") if error else future.result()
             except CancelledError, OSError:
                 message = f"The cluster at {address} was lost. The same command resumes."
                 raise FitError(message) from None
@@ -76,7 +75,5 @@ def _load_argument(dataset: Dataset | None) -> Dataset | None:
 
 def _run_on_worker(trial: Trial, unsplit: Dataset | None, client_version: str) -> TrialResult:
     if client_version != __version__:
-        return create_failed_result(
-            f"A worker has ocsvm {__version__}, and the client has {client_version}."
-        )
-    return run_trial_job(TrialJob(trial, unsplit))
+        return create_failure(f"A worker has ocsvm {__version__}, and the client {client_version}.")
+    return run_trial(replace(trial, unsplit=unsplit))

@@ -2,31 +2,19 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
-
 from ocsvm_cli.config.loading import load_config
-from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.experiment.benchmarking.plan import build_benchmark_plan
-from ocsvm_cli.experiment.benchmarking.run import compute_benchmark_results
 from ocsvm_cli.experiment.dataset import load_dataset
-from ocsvm_cli.experiment.run import compute_run_results
-from ocsvm_cli.experiment.sweeps.plan import build_trial_plan
+from ocsvm_cli.experiment.run import compute_results, plan_trials
 from ocsvm_cli.experiment.trials.scheduler import TrialScheduler
-from ocsvm_cli.experiment.verification.differences import (
-    Difference,
-    compare_frames,
-    compare_mappings,
-    is_unpolished,
-)
+from ocsvm_cli.experiment.verification.differences import Difference, compare_results
 from ocsvm_cli.files import hash_file
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
-from ocsvm_cli.storage.schema.benchmark import TIMES_TABLE
 from ocsvm_cli.version import __version__
 
 
@@ -46,10 +34,8 @@ class CheckResult:
 
     def build_json(self) -> dict[str, object]:
         """Return the object that `check --json` prints."""
-        differences = [
-            dict(zip(("file", "place", "stored", "now"), astuple(each), strict=True))
-            for each in self.differences
-        ]
+        keys = "file", "place", "stored", "now"
+        differences = [dict(zip(keys, each, strict=True)) for each in self.differences]
         changes = {"changed_inputs": self.changed_inputs, "differences": differences}
         return {"same": self.matches, **changes, "hint": self.hint}
 
@@ -58,27 +44,22 @@ def reproduce_run(directory: Path, progress: Progress) -> CheckResult:
     """Run the config in `directory` again with every trial, and compare. Nothing is written."""
     manifest = files.read_finished_manifest(directory)
     config = load_config(directory / files.CONFIG)
-    scheduler = TrialScheduler(progress=progress)
-    if config.benchmark is not None:
-        stored_benchmark = files.read_benchmark_results(directory)
-        benchmark_plan = build_benchmark_plan(config)
-        changed_inputs = _find_changed_inputs(directory, manifest, benchmark_plan.input_paths)
-        recomputed = compute_benchmark_results(config, benchmark_plan, scheduler)
-        differences = list(_compare_benchmarks(stored_benchmark, recomputed))
-    else:
-        stored = files.read_results(directory)
-        plan = build_trial_plan(config, validate=False)  # an earlier version allowed any sweep
-        paths = plan.input_paths if manifest.has_swept_inputs else config.data.input_paths
-        changed_inputs = _find_changed_inputs(directory, manifest, paths)
-        try:
-            _, results = compute_run_results(config, load_dataset(config), plan, scheduler)
-        except InputError as error:
-            if not (changed_inputs or _is_other_version(manifest)):
-                raise
-            differences = [Difference(files.CONFIG, "the run", "finished", f"refused: {error}")]
-        else:
-            differences = list(_compare_runs(stored, results, config))
-    if differences and not changed_inputs and _is_other_version(manifest):
+    is_benchmark = config.benchmark is not None
+    stored = (files.read_benchmark_results if is_benchmark else files.read_results)(directory)
+    trials, paths = plan_trials(config, None)  # an earlier version allowed any sweep
+    paths = paths if manifest.has_swept_inputs else list(config.data.input_paths)
+    changed_inputs = _find_changed_inputs(directory, manifest, paths)
+    is_other_version = manifest.ocsvm_run_format < files.FORMAT
+    is_other_version |= manifest.versions.get("ocsvm") != __version__
+    try:
+        dataset = None if is_benchmark else load_dataset(config)
+        results = compute_results(config, dataset, trials, TrialScheduler(progress))
+        differences = list(compare_results(stored, results, config))
+    except InputError as error:
+        if not (changed_inputs or is_other_version):
+            raise
+        differences = [Difference(files.CONFIG, "the run", "finished", f"refused: {error}")]
+    if differences and not changed_inputs and is_other_version:
         return CheckResult(changed_inputs, differences, _describe_renewal(directory, manifest))
     return CheckResult(changed_inputs, differences)
 
@@ -104,10 +85,6 @@ def _find_changed_inputs(
     return changed_names
 
 
-def _is_other_version(manifest: files.Manifest) -> bool:
-    return manifest.ocsvm_run_format < files.FORMAT or manifest.versions.get("ocsvm") != __version__
-
-
 def _describe_renewal(directory: Path, manifest: files.Manifest) -> str:
     which = "an earlier" if manifest.ocsvm_run_format < files.FORMAT else "another"
     renewed = Path(os.path.normpath(directory / ".." / f"{directory.resolve().name}-new"))
@@ -117,34 +94,3 @@ def _describe_renewal(directory: Path, manifest: files.Manifest) -> str:
         f"changed since. To renew the baseline, run `ocsvm run {directory / files.CONFIG} --out "
         f"{renewed}`, then replace {directory} with {renewed}."
     )
-
-
-def _compare_benchmarks(
-    expected: files.BenchmarkResults, actual: files.BenchmarkResults
-) -> Iterator[Difference]:
-    yield from compare_mappings(
-        expected.summary["benchmark"], actual.summary["benchmark"], files.SUMMARY, "benchmark."
-    )
-    for name, table in expected.tables.items():
-        if name != TIMES_TABLE:
-            actual_table = actual.tables.get(name, pl.DataFrame())
-            yield from compare_frames(table, actual_table, f"{files.TABLES}/{name}.csv")
-
-
-def _compare_runs(
-    expected: files.Results, actual: files.Results, config: Config
-) -> Iterator[Difference]:
-    summary = {key: value for key, value in expected.summary.items() if key != "tables"}
-    yield from compare_mappings(summary, actual.summary, files.SUMMARY)
-    fits = [
-        expected.summary.get("fit", {}),
-        *expected.tables.get("fits", pl.DataFrame()).to_dicts(),
-    ]
-    unpolished = any(map(is_unpolished, fits))
-    yield from compare_frames(expected.scores, actual.scores, files.SCORES, unpolished=unpolished)
-    for name, table in expected.tables.items():
-        # The exact solver's iterates are no result, and differ between processors.
-        if name != "trace" or config.solver.name != "exact":
-            file = f"{files.TABLES}/{name}.csv"
-            actual_table = actual.tables.get(name, pl.DataFrame())
-            yield from compare_frames(table, actual_table, file, unpolished=unpolished)

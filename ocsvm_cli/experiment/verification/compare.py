@@ -1,10 +1,11 @@
 """The settings and results of two runs, side by side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ocsvm_cli.config.loading import dump_trial_settings, load_config
+from ocsvm_cli.experiment.verification.differences import flatten_keys
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.results_table import group_by_protocol
 from ocsvm_cli.storage.schema.benchmark import SUMMARY_TABLE
@@ -23,9 +24,9 @@ def compare_runs(first: Path, second: Path) -> dict[str, ValuePairs]:
 
 
 def _join_values(first: Mapping[str, Any], second: Mapping[str, Any]) -> ValuePairs:
-    first_values, second_values = dict(_flatten_keys(first)), dict(_flatten_keys(second))
-    keys = first_values | second_values
-    return {key: (first_values.get(key), second_values.get(key)) for key in keys}
+    first, second = flatten_keys(first), flatten_keys(second)
+    pairs = {key: (first.get(key), second.get(key)) for key in first | second}
+    return {key: pair for key, pair in pairs.items() if any(v not in (None, []) for v in pair)}
 
 
 def _read_settings(directory: Path) -> Mapping[str, Any]:
@@ -53,11 +54,3 @@ def _read_main_results(directory: Path) -> Mapping[str, Any]:
         for protocol, table in group_by_protocol(results.tables[SUMMARY_TABLE]).items()
         for dataset, detector, value in table.select("dataset", "detector", metric).iter_rows()
     }
-
-
-def _flatten_keys(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flatten_keys(value, f"{prefix}{key}.")
-        elif value not in (None, []):
-            yield prefix + key, value

@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from ocsvm_cli.config.schema import Config
+from ocsvm_cli.storage import run_directory as files
+from ocsvm_cli.storage.schema.benchmark import TIMES_TABLE
 from ocsvm_cli.storage.table_output import CONTROL
 
 
@@ -30,14 +32,14 @@ UNPOLISHED_TOLERANCES = {
     **dict.fromkeys(("n_support", "n_bound", "n_outside"), Tolerance(0.02, 0.0)),
 }
 """The amounts by which two such fits may differ between processors."""
-UNCOMPARED_KEYS = frozenset(
-    ("title", "description", "notes", "choices", "warnings", "reason", "kind_reason", "error")
-)
-"""Wording may change between releases."""
+WORDING_KEYS = {"title", "description", "notes", "groups", "choices", "warnings"}
+"""Text for people, which may change between releases, as may `WORDING_COLUMNS`."""
+WORDING_COLUMNS = {"reason", "kind_reason", "error"}
+
+type AnyResults = files.Results | files.BenchmarkResults
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(NamedTuple):
     """One value that is not reproduced."""
 
     file: str
@@ -51,47 +53,66 @@ class Difference:
         return f"{self.file}: {self.location}: stored {self.expected}, now {self.actual}{amount}"
 
 
-def is_unpolished(fit: Mapping[str, Any]) -> bool:
+def compare_results(
+    expected: AnyResults, actual: AnyResults, config: Config
+) -> Iterator[Difference]:
+    """Yield the differences of two runs of `config`. What only `actual` has is no difference."""
+    summary: dict[str, Any] = dict(expected.summary)
+    fits = [summary.get("fit", {}), *expected.tables.get("fits", pl.DataFrame()).to_dicts()]
+    unpolished, actual_values = any(map(_is_unpolished, fits)), flatten_keys(actual.summary)
+    for key, value in flatten_keys(summary).items():
+        section, name = key.partition(".")[0], key.rpartition(".")[2]
+        if section in {*WORDING_KEYS, "tables"} or name in WORDING_COLUMNS:
+            continue
+        if not _is_within_tolerance(name, value, actual_values.get(key), _is_unpolished(fits[0])):
+            yield Difference(files.SUMMARY, key, value, actual_values.get(key))
+    if isinstance(expected, files.Results) and isinstance(actual, files.Results):
+        yield from _compare_frames(expected.scores, actual.scores, files.SCORES, unpolished)
+    for name, table in expected.tables.items():
+        # The exact solver's iterates are no result, and differ between processors.
+        if name != TIMES_TABLE and (name != "trace" or config.solver.name != "exact"):
+            file = f"{files.TABLES}/{name}.csv"
+            actual_table = actual.tables.get(name, pl.DataFrame())
+            yield from _compare_frames(table, actual_table, file, unpolished)
+
+
+def flatten_keys(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Return the leaves of `values` by dotted key. A list of mappings is keyed by index."""
+    leaves: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+            leaves |= flatten_keys(dict(enumerate(value)), f"{prefix}{key}.")
+        elif isinstance(value, dict):
+            leaves |= flatten_keys(value, f"{prefix}{key}.")
+        else:
+            leaves[f"{prefix}{key}"] = value
+    return leaves
+
+
+def _is_unpolished(fit: Mapping[str, Any]) -> bool:
     """Whether the certificate `fit` is of a converged fit that stopped at its tolerance."""
     violation, rho = fit.get("kkt_violation"), fit.get("rho")
     is_certified = fit.get("converged") is True and _is_number(violation) and _is_number(rho)
     return is_certified and fit["kkt_violation"] > MAX_POLISHED_VIOLATION * abs(fit["rho"])
 
 
-def compare_mappings(
-    expected: Mapping[str, Any], actual: Mapping[str, Any], file: str, prefix: str = ""
+def _compare_frames(
+    expected: pl.DataFrame, actual: pl.DataFrame, file: str, unpolished: bool
 ) -> Iterator[Difference]:
-    """Yield the differences of nested mappings. A key that only `actual` has is none."""
-    for name, value in expected.items():
-        if name in UNCOMPARED_KEYS and prefix in ("", "data."):
-            continue
-        if isinstance(value, dict) and isinstance(actual.get(name), dict):
-            yield from compare_mappings(value, actual[name], file, f"{prefix}{name}.")
-        elif not _is_within_tolerance(name, value, actual.get(name), is_unpolished(expected)):
-            yield Difference(file, prefix + name, value, actual.get(name))
-
-
-def compare_frames(
-    expected: pl.DataFrame, actual: pl.DataFrame, file: str, *, unpolished: bool = False
-) -> Iterator[Difference]:
-    """Yield the differences of two tables. A column that only `actual` has is none.
-
-    `unpolished` says whether the values come from a fit that stopped at its tolerance. A row that
-    holds a certificate is judged by that instead.
-    """
+    """A row that holds a certificate is judged by that, and any other by `unpolished`."""
     if expected.height != actual.height:
         yield Difference(file, "the number of lines", expected.height, actual.height)
         return
     has_certificates = {"kkt_violation", "rho", "converged"} <= {*expected.columns}
     for name in expected.columns:
-        if name in UNCOMPARED_KEYS:
+        if name in WORDING_COLUMNS:
             continue
         if name not in actual.columns:
             yield Difference(file, f"the column {name}", "present", "absent")
         elif not expected[name].equals(actual[name]):
             for index, (stored, now) in enumerate(zip(expected[name], actual[name], strict=True)):
                 if has_certificates:
-                    unpolished = is_unpolished(expected.row(index, named=True))
+                    unpolished = _is_unpolished(expected.row(index, named=True))
                 if not _is_within_tolerance(name, stored, now, unpolished):
                     yield Difference(file, f"line {index + 2}, {name}", stored, now)
 
