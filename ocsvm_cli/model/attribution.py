@@ -47,10 +47,10 @@ def attribute_scores(
             for transform, weight in ((svm.transform, 1.0), *other_views)
         )
         # The quoted row is the one closest to the typical values in the features that contribute.
-        errors = np.abs(neighbors - typical[:, None])
-        errors /= np.maximum(np.abs(rows[tile] - typical)[:, None], errors).clip(1e-300)
-        costs = np.einsum("ikd,id->ik", errors, contributions[tile].clip(0))
-        references[tile] = neighbors[np.arange(len(costs)), costs.argmin(axis=1)]
+        errors = np.abs(neighbors - typical)
+        errors /= np.maximum(np.abs(rows[tile] - typical).clip(1e-300), errors)
+        costs = np.einsum("kid,id->ik", errors, contributions[tile].clip(0))
+        references[tile] = neighbors[costs.argmin(axis=1), np.arange(len(costs))]
 
     run_tasks(attribute_tile, split_range(len(rows), step))
     for category in svm.transform.categories:
@@ -68,7 +68,10 @@ def attribute_scores(
 def _find_neighbors(
     svm: FittedSvm, rows: Floats, missing: Bools, self_indices: Ints
 ) -> tuple[Floats, Floats]:
-    """Return the support vectors with the largest terms in f, and their mean weighted by those."""
+    """Return the support vectors with the largest terms in f, and their mean weighted by those.
+
+    The first has the shape (neighbor, row, feature), in which NumPy's inner loops are longest.
+    """
     queries = svm.transform.apply(rows)
     if missing.any() and svm.kernel.name == "rbf":
         expanded_missing = missing[:, svm.transform.map_to_features(rows.shape[1])]
@@ -77,36 +80,37 @@ def _find_neighbors(
         costs = compute_distances(svm.kernel, queries, svm.support_points)
     costs -= np.log(svm.alpha) / svm.kernel.gamma
     costs[self_indices >= 0, self_indices[self_indices >= 0]] = np.finfo(float).max
-    nearest = _find_smallest(costs)
-    costs = np.take_along_axis(costs, nearest, axis=1)
-    terms = np.exp(-svm.kernel.gamma * (costs - costs[:, :1]).clip(0))
+    costs, nearest = _find_smallest(costs)
+    terms = np.exp(-svm.kernel.gamma * (costs - costs[0]).clip(0))
     if missing.any():
-        queries = svm.transform.apply(np.where(missing, svm.rows[nearest[:, 0]], rows))
+        queries = svm.transform.apply(np.where(missing, svm.rows[nearest[0]], rows))
     # Vectors on opposite sides would average to the row itself, so only the nearest side counts.
-    directions = svm.support_points[nearest] - queries[:, None]
-    terms *= np.einsum("ikd,id->ik", directions, directions[:, 0]) >= 0
-    neighbors = svm.rows[np.where(terms > 0, nearest, nearest[:, :1])]
+    directions = svm.support_points.take(nearest, axis=0)
+    directions -= queries
+    terms *= np.einsum("kid,id->ki", directions, directions[0]) >= 0
+    neighbors = svm.rows.take(np.where(terms > 0, nearest, nearest[0]), axis=0)
     # Levels cannot be averaged: they are those of the nearest support vector.
     for category in svm.transform.categories:
         codes = neighbors[:, :, category.column_index]
-        terms *= codes == codes[:, :1]
-    terms /= terms.sum(axis=1, keepdims=True)
-    differences = neighbors - neighbors[:, :1]
-    deviations = np.abs(differences - np.einsum("ik,ikd->id", terms, differences)[:, None])
+        terms *= codes == codes[0]
+    differences = neighbors - neighbors[0]
+    differences -= np.einsum("ki,kid->id", terms / terms.sum(axis=0), differences)
     # Each mean is rounded to a value that occurs, so that a count or a 0/1 column stays whole.
-    typical = np.take_along_axis(neighbors, deviations.argmin(axis=1)[:, None], axis=1)[:, 0]
-    return neighbors, typical
+    closest = np.abs(differences).argmin(axis=0, keepdims=True)
+    return neighbors, np.take_along_axis(neighbors, closest, axis=0)[0]
 
 
-def _find_smallest(costs: Floats) -> Ints:
-    """Return the indices of each row's `NEIGHBOR_COUNT` smallest costs, in ascending order."""
+def _find_smallest(costs: Floats) -> tuple[Floats, Ints]:
+    """Return each row's smallest `costs` and their indices, as (rank, row). Overwrite `costs`."""
     # Non-negative floats sort as their bits do. With the index in the low bits, a partition of the
     # values replaces an argpartition, which is several times slower.
     count, mask = min(NEIGHBOR_COUNT, costs.shape[1]), 2 ** costs.shape[1].bit_length() - 1
-    keys = costs.view(np.int64) & ~mask
+    keys = costs.view(np.int64)
+    keys &= ~mask
     keys |= np.arange(costs.shape[1])
     keys.partition(count - 1)
-    return np.asarray(np.sort(keys[:, :count]) & mask)
+    keys = np.sort(keys[:, :count]).T.copy()
+    return (keys & ~mask).view(float), keys & mask
 
 
 def _attribute_by_replacement(svm: FittedSvm, rows: Floats) -> tuple[Floats, Floats]:
