@@ -27,9 +27,10 @@ class Quantity(NamedTuple):
     is_change: bool = False
     """Whether the value is a signed difference: from an earlier row, or a seasonal median."""
     basis: str = ""
-    """What a ratio is relative to: a template of `span`."""
+    """The words after the amount, as in "2× its 20-day level": a template of `span`."""
     floor: float = -math.inf
     """Lower values are clipped to this, in the user's unit."""
+    kind: str = ""
 
 
 def _compute_ratio(logarithm: float) -> float:
@@ -53,7 +54,7 @@ def _compute_percent_range(log_log_ratio: float) -> float:
 UNCONVERTED = Quantity("{name}")
 RETURN = Quantity("{column}", _compute_percent_change, "%", is_change=True)
 VOLATILITY = Quantity("{column} {span} {trimmed}volatility", _compute_percent_volatility, "%")
-RELATIVE_VOLUME = Quantity("{column}", _compute_ratio, "×", basis="its {span} level")
+RELATIVE_VOLUME = Quantity("{column}", _compute_ratio, "×", basis=" its {span} level")
 QUANTITIES: dict[str, Quantity] = {
     "log": Quantity("{column}", _compute_ratio),
     "range": Quantity("{column} range", _compute_percent_range, "%"),
@@ -70,44 +71,34 @@ QUANTITIES: dict[str, Quantity] = {
         "{column} {span} volatility",
         _compute_ratio,
         "×",
-        basis="its usual level",
+        basis=" its usual level",
         floor=MIN_VOLATILITY_RATIO,
     ),
     "volume": RELATIVE_VOLUME,
     "surge": RELATIVE_VOLUME._replace(floor=1.0),
-    "volume_spike": RELATIVE_VOLUME._replace(basis="its {span} maximum", floor=MIN_VOLUME_RATIO),
+    "volume_spike": RELATIVE_VOLUME._replace(basis=" its {span} maximum", floor=MIN_VOLUME_RATIO),
 }
 """By feature kind. Any other kind is described by the feature's name, in its column's units."""
 
 
-def get_quantity(feature: Feature) -> Quantity:
-    """Return the quantity that `feature` measures."""
-    return QUANTITIES.get(feature.kind, UNCONVERTED)
-
-
 @lru_cache(maxsize=4096)
-def format_subject(feature: Feature) -> str:
-    """Return the name of the quantity of `feature`, after the user's own name for it, if any."""
-    quantity, name, column = get_quantity(feature), str(feature.name), "/".join(feature.column)
-    window, row_noun = _read_span(feature)
+def get_quantity(feature: Feature) -> Quantity:
+    """Return the quantity that `feature` measures, with its templates filled in."""
+    quantity = QUANTITIES.get(feature.kind, UNCONVERTED)
+    name, column, window = str(feature.name), "/".join(feature.column), resolve_window(feature)
+    row_noun = match[1] if (match := re.search(rf" {window}-([a-z]+) ", name)) else "row"
     trimmed = "trimmed " if feature.trim or feature.kind == "robust_volatility" else ""
     span = f"{window}-{row_noun}"
     subject = quantity.subject.format(column=column, span=span, trimmed=trimmed, name=name)
-    return subject if quantity is UNCONVERTED or column in name else f"{name}: {subject}"
-
-
-@lru_cache(maxsize=4096)
-def format_basis(feature: Feature) -> str:
-    """Return the words that follow the amount, as in "2× its 20-day level", with their space."""
-    basis = get_quantity(feature).basis
-    window, row_noun = _read_span(feature)
+    if quantity is not UNCONVERTED and column not in name:  # the user has named the feature
+        subject = f"{name}: {subject}"
+    basis = quantity.basis.format(span=span)
     if feature.kind == "seasonal":
-        article = "an" if window == 8 else "a"
-        mean = f", as {article} {window}-{row_noun} {'trimmed ' if feature.trim else ''}mean"
-        return f" its time-of-{feature.period} median{mean if window > 1 else ''}"
-    if get_quantity(feature).is_change and window > 1:
-        return f" in {window} {row_noun}s"
-    return basis and " " + basis.format(span=f"{window}-{row_noun}")
+        mean = f", as {'an' if window == 8 else 'a'} {span} {trimmed}mean"
+        basis = f" its time-of-{feature.period} median{mean if window > 1 else ''}"
+    elif quantity.is_change and window > 1:
+        basis = f" in {window} {row_noun}s"
+    return quantity._replace(subject=subject, basis=basis, kind=feature.kind)
 
 
 def format_quantity(feature: Feature) -> str:
@@ -115,14 +106,7 @@ def format_quantity(feature: Feature) -> str:
     quantity = get_quantity(feature)
     relation = " change" if quantity.is_change else " against" if quantity.basis else ""
     relation = " minus" if feature.kind == "seasonal" else relation
-    return format_subject(feature) + relation + format_basis(feature)
-
-
-def _read_span(feature: Feature) -> tuple[int, str]:
-    """Return the window of `feature` in rows, and the noun for a row that its name has."""
-    window = resolve_window(feature)
-    span = re.search(rf" {window}-([a-z]+) ", str(feature.name))
-    return window, span[1] if span else "row"
+    return quantity.subject + relation + quantity.basis
 
 
 def count_distinguishing_digits(value: float, reference: float) -> int:
@@ -135,22 +119,17 @@ def count_distinguishing_digits(value: float, reference: float) -> int:
     return min(1 + first_exponent - last_exponent, FLOAT64_DIGITS)
 
 
-def _get_default_digits(value: float, unit: str) -> int:
-    """Return 3, or 2 for a percentage under 10, which then has one decimal as 12.0% has."""
-    return 2 if unit == "%" and abs(value) < 10 else 3
-
-
 def format_number(value: float, digits: int = 3) -> str:
     """Return `value` with `digits` significant digits, but never round its integer part."""
-    if 10**digits <= abs(value) < MAX_FIXED_POINT:
+    if 10**digits - 0.5 <= abs(value) < MAX_FIXED_POINT:
         return f"{value:.0f}"
-    return f"{float(f'{value:.{digits}g}') + 0.0:.{max(digits, 15)}g}"
+    return f"{value + 0.0:.{digits}g}"  # adding zero drops the sign of −0
 
 
 def format_amount(value: float, unit: str, min_digits: int = 0, *, signed: bool = False) -> str:
     """Return `value` with its `unit` and, if `signed`, with a plus sign where it is positive."""
-    sign = "+" if signed and value > 0 else ""
-    text = format_number(value, max(min_digits, _get_default_digits(value, unit)))
+    # A percentage under 10 gets two digits, so that it has one decimal as 12.0% has.
+    text = format_number(value, max(min_digits, 2 if unit == "%" and abs(value) < 10 else 3))
     if unit == "%" and 0 < abs(value) < 100 and text.lstrip("-").isdigit():
         text += ".0"
-    return f"{sign}{text}{unit}"
+    return f"+{text}{unit}" if signed and value > 0 else text + unit

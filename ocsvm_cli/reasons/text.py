@@ -1,6 +1,8 @@
 """The text of the `reason` column, in the units of the user's columns."""
 
 import math
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,17 +11,15 @@ from ocsvm_cli.arrays import Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.formatting import quote_text
 from ocsvm_cli.reasons.feature_units import (
+    Quantity,
     count_distinguishing_digits,
     format_amount,
-    format_basis,
-    format_subject,
     get_quantity,
 )
-from ocsvm_cli.reasons.views import convert_level, describe_view
-from ocsvm_cli.tables.categories import Levels
-from ocsvm_cli.tables.panels import PRICE
-from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 lazy from ocsvm_cli.pipeline import ScoringResult
+lazy from ocsvm_cli.reasons.views import convert_level, describe_view
+lazy from ocsvm_cli.tables.panels import PRICE
+lazy from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 
 NEGLIGIBLE_VALUE = 1e-6
 """A reference value below this, and below this fraction of the row's value, is shown as 0."""
@@ -28,20 +28,33 @@ NEGLIGIBLE_VALUE = 1e-6
 def format_reasons(scored: ScoringResult) -> pl.Series:
     """Return the reason of each flagged row of `scored`, and null for the other rows."""
     scores, flagged = scored.predictions.scores, np.flatnonzero(scored.predictions.flag)
-    reasons: list[str | None] = [None] * len(scores)
-    if (panel := scored.pipeline.panel) and len(flagged):
+    column = pl.Series([None], dtype=pl.String).new_from_index(0, len(scores))
+    if not len(flagged):
+        return column
+    clauses: dict[int, list[str]] = {row: [] for row in flagged.tolist()}
+    if panel := scored.pipeline.panel:
         ticker_indices, days = panel.locate_rows(scored.source)
-    resembling = _find_resembling_rows(scored, flagged)
-    for row in flagged.tolist():
-        clauses = [panel.describe_move(ticker_indices[row], days[row])] if panel else []
-        clauses += [
-            describe_top_feature(scored, row, rank)
-            for rank, index in enumerate(scores.top_features[row].tolist())
-            if index >= len(clauses)  # in a panel, that clause has described the return
-        ]
-        clauses += ["resembles a confirmed anomaly"] * (row in resembling)
-        reasons[row] = "; ".join(clauses) or None
-    return pl.Series(reasons, dtype=pl.String)
+        clauses = {row: [panel.describe_move(ticker_indices[row], days[row])] for row in clauses}
+    for rank, indices in enumerate(scores.top_features[flagged].T):
+        # In a panel, the first clause has described feature 0, the return.
+        for index in np.unique(indices[indices >= bool(panel)]).tolist():
+            rows = flagged[indices == index]
+            for row, clause in zip(rows.tolist(), _describe_rows(scored, rows, rank), strict=True):
+                clauses[row].append(clause)
+    for row in _find_resembling_rows(scored, flagged):
+        clauses[row].append("resembles a confirmed anomaly")
+    return column.scatter(flagged, ["; ".join(each) or None for each in clauses.values()])
+
+
+def _describe_rows(scored: ScoringResult, rows: Ints, rank: int) -> Iterable[str]:
+    """Return the clauses of `rows`, whose top features of this `rank` are the same."""
+    scores, pipeline = scored.predictions.scores, scored.pipeline
+    feature = pipeline.feature_specs[index := scores.top_features[rows[0], rank]]
+    if pipeline.is_time_series or feature.name in next(iter(pipeline.members.values())).levels:
+        return [describe_top_feature(scored, row, rank) for row in rows.tolist()]
+    values, references = scored.rows[rows, index], scores.reference_values[rows, rank]
+    describe = partial(describe_number, get_quantity(feature))
+    return map(describe, values.tolist(), references.tolist(), strict=True)
 
 
 def _find_resembling_rows(scored: ScoringResult, indices: Ints) -> set[int]:
@@ -68,7 +81,7 @@ def describe_top_feature(scored: ScoringResult, row: int, rank: int) -> str:
     if kind != ViewKind.LEVEL:
         return describe_view(feature.column[0], kind, window, value, reference)
     feature, factor = convert_level(feature, window)
-    return describe_number(feature, factor * value, factor * reference)
+    return describe_number(get_quantity(feature), factor * value, factor * reference)
 
 
 def describe_deviation(scored: ScoringResult, row: int, index: int, reference: float) -> str:
@@ -76,18 +89,22 @@ def describe_deviation(scored: ScoringResult, row: int, index: int, reference: f
     feature, value = scored.pipeline.feature_specs[index], float(scored.rows[row, index])
     if scored.pipeline.panel and index and feature.column == (PRICE,):
         feature = feature.model_copy(update={"column": ("its",), "name": f"its {feature.name}"})
+    quantity, entities = get_quantity(feature), scored.features.entities
     if math.isnan(value):
-        return f"{format_subject(feature)} missing"
-    entities = scored.features.entities
+        return describe_number(quantity, value, reference)
     member = scored.pipeline.get_member(None if entities is None else entities[row])
-    if (levels := member.levels.get(str(feature.name))) is not None:
-        scored_levels = scored.features.levels.get(str(feature.name), {})
-        return _describe_category(feature, value, reference, levels, scored_levels)
+    if (levels := member.levels.get(name := str(feature.name))) is not None:
+        scored_levels = scored.features.levels.get(name, {})
+        level = quote_text(scored_levels.get(value) or levels.get(value, "?"))
+        text = f"{name} is {level}{'' if value in levels else ', unseen in training'}"
+        if reference == value or reference not in levels:
+            return text
+        return f"{text} (nearest normal {quote_text(levels[reference])})"
     if (prices := _read_prices(scored, row, feature)) and min(prices) <= 0:
         previous, current = prices
         change = f"{'fell' if current < previous else 'rose'} from {previous:.6g} to {current:.6g}"
-        return f"{format_subject(feature)} {change}{format_basis(feature)}"
-    return describe_number(feature, *restore_values(scored, row, index, reference))
+        return f"{quantity.subject} {change}{quantity.basis}"
+    return describe_number(quantity, *restore_values(scored, row, index, reference))
 
 
 def restore_values(
@@ -113,40 +130,29 @@ def _read_prices(scored: ScoringResult, row: int, feature: Feature) -> tuple[flo
     return prices if math.isfinite(sum(prices)) else None
 
 
-def describe_number(feature: Feature, value: float, reference: float) -> str:
+def describe_number(quantity: Quantity, value: float, reference: float) -> str:
     """Return a clause such as "VIX high at 75.5 (nearest normal 22.4)"."""
-    quantity, subject = get_quantity(feature), format_subject(feature)
+    subject, convert, unit, is_change, basis, floor, kind = quantity
+    if math.isnan(value):
+        return f"{subject} missing"
     if math.isinf(value):
         return f"{subject} is {'' if value > 0 else 'negative '}infinity"
-    value, reference = quantity.convert(value), quantity.convert(reference)
+    value, reference = convert(value), convert(reference)
     if abs(reference) <= NEGLIGIBLE_VALUE * min(abs(value), 1):
         reference = 0.0
     digits = count_distinguishing_digits(value, reference)
-    amount, normal_amount = (
-        format_amount(number, quantity.unit, digits, signed=quantity.is_change)
-        for number in (value, reference)
-    )
-    basis, comparison = format_basis(feature), f"(nearest normal {normal_amount})"
-    if feature.kind == "std" and value == 0:
+    amount = format_amount(value, unit, digits)
+    comparison = f"(nearest normal {format_amount(reference, unit, digits, signed=is_change)})"
+    if kind == "std" and value == 0:
         return f"{subject} is 0 {comparison}"
-    if not quantity.is_change:
+    if not is_change:
         direction = "high " if value > reference else "low " if value < reference else ""
-        bound = " or less" if math.isclose(value, quantity.floor) else ""
+        bound = " or less" if math.isclose(value, floor) else ""
         return f"{subject} {direction}at {amount}{basis}{bound} {comparison}"
     is_smaller = value * reference > 0 and abs(value) < abs(reference)
-    size = ("only " if is_smaller else "") + amount.lstrip("+-")
-    if feature.kind == "seasonal":
+    size = ("only " if is_smaller else "") + amount.lstrip("-")
+    if kind == "seasonal":
         change = f"is {size} {'above' if value > 0 else 'below'}" if value else "is at"
     else:
         change = f"{'rose' if value > 0 else 'fell'} {size}" if value else "unchanged"
     return f"{subject} {change}{basis} {comparison}"
-
-
-def _describe_category(
-    feature: Feature, code: float, reference: float, training_levels: Levels, scored_levels: Levels
-) -> str:
-    level = quote_text(scored_levels.get(code) or training_levels.get(code, "?"))
-    text = f"{feature.name} is {level}{'' if code in training_levels else ', unseen in training'}"
-    if reference == code or reference not in training_levels:
-        return text
-    return f"{text} (nearest normal {quote_text(training_levels[reference])})"

@@ -10,6 +10,7 @@ import pytest
 
 from ocsvm_cli.config.features import Feature, FeatureKind
 from ocsvm_cli.features.prices import MIN_VOLATILITY
+from ocsvm_cli.reasons.feature_units import get_quantity
 from ocsvm_cli.reasons.text import describe_number
 
 NUMBER = r"[-+]?\d[\d.]*(?:e[-+]\d+)?"
@@ -95,7 +96,7 @@ def create_feature(kind, name="x", window=None):
     ],
 )
 def test_reason_is_in_units_of_column(feature, value, reference, expected):
-    assert describe_number(feature, value, reference) == expected
+    assert describe_number(get_quantity(feature), value, reference) == expected
 
 
 @pytest.mark.parametrize("kind", ["value", "log", "volatility", "surge"])
@@ -104,7 +105,7 @@ def test_reason_direction_agrees_with_displayed_numbers(kind):
     for _ in range(500):
         value = random.normal() * 10 ** random.uniform(-3, 1)
         reference = value + random.normal() * 10 ** random.uniform(-9, 1)
-        text = describe_number(create_feature(kind), value, reference)
+        text = describe_number(get_quantity(create_feature(kind)), value, reference)
         pattern = rf"(high|low) at ({NUMBER}).*normal ({NUMBER})"
         direction, shown_value, shown_reference = re.search(pattern, text).groups()
         assert np.sign(float(shown_value) - float(shown_reference)) == np.sign(value - reference)
