@@ -1,6 +1,5 @@
 """Validation of the parameters of `OneClassSVM` and of its `fit`."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -71,14 +70,14 @@ def validate_confirmed(confirmed: ArrayLike | None, row_count: int) -> Floats | 
     return labels
 
 
-def resolve_categorical(
-    requested: Sequence[str | int], names: Sequence[str], column_count: int
-) -> set[int]:
+def resolve_categorical(detector: Any) -> set[int]:
     """Return the column indices that the parameter `categorical` gives by name or by index."""
+    requested = () if detector.categorical is None else detector.categorical
+    names, column_count = list(getattr(detector, "feature_names_in_", ())), detector.n_features_in_
     indices = set()
     for column in [requested] if isinstance(requested, str | int) else requested:
         if isinstance(column, str) and column in names:
-            indices.add(list(names).index(column))
+            indices.add(names.index(column))
         elif isinstance(column, int | np.integer) and -column_count <= column < column_count:
             indices.add(int(column) % column_count)
         else:

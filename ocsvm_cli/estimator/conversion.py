@@ -1,0 +1,112 @@
+"""How `OneClassSVM` turns arrays, frames and sparse matrices into float64 rows."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from ocsvm_cli.arrays import Floats
+from ocsvm_cli.errors import InputError
+from ocsvm_cli.estimator.inputs import (
+    FrameSchema,
+    SparseKernelMap,
+    compute_total_variance,
+    infer_frame_schema,
+)
+from ocsvm_cli.estimator.parameters import resolve_categorical, resolve_config
+from ocsvm_cli.kernels import Kernel
+from ocsvm_cli.kernels.sparse import should_densify
+from ocsvm_cli.model.training_data import TrainingData
+from ocsvm_cli.parallel.fork import check_polars_after_fork
+
+MAX_SPARSE_ROWS = 20_000
+"""Wide sparse rows are fitted through their kernel matrix, which takes 3.2 GB at this size."""
+
+
+class ConvertingEstimator(BaseEstimator):  # type: ignore[misc]
+    """Learns the layout of `X` at the fit, and applies it to each later `X`."""
+
+    def _convert_training_rows(self, X: Any) -> TrainingData:
+        self._config = resolve_config(self)
+        self._frame_schema: FrameSchema | None = None
+        self._sparse_map: SparseKernelMap | None = None
+        self.notes_: list[str] = []
+        rows = self._convert_rows(X, reset=True)
+        if sparse.issparse(rows):
+            rows = self._prepare_sparse_fit(rows)
+        elif self.kernel == "precomputed" and rows.shape[0] != rows.shape[1]:
+            raise InputError(f"A precomputed kernel must be square, not {rows.shape}.")
+        names = tuple(getattr(self, "feature_names_in_", ()))
+        categorical = resolve_categorical(self)
+        if (schema := self._frame_schema) is not None:
+            indices, categorical = schema.feature_indices, categorical | schema.text_indices
+            categorical = {indices.index(index) for index in categorical if index in indices}
+            names = tuple(names[index] for index in indices) if names else ()
+        return TrainingData(rows, categorical=tuple(sorted(categorical)), feature_names=names)
+
+    def _convert_rows(self, X: Any, *, reset: bool) -> Any:
+        """Return `X` as float64 rows: dense, unless it is sparse and wide."""
+        names = list(getattr(self, "feature_names_in_", ()))
+        if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and not names:
+            if reset:  # scikit-learn's checks take as long as a small fit
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == self.n_features_in_ and self._frame_schema is None:
+                return np.ascontiguousarray(X)
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            check_polars_after_fork()
+            if not reset and names and set(names) <= set(frame.columns):
+                frame = frame.select(names)
+            if len(frame):
+                return self._convert_frame(frame, reset=reset)
+        elif self._frame_schema is not None and self._frame_schema.text_indices:
+            raise InputError("The training data had text columns, so X must be a frame too.")
+        rows = validate_data(
+            self,
+            X,
+            reset=reset,
+            dtype=np.float64,
+            order="C",
+            accept_sparse="csr",
+            ensure_all_finite=False,
+        )
+        if self._frame_schema is not None:
+            rows = rows[:, list(self._frame_schema.feature_indices)]
+        if not sparse.issparse(rows):
+            return rows
+        stays_sparse = self.kernel != "precomputed" and not should_densify(rows)
+        return rows if (stays_sparse if reset else self._sparse_map) else rows.toarray()
+
+    def _convert_frame(self, frame: nw.DataFrame[Any], *, reset: bool) -> Floats:
+        validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
+        numeric_schema = FrameSchema(tuple(range(self.n_features_in_)), frozenset())
+        if reset:
+            is_plain_problem = self.kernel == "precomputed" or (
+                self.scale == "none" and self.threshold == "boundary"
+            )
+            schema, self.notes_ = infer_frame_schema(
+                frame, resolve_categorical(self), drop_counters=not is_plain_problem
+            )
+            self._frame_schema = None if schema == numeric_schema else schema
+        return (self._frame_schema or numeric_schema).convert_frame(frame)
+
+    def _prepare_sparse_fit(self, rows: Any) -> Floats:
+        """Switch to a precomputed kernel, and return the kernel matrix of the sparse `rows`."""
+        if rows.shape[0] > MAX_SPARSE_ROWS or not np.isfinite(rows.data).all():
+            raise InputError(
+                f"A wide sparse X must be finite and have at most {MAX_SPARSE_ROWS:,} rows; it "
+                f"has {rows.shape[0]:,}. Reduce its columns first, as with TruncatedSVD."
+            )
+        if self.pca is not None or self.regimes != 1 or self.categorical is not None:
+            raise InputError("pca, regimes and categorical need a dense or a narrow X.")
+        model, rows = self._config.model, sparse.csr_array(rows, copy=True)
+        gamma = model.given_gamma or 1 / (compute_total_variance(rows) or 1.0)
+        self._sparse_map = SparseKernelMap(
+            Kernel(model.kernel, gamma, model.degree, model.coef0), rows
+        )
+        self._config = resolve_config(self, kernel="precomputed")
+        self.notes_.append("X is sparse and wide, so its columns are not scaled.")
+        return self._sparse_map.compute_rows(rows)
