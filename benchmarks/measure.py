@@ -1,5 +1,6 @@
 """Timing, memory and tables, for every benchmark."""
 
+import compileall
 import os
 import platform
 import subprocess
@@ -29,6 +30,9 @@ def measure_seconds(work):
 
 def run_command(*arguments, directory=None, source=PROJECT_DIRECTORY):
     """Return the seconds and the peak MB of a Python process that imports from `source`."""
+    # An installed package has bytecode, as the peers do. Under PYTHONDONTWRITEBYTECODE a checkout
+    # never gets any, and each start would include 0.3 s of compiling the source.
+    compileall.compile_dir(source / "ocsvm_cli", quiet=2)
     # A child's peak starts from its parent's, so a small process stands between it and this one.
     launcher = (
         "import resource, subprocess, sys, time; started = time.perf_counter();"
