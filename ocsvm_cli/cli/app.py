@@ -3,20 +3,19 @@
 import atexit
 import errno
 import gc
+import inspect
 import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from ocsvm_cli.cli import (
-    benchmark,
     config_commands,
     explain,
-    fit,
     model_commands,
     run,
     run_commands,
@@ -27,7 +26,20 @@ from ocsvm_cli.cli import (
 from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.version import __version__
 
-GC_THRESHOLD = 50_000
+GC_THRESHOLD = 500_000
+
+
+def _bind_sweep(summary: str, **fixed: Any) -> Callable[..., None]:
+    """Return the command `sweep` without the options in `fixed`."""
+
+    def command(**options: Any) -> None:
+        run.run_sweep(**options, **fixed)
+
+    parameters = inspect.signature(run.run_sweep).parameters
+    signature = inspect.Signature([parameters[name] for name in parameters if name not in fixed])
+    command.__signature__, command.__doc__ = signature, summary  # type: ignore[attr-defined]
+    return command
+
 
 app = typer.Typer(
     name="ocsvm",
@@ -37,12 +49,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run.run,
+    "run": _bind_sweep(
+        "Fit, score, sweep what the config declares, and write a report.", param=[], values=None
+    ),
     "sweep": run.run_sweep,
-    "sweep-nu": run.create_sweep_command("nu"),
-    "sweep-gamma": run.create_sweep_command("gamma"),
-    "benchmark": benchmark.compare_detectors,
-    "fit": fit.fit,
+    "sweep-nu": _bind_sweep("The same as sweep --param nu.", param=["nu"]),
+    "sweep-gamma": _bind_sweep("The same as sweep --param gamma.", param=["gamma"]),
+    "benchmark": run.compare_detectors,
+    "fit": model_commands.fit_model,
     "score": score.score_data,
     "watch": watch.watch_source,
     "accept": watch.accept_state,

@@ -1,4 +1,4 @@
-"""The commands that look at a saved model."""
+"""The commands that write a model file or describe one."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,16 +7,50 @@ from typing import Annotated
 import typer
 
 from ocsvm_cli.cli import terminal
-from ocsvm_cli.cli.arguments import Json, ModelPath
+from ocsvm_cli.cli.arguments import Json, ModelPath, Source, load_source
+from ocsvm_cli.errors import FitError
 from ocsvm_cli.files import check_output_not_input, write_atomically
+from ocsvm_cli.formatting import format_count
+lazy from ocsvm_cli.experiment.dataset import load_dataset
+lazy from ocsvm_cli.experiment.results import summarize_training
 lazy from ocsvm_cli.model.model import FittedModel
+lazy from ocsvm_cli.pipeline import fit_pipeline
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.pipeline.members import Member, SeriesModel
+lazy from ocsvm_cli.report import summary_text
 lazy from ocsvm_cli.report.display_tables import build_display_table
 lazy from ocsvm_cli.storage.libsvm_export import format_libsvm_model, format_libsvm_rows
-lazy from ocsvm_cli.storage.model_file import load_model
+lazy from ocsvm_cli.storage.model_file import load_model, save_model
 lazy from ocsvm_cli.storage.scores_frame import build_alerts_frame
 lazy from ocsvm_cli.tables.loading import read_table
+
+
+def fit_model(
+    model: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the model.")],
+    source: Source = None,
+    json: Json = False,
+) -> None:
+    """Train a model, and save it for `score`."""
+    source_path, config = load_source(source)
+    check_output_not_input(model, [source_path, *config.data.input_paths])
+    with terminal.show_progress() as progress:
+        table = load_dataset(config).train
+        training = fit_pipeline(table, config, progress)
+    summary = summarize_training(training)
+    terminal.print_message(*summary["notes"], color="dim")
+    if json:
+        terminal.print_json(summary)
+    else:
+        features = summary_text.describe_features(training.pipeline.list_used_names())
+        terminal.print_sentences(f"Trained on {format_count(len(table), 'row')}. {features}")
+        terminal.print_sentences(summary_text.describe_threshold(summary["threshold"]))
+    if not summary["fit"]["converged"]:
+        terminal.print_warnings(summary_text.describe_certificate(summary["fit"]))
+    terminal.print_warnings(*summary["warnings"].values())
+    if config.solver.name == "exact" and not training.pipeline.converged:
+        raise FitError(f"{model} is not written. Raise solver.tol or solver.max_iter.")
+    save_model(training.pipeline, model)
+    terminal.print_message(f"Model: {model}")
 
 
 def inspect_model(model: ModelPath, json: Json = False) -> None:

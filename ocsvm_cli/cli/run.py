@@ -1,22 +1,30 @@
-"""`run`, and the sweeps, which are runs with one sweep from the command line."""
+"""`run`, the sweeps and `benchmark`: the commands that write a run directory."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ocsvm_cli.cli import terminal
-from ocsvm_cli.cli.arguments import Cluster, Json, Out, Report, Source, load_source
-from ocsvm_cli.cli.benchmark import run_benchmark_command
+from ocsvm_cli.cli.arguments import (
+    BenchmarkSource,
+    Json,
+    Source,
+    load_benchmark_source,
+    load_source,
+)
+lazy from ocsvm_cli.config.schema import Config
 lazy from ocsvm_cli.experiment.dataset import load_dataset
 lazy from ocsvm_cli.experiment.run import OutputOptions, run_experiment
 lazy from ocsvm_cli.experiment.sweeps.grid import select_sweep
-lazy from ocsvm_cli.report import findings, summary_text
+lazy from ocsvm_cli.report import benchmark_text, findings, summary_text
 lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.run_tables import build_terminal_tables
 lazy from ocsvm_cli.report.run_view import RunView
 lazy from ocsvm_cli.report.worker import start_renderer
-lazy from ocsvm_cli.storage.run_directory import Results
+lazy from ocsvm_cli.storage.run_directory import TABLES, BenchmarkResults, Results
+lazy from ocsvm_cli.storage.schema.benchmark import PAIRS_TABLE
 
 Params = Annotated[
     list[str], typer.Option(metavar="NAME", help="A config key to vary; twice or more for a grid.")
@@ -25,17 +33,14 @@ Values = Annotated[
     list[str] | None,
     typer.Option(metavar="V,V,...", help="For each --param in turn; else the config's, or usual."),
 ]
-
-
-def run(
-    source: Source = None,
-    out: Out = None,
-    cluster: Cluster = None,
-    report: Report = True,
-    json: Json = False,
-) -> None:
-    """Fit, score, sweep what the config declares, and write a report."""
-    run_sweep([], source, None, out, cluster, report, json)
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The run's directory; by default, one in outputs/."),
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the sweeps' trials on this Dask cluster.")
+]
+Report = Annotated[bool, typer.Option(help="Draw the figures and report.html.")]
 
 
 def run_sweep(
@@ -48,53 +53,66 @@ def run_sweep(
     json: Json = False,
 ) -> None:
     """Try each value of a key, or each combination of several."""
-    source_path, config = load_source(source)
-    if config.benchmark is not None and not param:
-        run_benchmark_command(source_path, config, out, cluster, report, json)
-        return
-    name = source_path.name.split(".")[0].strip("-") or "run"
+    _run_config(*load_source(source), out, cluster, report, json, param, values or [])
+
+
+def compare_detectors(
+    arguments: BenchmarkSource = None,
+    out: Out = None,
+    cluster: Cluster = None,
+    report: Report = True,
+    json: Json = False,
+) -> None:
+    """Compare detectors over data sets and seeds: a results table, ranks and rank tests."""
+    _run_config(*load_benchmark_source(arguments), out, cluster, report, json)
+
+
+def _run_config(
+    source: Path,
+    config: Config,
+    out: Path | None,
+    cluster: str | None,
+    report: bool,
+    json: bool,
+    params: Sequence[str] = (),
+    values: Sequence[str] = (),
+) -> None:
+    """Run `config`, or its sweep of `params`, and print the results."""
+    name, dataset = source.name.split(".")[0].strip("-") or "run", None
     with start_renderer(enabled=report) as renderer, terminal.show_progress() as progress:
-        dataset = load_dataset(config)
-        if param:
-            config, name = select_sweep(config, dataset, param, values or []), f"{name}-sweep"
-        output = OutputOptions(out, name, reuse=bool(param), source=source_path)
-        result = run_experiment(
+        if params or config.benchmark is None:
+            dataset = load_dataset(config)
+            if params:
+                config, name = select_sweep(config, dataset, params, values), f"{name}-sweep"
+        output = OutputOptions(out, name, reuse=bool(params or config.benchmark), source=source)
+        run = run_experiment(
             config, dataset, output, cluster=cluster, render_report=renderer, progress=progress
         )
-    assert isinstance(result.results, Results)
-    summary = result.results.summary
-    names = summary["data"].get("used_features", summary["data"]["features"])
-    features = summary_text.describe_features(names)
-    groups = [] if json or param else summary["groups"]  # the findings have these
-    terminal.print_message(*(n for n in summary["notes"] if n not in groups), features, color="dim")
-    warnings = [*summary["warnings"].values(), *(renderer.warnings if renderer else [])]
-    outcome = result.describe_output(has_report=report)
-    if json:
-        terminal.print_json(summary | {"folder": str(result.run_paths.directory)})
+    results, directory = run.results, run.run_paths.directory
+    warnings = [*results.summary["warnings"].values(), *(renderer.warnings if renderer else [])]
+    outcome = run.describe_output(has_report=report)
+    if isinstance(results, Results):
+        _print_notes(results, has_findings=not (json or params))
     else:
-        _print_results(RunView(result.results), [*warnings, *outcome], only_sweeps=bool(param))
+        terminal.print_message(*results.summary["notes"], color="dim")
+        outcome.insert(0, f"Tables: {directory / TABLES}")
+    if json:
+        terminal.print_json({**results.summary, "folder": str(directory)})
+    elif isinstance(results, Results):
+        _print_results(RunView(results), [*warnings, *outcome], only_sweeps=bool(params))
+    else:
+        _print_benchmark(results)
     terminal.print_warnings(*warnings)
     terminal.print_message(*outcome)
-    if failed_count := sum(sweep["failed"] for sweep in summary["sweeps"].values()):
-        message = f"Settings that failed: {failed_count}. Their rows give the reasons."
-        terminal.print_message(message, color="red")
-    if failed_count or (summary["fit"]["solver"] == "exact" and not summary["fit"]["converged"]):
-        raise typer.Exit(1)
+    _check_success(results)
 
 
-def create_sweep_command(param: str) -> Callable[..., None]:
-    def command(
-        source: Source = None,
-        values: Values = None,
-        out: Out = None,
-        cluster: Cluster = None,
-        report: Report = True,
-        json: Json = False,
-    ) -> None:
-        run_sweep([param], source, values, out, cluster, report, json)
-
-    command.__doc__ = f"The same as sweep --param {param}."
-    return command
+def _print_notes(results: Results, *, has_findings: bool) -> None:
+    summary, data = results.summary, results.summary["data"]
+    repeated = summary["groups"] if has_findings else []
+    features = summary_text.describe_features(data.get("used_features", data["features"]))
+    notes = [note for note in summary["notes"] if note not in repeated]
+    terminal.print_message(*notes, features, color="dim")
 
 
 def _print_results(run: RunView, later_lines: list[str], *, only_sweeps: bool) -> None:
@@ -113,3 +131,23 @@ def _print_results(run: RunView, later_lines: list[str], *, only_sweeps: bool) -
     if fit["solver"] != "exact" or not fit["converged"]:
         color = None if fit["converged"] else "red"
         terminal.print_sentences(summary_text.describe_certificate(fit), color=color)
+
+
+def _print_benchmark(results: BenchmarkResults) -> None:
+    glossary = Glossary()
+    for table in benchmark_text.build_display_tables(results):
+        if table.name != PAIRS_TABLE:
+            terminal.print_display_table(table, glossary)
+    terminal.print_sentences("", *benchmark_text.describe_benchmark(results))
+
+
+def _check_success(results: Results | BenchmarkResults) -> None:
+    """Exit with status 1 if a trial failed, or the exact solver did not converge."""
+    if isinstance(results, BenchmarkResults):
+        raise typer.Exit(1 if results.summary["benchmark"]["n_failed"] else 0)
+    fit, sweeps = results.summary["fit"], results.summary["sweeps"]
+    if failed_count := sum(sweep["failed"] for sweep in sweeps.values()):
+        message = f"Settings that failed: {failed_count}. Their rows give the reasons."
+        terminal.print_message(message, color="red")
+    if failed_count or (fit["solver"] == "exact" and not fit["converged"]):
+        raise typer.Exit(1)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from ocsvm_cli.config.section import Fraction, Section
+from ocsvm_cli.config.section import Fraction, Section, wrap_string
 
 Baseline = Literal["mahalanobis", "robust_mahalanobis", "lof", "knn", "isolation_forest"]
 Metric = Literal["auc", "average_precision", "precision_at_k", "precision", "recall", "vus_pr"]
@@ -59,21 +59,15 @@ class DatasetConfig(Section):
     """Keys to override for this data set, as in `{data.label: outcome}`."""
 
 
-def _expand_datasets(entries: Any) -> Any:
-    if isinstance(entries, str):
-        entries = [entries]
-    if not isinstance(entries, list | tuple):
-        return entries
-    return [{"source": entry} if isinstance(entry, str) else entry for entry in entries]
+def _expand_source(entry: Any) -> Any:
+    return {"source": entry} if isinstance(entry, str) else entry
 
 
 def _expand_detectors(entries: Any) -> Any:
     """Accept a name, a list of names, and a name with no value, each for `NAME: {}`."""
-    if isinstance(entries, str):
-        entries = [entries]
-    if isinstance(entries, list) and all(isinstance(name, str) for name in entries):
-        entries = dict.fromkeys(entries)
-    return _replace_nulls(entries)
+    names = wrap_string(entries)
+    is_name_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return _replace_nulls(dict.fromkeys(names) if is_name_list else entries)
 
 
 def _replace_nulls(entries: Any) -> Any:
@@ -83,8 +77,8 @@ def _replace_nulls(entries: Any) -> Any:
 
 
 Datasets = Annotated[
-    tuple[DatasetConfig, ...],
-    BeforeValidator(_expand_datasets, json_schema_input_type=str | list[str | DatasetConfig]),
+    tuple[Annotated[DatasetConfig, BeforeValidator(_expand_source)], ...],
+    BeforeValidator(wrap_string, json_schema_input_type=str | list[str | DatasetConfig]),
 ]
 Detectors = Annotated[
     dict[str, DetectorConfig],

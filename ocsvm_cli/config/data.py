@@ -1,24 +1,27 @@
-"""Which files to read, what their columns are for, and which features to derive from them."""
+"""Which files to read, how to split them, and the roles of their columns."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from ocsvm_cli.config.section import Section
-from ocsvm_cli.config.split import SplitConfig
+from ocsvm_cli.config.section import Fraction, Names, Section
 
-
-def _wrap_in_tuple(value: object) -> object:
-    if value is None:
-        return ()
-    return (value,) if isinstance(value, str) else value
+RowLimit = Annotated[int, Field(ge=1)]
 
 
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(_wrap_in_tuple, json_schema_input_type=str | tuple[str, ...] | None),
-]
-"""A list of names, for which a lone name may stand."""
+class SplitConfig(Section):
+    """A split of one labelled file, drawn by `seed`. A time series is split in time."""
+
+    train: Fraction = 0.7
+    """The fraction of each class to train on; the other rows are scored."""
+    train_on: Literal["all", "normal"] = "all"
+    """Train on that fraction of all rows, or of the normal rows alone."""
+    max_train_rows: RowLimit | None = None
+    """Train on a random sample of at most this many rows. A time series is not sampled."""
+    max_test_normal_rows: RowLimit | None = None
+    """Score a random sample of at most this many normal rows. A time series is not sampled."""
+    max_test_anomalies: RowLimit | None = None
+    """Score a random sample of at most this many anomalies. A time series is not sampled."""
 
 
 class DataConfig(Section):
@@ -92,11 +95,9 @@ class DataConfig(Section):
         return (*self.path, *self.test_path, *filter(None, (self.events, self.review)))
 
     def merge_inferred_options(self, inferred_options: DataConfig) -> Self:
-        """This config, with the keys that it leaves unset taken from an earlier read."""
-        options = inferred_options.model_dump(exclude_defaults=True)
-        for key, value in self.model_dump(exclude_defaults=True).items():
-            is_additive = key in ("categorical", "gaps", "exclude")
-            options[key] = (
-                (*dict.fromkeys([*value, *options.get(key, ())]),) if is_additive else value
-            )
+        """Return this config, with the keys that it leaves unset taken from an earlier read."""
+        inferred = inferred_options.model_dump(exclude_defaults=True)
+        options = inferred | self.model_dump(exclude_defaults=True)
+        for key in ("categorical", "gaps", "exclude"):
+            options[key] = tuple(dict.fromkeys([*getattr(self, key), *inferred.get(key, ())]))
         return self.model_validate(options)

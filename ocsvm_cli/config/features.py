@@ -4,8 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ocsvm_cli.config.data import Names
-from ocsvm_cli.config.section import Section
+from ocsvm_cli.config.section import Names, Section
 
 FeatureKind = Literal[
     "value",
@@ -63,10 +62,6 @@ class Feature(Section):
             raise ValueError(f"a {self.kind} needs a window of 5 or more")
         if (self.kind == "seasonal") != (self.period is not None):
             raise ValueError("kind: seasonal needs period: day, week or year; no other kind does")
-        return self
-
-    @model_validator(mode="after")
-    def _check_trim(self) -> Self:
         if self.trim and self.kind not in ("mean", "std", "seasonal"):
             raise ValueError(f"trim applies to mean, std and seasonal, not to {self.kind}")
         window = self.window or (1 if self.kind == "seasonal" else DEFAULT_STATISTIC_WINDOW)

@@ -1,14 +1,17 @@
 """From a command's SOURCE and overrides to a config, and from a config back to YAML."""
 
 from collections.abc import Callable, Mapping
+from os.path import expanduser
 from pathlib import Path, PurePath
 from typing import Any
 
 import yaml
 
-from ocsvm_cli.config.overrides import apply_overrides, resolve_key, validate_document
+from ocsvm_cli.config.overrides import apply_overrides, resolve_key
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.config.yaml_loader import MAX_BYTES, ConfigDocument, parse_yaml
+from ocsvm_cli.config.section import Locations
+from ocsvm_cli.config.validation import find_location, validate_config
+from ocsvm_cli.config.yaml_loader import MAX_BYTES, parse_yaml
 from ocsvm_cli.errors import InputError
 
 STANDARD_INPUT = "-"
@@ -18,23 +21,15 @@ SOURCE_KEYS = ("datasets", "source")
 
 
 def list_bundled_studies() -> dict[str, Path]:
-    """A wheel carries the checkout's `configs/` inside the package."""
+    """Return the studies' configs by name. A wheel has the checkout's `configs/` as `studies/`."""
     package = Path(__file__).resolve().parent.parent
-    directory = (
-        package / "studies" if (package / "studies").is_dir() else package.parent / "configs"
-    )
-    return {path.stem: path for path in sorted(directory.glob("*.yaml"))}
+    paths = sorted(package.glob("studies/*.yaml")) or sorted(package.parent.glob("configs/*.yaml"))
+    return {path.stem: path for path in paths}
 
 
-def find_source(source: str | None) -> Path:
-    """The config or data file that SOURCE stands for."""
-    if source is None:
-        return (
-            Path("config.yaml")
-            if Path("config.yaml").is_file()
-            else list_bundled_studies()["valley"]
-        )
-    path = Path(source).expanduser()
+def find_source(source: str) -> Path:
+    """Return the config or data file that SOURCE stands for."""
+    path = Path(expanduser(source))  # noqa: PTH111 - the method raises for a name like ~old.csv
     if source == STANDARD_INPUT or (path.exists() and not path.is_dir()):
         return path
     if source in (studies := list_bundled_studies()):
@@ -52,28 +47,31 @@ def is_config(path: Path) -> bool:
 def load_config(
     source: Path, overrides: Mapping[str, Any] | None = None, location: str = "the command line"
 ) -> Config:
-    """The config in a YAML file, or the defaults on a data file. Paths come out ready to open."""
-    if is_config(source):
-        document = _read_document(source)
-    else:
-        document = ConfigDocument(location, {"data": {"path": str(source)}})
-    apply_overrides(document, overrides or {}, location)
-    config = validate_document(Config, document)
-    _check_sweeps(config, document, overrides or {})
+    """Return the config in a YAML file, or the defaults on a data file, with `overrides`.
+
+    Its paths are relative to the working directory.
+    """
+    overrides = overrides or {}
+    values, locations = _read_source(source)
+    values, locations = apply_overrides(values, locations, overrides, location)
+    config = validate_config(Config, values, locations)
+    for name, sweep in config.sweep.items():
+        try:
+            keys = {key: resolve_key(key) for key in (*sweep.get_axes(name), *sweep.set)}
+        except InputError as error:
+            raise InputError(f"{find_location(locations, ('sweep', name))}: {error}") from None
+        for key in [key for key in sweep.set if keys[key] in overrides]:
+            del sweep.set[key]  # an override takes precedence
     return config
 
 
-def dump_config(
-    config: Config, directory: Path, *, exclude_defaults: bool = False
-) -> dict[str, Any]:
-    """The config as plain values that say the same when they are read from `directory`."""
+def dump_config(config: Config, directory: Path, *, exclude_defaults: bool = False) -> Any:
+    """Return `config` as plain values, with paths relative to `directory`."""
     values = config.model_dump(mode="json", exclude_none=True, exclude_defaults=exclude_defaults)
     if config.synthetic is not None:
         values["synthetic"] = config.synthetic.model_dump(mode="json", exclude_defaults=True)
-    _rewrite_paths(
-        values, lambda path: format_relative_path(Path(path).resolve(), directory.resolve())
-    )
-    return values
+    base = directory.resolve()
+    return _rewrite_paths(values, lambda path: format_relative_path(Path(path).resolve(), base))
 
 
 def format_relative_path(path: PurePath, directory: PurePath) -> str:
@@ -92,41 +90,27 @@ def format_yaml(values: dict[str, Any]) -> str:
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def _read_document(path: Path) -> ConfigDocument:
+def _read_source(path: Path) -> tuple[dict[str, Any], Locations]:
+    if not is_config(path):
+        return {"data": {"path": str(path)}}, {}
     with path.open("rb") as file:
         values, locations = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     if not isinstance(values, dict):
         raise InputError(
             f"{path}, line 1: a config is a set of keys, such as `data:` and `model:`."
         )
-    _rewrite_paths(values, lambda name: str(path.parent / Path(name).expanduser()))
-    return ConfigDocument(str(path), values, locations)
+    values = _rewrite_paths(values, lambda name: str(path.parent / expanduser(name)))  # noqa: PTH111
+    return values, {(): str(path), **locations}
 
 
-def _rewrite_paths(values: dict[str, Any], rewrite_path: Callable[[str], str]) -> None:
-    """Rewrite every input path in `values`, also in sweeps and in a benchmark's data sets."""
-
-    def rewrite_value(value: Any, key: str) -> Any:
-        if isinstance(value, dict) and key != "params":
-            return {
-                name: rewrite_value(inner, key if name == "values" else name.split(".")[-1])
-                for name, inner in value.items()
-            }
-        if isinstance(value, list):
-            return [rewrite_value(inner, key) for inner in value]
-        if not isinstance(value, str) or "\0" in value or value == STANDARD_INPUT:
-            return value
-        is_path = key in PATH_KEYS or (key in SOURCE_KEYS and value not in list_bundled_studies())
-        return rewrite_path(value) if is_path else value
-
-    values |= rewrite_value(values, "")
-
-
-def _check_sweeps(config: Config, document: ConfigDocument, overrides: Mapping[str, Any]) -> None:
-    for name, sweep in config.sweep.items():
-        try:
-            keys = {key: resolve_key(key) for key in (*sweep.get_axes(name), *sweep.set)}
-        except InputError as error:
-            raise InputError(f"{document.locate_key(('sweep', name))}: {error}") from None
-        for key in [key for key in sweep.set if keys[key] in overrides]:
-            del sweep.set[key]  # the command line has the last word
+def _rewrite_paths(value: Any, rewrite_path: Callable[[str], str], key: str = "") -> Any:
+    """Return `value` with each input path rewritten, also in sweeps and a benchmark's data sets."""
+    if isinstance(value, dict) and key != "params":
+        keys = {name: key if name == "values" else name.split(".")[-1] for name in value}
+        return {name: _rewrite_paths(value[name], rewrite_path, keys[name]) for name in value}
+    if isinstance(value, list):
+        return [_rewrite_paths(item, rewrite_path, key) for item in value]
+    if not isinstance(value, str) or "\0" in value or value == STANDARD_INPUT:
+        return value
+    is_path = key in PATH_KEYS or (key in SOURCE_KEYS and value not in list_bundled_studies())
+    return rewrite_path(value) if is_path else value

@@ -6,29 +6,21 @@ from typing import Any
 
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.config.section import Section
-from ocsvm_cli.config.validation import (
-    describe_unknown_key,
-    iter_dotted_keys,
-    validate_config,
-)
-from ocsvm_cli.config.yaml_loader import MAX_DEPTH, NULLS, ConfigDocument, parse_yaml
+from ocsvm_cli.config.section import MAX_DEPTH, NULLS, Key, Locations, Section
+from ocsvm_cli.config.validation import describe_unknown_key, list_dotted_keys, validate_config
 from ocsvm_cli.errors import InputError
+lazy from ocsvm_cli.config.yaml_loader import parse_yaml
 
 LIST_KEYS = {"baselines", "benchmark.datasets", "benchmark.detectors"} | {
     f"data.{name}" for name, field in DataConfig.model_fields.items() if field.default == ()
 }
-# Keys that say the same thing two ways: setting one drops the other.
-MUTUALLY_EXCLUSIVE_KEYS = {
-    "gamma": "bandwidth",
-    "rows": "share",
-    "std": "covariance",
-    "groups": "prices",
-}
-MUTUALLY_EXCLUSIVE_KEYS |= {second: first for first, second in MUTUALLY_EXCLUSIVE_KEYS.items()}
+ALTERNATIVES = {"gamma": "bandwidth", "rows": "share", "std": "covariance", "groups": "prices"}
+"""Keys that state one setting in two ways. Overriding one removes the other."""
+ALTERNATIVES |= {second: first for first, second in ALTERNATIVES.items()}
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """Return the values of `KEY=VALUE` arguments by dotted key."""
     overrides: dict[str, Any] = {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
@@ -44,7 +36,7 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
 
 
 def parse_value(text: str, *, listed: bool = False) -> Any:
-    """Lists, sections and quoted text are YAML; anything else is itself."""
+    """Parse lists, sections and quoted text as YAML. If `listed`, commas separate values."""
     if text.startswith(("[", "{", '"', "'")):
         source = f"the value {text[:60]}"
         if not listed:
@@ -57,8 +49,8 @@ def parse_value(text: str, *, listed: bool = False) -> Any:
 
 
 def resolve_key(name: str) -> str:
-    """`nu` is short for `model.nu`, the least nested key that ends in it."""
-    keys = list(iter_dotted_keys(Config))
+    """Return the least nested key that ends in `name`: `model.nu` for `nu`."""
+    keys = list_dotted_keys(Config)
     if name in keys or name.startswith(("synthetic.groups.", "features.")):
         return name
     matches = [key for key in keys if key.endswith(f".{name}")]
@@ -69,52 +61,49 @@ def resolve_key(name: str) -> str:
     raise InputError(f"Cannot vary {name}: {describe_unknown_key(Config, tuple(known.split('.')))}")
 
 
-def apply_overrides(document: ConfigDocument, overrides: Mapping[str, Any], location: str) -> None:
-    for dotted, value in overrides.items():
-        key = tuple(dotted.split("."))
-        section: Any = document.values
-        for depth, name in enumerate(key, start=1):
-            document.locations.setdefault(key[:depth], location)
-            subscript = _resolve_subscript(
-                section, name, f"{location}: {'.'.join(key[: depth - 1])}"
-            )
-            if depth < len(key):
-                if isinstance(section, dict) and not isinstance(
-                    section.get(subscript), dict | list
-                ):
-                    section[subscript] = {}
-                section = section[subscript]
-        exclusive_key = MUTUALLY_EXCLUSIVE_KEYS.get(name, "")
-        if key[0] != "sweep" and ".".join((*key[:-1], exclusive_key)) not in overrides:
-            document.locations = {
-                k: v for k, v in document.locations.items() if k[: len(key)] != key
-            }
-            if isinstance(section, dict) and value is not None:
-                section.pop(exclusive_key, None)
-        section[subscript] = str(value) if isinstance(value, Path) else value
-        document.locations[key] = location
-
-
-def _resolve_subscript(section: Any, name: str, location: str) -> Any:
-    if isinstance(section, dict):
-        return name
-    if isinstance(section, list) and name.isdecimal() and int(name[:9]) < len(section):
-        return int(name)
-    raise InputError(f"{location} has no entry {name}. Set it as a whole, as in KEY=[a,b].")
-
-
 def override_config[Settings: Section](
     config: Settings, overrides: Mapping[str, Any], location: str
 ) -> Settings:
-    document = ConfigDocument(location, config.model_dump(mode="json"))
-    apply_overrides(document, overrides, location)
-    return validate_document(type(config), document)
+    """Return a validated copy of `config` with `overrides`. Errors name `location`."""
+    values = config.model_dump(mode="json")
+    return validate_config(type(config), *apply_overrides(values, {}, overrides, location))
 
 
-def validate_document[Settings: Section](
-    kind: type[Settings], document: ConfigDocument
-) -> Settings:
-    return validate_config(kind, _drop_nulls(document.values), document.locate_key)
+def apply_overrides(
+    values: dict[str, Any], locations: Locations, overrides: Mapping[str, Any], location: str
+) -> tuple[Any, Locations]:
+    """Return `values` and their `locations` after `overrides`, which come from `location`."""
+    locations = {(): location, **locations}
+    for dotted_key, value in overrides.items():
+        key = tuple(dotted_key.split("."))
+        section, subscript = _find_entry(values, key, location)
+        section[subscript] = str(value) if isinstance(value, Path) else value
+        if key[-1] in ALTERNATIVES and key[0] != "sweep" and value is not None:
+            alternative = ALTERNATIVES[key[-1]]
+            if ".".join((*key[:-1], alternative)) not in overrides:
+                section.pop(alternative, None)
+        parents = {key[:length]: location for length in range(1, len(key))}
+        others = {each: text for each, text in locations.items() if each[: len(key)] != key}
+        locations = parents | others | {key: location}
+    return _drop_nulls(values), locations
+
+
+def _find_entry(section: Any, key: Key, location: str) -> tuple[Any, str | int]:
+    """Return the dict or list that holds `key`, and its subscript. Missing sections are added."""
+    for depth, name in enumerate(key):
+        subscript: str | int = name
+        if not isinstance(section, dict):
+            is_index = isinstance(section, list) and name.isdecimal()
+            if not is_index or int(name[:9]) >= len(section):
+                raise InputError(
+                    f"{location}: {'.'.join(key[:depth])} has no entry {name}. Set it as a whole, "
+                    "as in KEY=[a,b]."
+                )
+            subscript = int(name)
+        elif not isinstance(section.get(name), dict | list):
+            section[name] = {}
+        parent, section = section, section[subscript]
+    return parent, subscript
 
 
 def _drop_nulls(value: Any) -> Any:

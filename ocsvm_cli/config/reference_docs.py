@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.config.validation import Schema, describe_allowed_values, resolve_branches
+from ocsvm_cli.config.validation import JsonSchema, describe_allowed_values, resolve_branches
 
 HEAD = """\
 # Config keys
@@ -19,34 +19,33 @@ def render_key_reference() -> str:
     return "\n".join([HEAD, *_render_sections(root, root, "")])
 
 
-def _render_sections(section: Schema, root: Schema, prefix: str) -> Iterator[str]:
-    lines, nested = [], []
+def _render_sections(section: JsonSchema, root: JsonSchema, prefix: str) -> Iterator[str]:
+    lines, nested = [], dict[str, JsonSchema]()
     for name, field in section["properties"].items():
         options = resolve_branches(field, root)
-        if inner := _find_inner_section(options, root):
-            nested.append((inner[0], f"{prefix}{name}{inner[1]}."))
+        nested |= _find_sections(options, root, f"{prefix}{name}")
         if "description" in field:
             default = field.get("default")
             text = default if isinstance(default, str) else json.dumps(default)
-            shown = "" if default in (None, []) else f"; default `{text}`"
+            suffix = "" if default in (None, []) else f"; default `{text}`"
             values = describe_allowed_values(options)
-            lines.append(f"- `{prefix}{name}`: {values}{shown}. {field['description']}")
+            lines.append(f"- `{prefix}{name}`: {values}{suffix}. {field['description']}")
     title = f"`{prefix[:-1]}`" if prefix else "Top level"
     yield "\n".join([f"## {title}", "", section["description"], "", *lines, ""])
-    for inner_section, inner_prefix in nested:
-        yield from _render_sections(inner_section, root, inner_prefix)
+    for key, inner_section in nested.items():
+        yield from _render_sections(inner_section, root, f"{key}.")
 
 
-def _find_inner_section(options: list[Schema], root: Schema) -> tuple[Schema, str] | None:
-    """The section that a key holds, itself or for each entry, and how an entry is named."""
-    for option in options:
-        holders = (
-            (option, ""),
-            (option.get("items"), ".N"),
-            (option.get("additionalProperties"), ".NAME"),
+def _find_sections(options: list[JsonSchema], root: JsonSchema, key: str) -> dict[str, JsonSchema]:
+    """Return the section that `key` holds, itself or in each entry, by its name in the manual."""
+    return {
+        f"{key}{suffix}": inner
+        for option in options
+        for suffix, child in (
+            ("", option),
+            (".N", option.get("items")),
+            (".NAME", option.get("additionalProperties")),
         )
-        for holder, entry in holders:
-            for inner in resolve_branches(holder, root) if isinstance(holder, dict) else ():
-                if "properties" in inner and inner["title"] != "LogRange":
-                    return inner, entry
-    return None
+        for inner in resolve_branches(child, root)
+        if "properties" in inner and inner["title"] != "LogRange"
+    }

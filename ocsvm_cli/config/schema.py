@@ -9,15 +9,10 @@ from ocsvm_cli.config.benchmark import Baseline, BenchmarkConfig
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
-from ocsvm_cli.config.section import Auto
+from ocsvm_cli.config.section import Auto, wrap_string
 from ocsvm_cli.config.sweep import Sweeps
 from ocsvm_cli.config.synthetic import SyntheticConfig
 from ocsvm_cli.config.threshold import WalkForwardConfig
-
-Baselines = Annotated[
-    tuple[Baseline, ...],
-    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
-]
 
 
 class Config(FitConfig):
@@ -33,7 +28,7 @@ class Config(FitConfig):
     """What to derive from the columns; `auto` turns prices into returns and volatility."""
     walk_forward: WalkForwardConfig = Field(default_factory=WalkForwardConfig)
     alerts: AlertsConfig = Field(default_factory=AlertsConfig)
-    baselines: Baselines = ("mahalanobis",)
+    baselines: Annotated[tuple[Baseline, ...], BeforeValidator(wrap_string)] = ("mahalanobis",)
     """The detectors to run beside the One-Class SVM, on the same rows and features."""
     sweep: Sweeps = Field(default_factory=dict)
     """Sweeps by the key they vary: `nu`, `gamma`, or any other, such as `threshold.rate`."""

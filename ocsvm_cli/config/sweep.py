@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ocsvm_cli.config.section import Positive, Section
+from ocsvm_cli.config.section import Positive, Section, wrap_string
 
 MAX_TRIALS = 100_000
 
@@ -26,7 +26,7 @@ def _expand_log_range(values: Any) -> Any:
         ratio = span.stop / span.start
         steps = (span.start * ratio ** (i / (span.count - 1)) for i in range(span.count))
         values = [f"{value:.6g}" for value in steps]
-    return (values,) if isinstance(values, str) else values
+    return wrap_string(values)
 
 
 Values = Annotated[

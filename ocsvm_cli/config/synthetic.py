@@ -4,8 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ocsvm_cli.config.data import Names
-from ocsvm_cli.config.section import Positive, Section
+from ocsvm_cli.config.section import Names, Positive, Section
 
 MAX_ROWS = 20_000_000
 Count = Annotated[int, Field(ge=0, le=MAX_ROWS)]

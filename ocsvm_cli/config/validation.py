@@ -1,16 +1,16 @@
 """Validating against the schema, with messages that give the location, the cause and the remedy."""
 
-from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterable, Mapping
 from typing import Any, get_args
+lazy from difflib import get_close_matches
 
 from pydantic import ValidationError
 
-from ocsvm_cli.config.section import Section
-from ocsvm_cli.config.yaml_loader import Key
+from ocsvm_cli.config.section import Key, Locations, Section
 from ocsvm_cli.errors import InputError
 
-Schema = dict[str, Any]
+type JsonSchema = dict[str, Any]
+
 BOUNDS = {
     "exclusiveMinimum": "above",
     "minimum": "at least",
@@ -28,59 +28,64 @@ NOUNS = {
 
 
 def validate_config[Settings: Section](
-    kind: type[Settings], values: Any, location: Callable[[Key], str]
+    cls: type[Settings], values: Any, locations: Locations
 ) -> Settings:
+    """Return `values` as a `cls`, or raise an `InputError` with the location of the cause."""
     try:
-        return kind.model_validate(values)
+        return cls.model_validate(values)
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
-    # Of the branches of a union, the one that got furthest into the value is the one meant.
-    keys = [_extract_key(values, error["loc"]) for error in errors]
-    error, key = max(
-        zip(errors, keys, strict=True),
-        key=lambda pair: (
-            pair[0]["type"] == "extra_forbidden",
-            len(pair[1]),
-            pair[0]["type"] != "literal_error",
-        ),
-    )
+
+    def rank_error(error: Mapping[str, Any]) -> tuple[bool, int, bool]:
+        """Of a union's branches, the one that matched the most levels is the intended one."""
+        depth = len(_extract_key(values, error["loc"]))
+        return error["type"] == "extra_forbidden", depth, error["type"] != "literal_error"
+
+    error = max(errors, key=rank_error)
+    key = _extract_key(values, error["loc"])
     name = ".".join(key)
-    if error["type"] == "extra_forbidden":
-        cause = describe_unknown_key(kind, key)
-    elif error["type"] == "value_error":
-        cause = f"{name + ': ' if name else ''}{error['ctx']['error']}."
-    elif error["type"] == "missing":
-        cause = f"{name} needs {error['loc'][-1]}."
-    else:
-        requested = (
-            describe_allowed_values(_find_schemas(kind.model_json_schema(), key))
-            or "something else"
-        )
-        cause = f"{name} must be {requested}, not {repr(error['input'])[:60]}."
-    raise InputError(f"{location(key)}: {cause}")
+    match error["type"]:
+        case "extra_forbidden":
+            cause = describe_unknown_key(cls, key)
+        case "value_error":
+            cause = f"{name + ': ' if name else ''}{error['ctx']['error']}."
+        case "missing":
+            cause = f"{name} needs {error['loc'][-1]}."
+        case _:
+            allowed = describe_allowed_values(_find_schemas(cls, key)) or "something else"
+            cause = f"{name} must be {allowed}, not {repr(error['input'])[:60]}."
+    raise InputError(f"{find_location(locations, key)}: {cause}")
 
 
-def describe_unknown_key(kind: type[Section], key: Key) -> str:
-    sections = _find_schemas(kind.model_json_schema(), key[:-1])
-    siblings = [name for section in sections for name in section.get("properties", ())]
-    elsewhere = [k for k in iter_dotted_keys(kind) if k.split(".")[-1] == key[-1].lower()]
-    near = get_close_matches(key[-1].lower(), siblings, n=1, cutoff=0.5)
-    if meant := elsewhere or [".".join((*key[:-1], name)) for name in near]:
-        return f"unknown key {'.'.join(key)}. Did you mean {' or '.join(meant)}?"
+def find_location(locations: Locations, key: Key) -> str:
+    """Return where `key` was set, or else the innermost section that holds it."""
+    return locations[max((each for each in locations if key[: len(each)] == each), key=len)]
+
+
+def describe_unknown_key(cls: type[Section], key: Key) -> str:
+    """Return the error message for `key`, with the keys of `cls` that it resembles."""
+    sections, name = _find_schemas(cls, key[:-1]), key[-1].lower()
+    siblings = [sibling for section in sections for sibling in section.get("properties", ())]
+    elsewhere = [other for other in list_dotted_keys(cls) if other.split(".")[-1] == name]
+    similar = get_close_matches(name, siblings, n=1, cutoff=0.5)
+    if suggestions := elsewhere or [".".join((*key[:-1], other)) for other in similar]:
+        return f"unknown key {'.'.join(key)}. Did you mean {' or '.join(suggestions)}?"
     return f"unknown key {'.'.join(key)}. The keys here are {', '.join(siblings)}."
 
 
-def iter_dotted_keys(kind: type[Section]) -> Iterator[str]:
-    """Every key whose name is fixed, as in `model.nu`."""
-    for name, field in kind.model_fields.items():
-        yield name
+def list_dotted_keys(cls: type[Section]) -> list[str]:
+    """Return every key whose name is fixed, as in `model.nu`."""
+    keys = []
+    for name, field in cls.model_fields.items():
+        keys.append(name)
         for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, Section):
-                yield from (f"{name}.{key}" for key in iter_dotted_keys(inner))
+                keys += [f"{name}.{key}" for key in list_dotted_keys(inner)]
+    return keys
 
 
-def describe_allowed_values(schemas: Iterable[Schema]) -> str:
-    """The values that any of these JSON schemas admits, in words."""
+def describe_allowed_values(schemas: Iterable[JsonSchema]) -> str:
+    """Return the values that any of `schemas` admits, in words."""
     options: list[str] = []
     for schema in schemas:
         if "const" in schema or "enum" in schema:
@@ -100,8 +105,10 @@ def describe_allowed_values(schemas: Iterable[Schema]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def resolve_branches(schema: Schema, root: Schema) -> list[Schema]:
-    """The plain schemas behind a schema's references and unions."""
+def resolve_branches(schema: object, root: JsonSchema) -> list[JsonSchema]:
+    """Return the plain schemas behind the references and unions of `schema`, if it is one."""
+    if not isinstance(schema, dict):
+        return []
     if "$ref" in schema:
         return resolve_branches(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
     if "anyOf" in schema:
@@ -109,24 +116,22 @@ def resolve_branches(schema: Schema, root: Schema) -> list[Schema]:
     return [schema]
 
 
-def _find_schemas(root: Schema, key: Key) -> list[Schema]:
-    schemas = [root]
+def _find_schemas(cls: type[Section], key: Key) -> list[JsonSchema]:
+    schemas = [root := cls.model_json_schema()]
     for name in key:
-        inner = (
+        children = [
             schema.get("properties", {}).get(name)
             or schema.get("additionalProperties")
             or schema.get("items")
-            or next(iter(schema.get("prefixItems", ())), None)
+            or schema.get("prefixItems", [None])[0]
             for schema in schemas
-        )
-        schemas = [
-            plain for s in inner if isinstance(s, dict) for plain in resolve_branches(s, root)
         ]
+        schemas = [plain for child in children for plain in resolve_branches(child, root)]
     return schemas
 
 
 def _extract_key(values: Any, location: Iterable[int | str]) -> Key:
-    """An error's location, less the labels that pydantic adds for the branches of unions."""
+    """Return an error's location without the labels that pydantic adds for unions."""
     key = []
     for step in location:
         in_list = isinstance(values, list | tuple) and isinstance(step, int) and step < len(values)

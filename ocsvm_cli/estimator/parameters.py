@@ -36,7 +36,7 @@ def _create_config(seed: int, **values: Any) -> FitConfig:
         "solver": {"name": values["solver"], "tol": values["tol"], "max_iter": values["max_iter"]},
         "threshold": {"rule": values["threshold"], "rate": values["rate"]},
     }
-    return validate_config(FitConfig, document, lambda key: "OneClassSVM")
+    return validate_config(FitConfig, document, {(): "OneClassSVM"})
 
 
 def validate_weights(sample_weight: ArrayLike | None, row_count: int) -> Floats | None:

@@ -1,5 +1,6 @@
 """The model file: a zip of one JSON header and plain arrays. Loading it runs no code."""
 
+import io
 import json
 import math
 import re
@@ -22,6 +23,7 @@ from ocsvm_cli.storage.migrations import FORMAT_VERSION, restore_pipeline
 from ocsvm_cli.version import __version__
 
 LOCK_TIMEOUT_SECONDS = 30
+WRITE_BUFFER_BYTES = 2**19
 HEADER = "model.json"
 ARRAY = "$array"
 MAX_UNPACKED_BYTES = 4 * 2**30
@@ -62,7 +64,8 @@ def write_model(pipeline: Pipeline, path: Path) -> None:
     with open_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, default=add_array))
         for dtype, (name, arrays) in members.items():
-            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+            stream = archive.open(zipfile.ZipInfo(name), "w", force_zip64=True)
+            with io.BufferedWriter(stream, WRITE_BUFFER_BYTES) as member:
                 shape = (sum(map(len, arrays)),)
                 fields = {"descr": dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(member, fields)

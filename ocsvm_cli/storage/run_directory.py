@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from ocsvm_cli.arrays import Ints
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import open_atomically, write_atomically
-from ocsvm_cli.storage import results_table
-from ocsvm_cli.storage.migrations import format1_run
 from ocsvm_cli.storage.schema.benchmark import SUMMARY_TABLE, BenchmarkSummary
 from ocsvm_cli.storage.schema.summary import RunSummary
 from ocsvm_cli.storage.table_output import format_markdown, strip_formula_guards, write_csv
+lazy from ocsvm_cli.storage import results_table
+lazy from ocsvm_cli.storage.migrations import format1_run
 
 FORMAT = 3
 MANIFEST, CONFIG, SUMMARY, SCORES = "run.json", "config.yaml", "summary.json", "scores.csv"
@@ -56,9 +56,12 @@ class Manifest(BaseModel):
     identity: str
     """A digest of the whole config, the data and the version."""
     inputs: list[Input]
-    has_swept_inputs: bool = Field(default=True, exclude=True)
-    """Whether `inputs` lists the files of sweeps too."""
     versions: dict[str, str]
+
+    @property
+    def has_swept_inputs(self) -> bool:
+        """Whether `inputs` lists the files of sweeps too."""
+        return self.ocsvm_run_format > 1
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,6 @@ def read_manifest(directory: Path) -> Manifest:
         raise InputError(f"{directory} is not a run directory: it has no {MANIFEST}.")
     try:
         values = json.loads(path.read_bytes())
-        if values["ocsvm_run_format"] == 1:
-            values = format1_run.migrate_format1_manifest(values)
         if values["ocsvm_run_format"] <= FORMAT:
             return Manifest.model_validate(values)
     except ValueError, TypeError, KeyError, RecursionError:
@@ -111,19 +112,15 @@ def read_finished_manifest(directory: Path) -> Manifest:
 
 
 def write_results(directory: Path, results: Results) -> None:
-    with open_atomically(directory / SCORES) as file:
-        write_csv(results.scores, file)
-    _write_tables(directory, results.tables, {})
-    with open_atomically(directory / PLOTS) as file:
-        np.savez_compressed(file, **results.plots)
-    _write_summary(directory, results.summary)
+    _write_csv_file(directory / SCORES, results.scores)
+    _write_arrays(directory / PLOTS, results.plots.items())
+    _write_tables_and_summary(directory, results, {})
 
 
 def write_review(directory: Path, frame: pl.DataFrame) -> None:
     """A repeated run keeps the file that is there, which may hold a reviewer's answers."""
     if not (directory / REVIEW).exists():
-        with open_atomically(directory / REVIEW) as file:
-            write_csv(frame, file)
+        _write_csv_file(directory / REVIEW, frame)
 
 
 def write_benchmark_results(directory: Path, results: BenchmarkResults) -> None:
@@ -131,24 +128,16 @@ def write_benchmark_results(directory: Path, results: BenchmarkResults) -> None:
     tables = results_table.build_results_tables(
         results.tables[SUMMARY_TABLE], results.summary["benchmark"]
     )
-    markdown = {SUMMARY_TABLE: results_table.format_results_markdown(tables)}
-    _write_tables(directory, results.tables, markdown)
     latex = results_table.format_results_latex(tables)
     write_atomically(directory / TABLES / f"{SUMMARY_TABLE}.tex", latex)
-    _write_summary(directory, results.summary)
+    markdown = {SUMMARY_TABLE: results_table.format_results_markdown(tables)}
+    _write_tables_and_summary(directory, results, markdown)
 
 
 def write_splits(directory: Path, arrays: Iterator[tuple[str, Ints]]) -> None:
-    """Write the named `arrays` to splits.npz, one at a time. Without any, write no file."""
-    if (first := next(arrays, None)) is None:
-        return
-    with (
-        open_atomically(directory / SPLITS) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        for name, values in chain([first], arrays):
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, values)
+    """Write the named `arrays` to splits.npz. Without any, write no file."""
+    if first := next(arrays, None):
+        _write_arrays(directory / SPLITS, chain([first], arrays))
 
 
 def is_benchmark(directory: Path) -> bool:
@@ -185,18 +174,31 @@ def read_benchmark_results(directory: Path) -> BenchmarkResults:
     return BenchmarkResults(summary, _read_tables(directory, summary["tables"], []))
 
 
-def _write_summary(directory: Path, summary: RunSummary | BenchmarkSummary) -> None:
-    write_atomically(directory / SUMMARY, json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
+def _write_arrays(path: Path, arrays: Iterable[tuple[str, Any]]) -> None:
+    """Unlike `np.savez_compressed`, this holds one array at a time, and compresses quickly."""
+    with (
+        open_atomically(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, values in arrays:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, values)
 
 
-def _write_tables(
-    directory: Path, tables: Mapping[str, pl.DataFrame], markdown: Mapping[str, str]
+def _write_csv_file(path: Path, frame: pl.DataFrame) -> None:
+    with open_atomically(path) as file:
+        write_csv(frame, file)
+
+
+def _write_tables_and_summary(
+    directory: Path, results: Results | BenchmarkResults, markdown: Mapping[str, str]
 ) -> None:
-    for name, table in tables.items():
-        with open_atomically(directory / TABLES / f"{name}.csv") as file:
-            write_csv(table, file)
+    for name, table in results.tables.items():
+        _write_csv_file(directory / TABLES / f"{name}.csv", table)
         text = markdown.get(name) or format_markdown(table)
         write_atomically(directory / TABLES / f"{name}.md", text)
+    summary = json.dumps(results.summary, indent=2, ensure_ascii=False)
+    write_atomically(directory / SUMMARY, summary + "\n")
 
 
 def _read_summary(directory: Path) -> Any:

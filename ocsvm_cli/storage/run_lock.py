@@ -50,7 +50,10 @@ def lock_run_directory(
             else:
                 paths = _lock_requested_directory(out, config, manifest, locks)
             if paths.earlier is not None:
-                replacement_lock.enter_context(_lock_replacement(paths.directory))
+                # This lock is outside, since Windows cannot rename a directory with an open file.
+                lock_path = derive_lock_path(paths.directory)
+                replacement_lock.callback(_remove_lock_file, lock_path)
+                replacement_lock.enter_context(FileLock(lock_path))
             stored = _find_manifest(paths.work)
             if not (stored and stored.finished and stored.identity == manifest.identity):
                 write_manifest(paths.work, manifest)
@@ -60,24 +63,6 @@ def lock_run_directory(
         if paths.earlier is not None:
             paths.directory.rename(paths.earlier)
             paths.work.rename(paths.directory)
-
-
-@contextmanager
-def _lock_replacement(directory: Path) -> Iterator[None]:
-    """This lock is outside `directory`, since Windows cannot rename one with an open file."""
-    lock_path = derive_lock_path(directory)
-    try:
-        with FileLock(lock_path):
-            yield
-    finally:
-        with suppress(OSError):
-            lock_path.unlink()
-
-
-def _is_being_replaced(directory: Path) -> bool:
-    lock_path = derive_lock_path(directory)
-    with ExitStack() as probe:
-        return lock_path.exists() and not _try_lock(lock_path, probe)
 
 
 def _lock_default_directory(name: str, reuse: bool, locks: ExitStack) -> RunDirectoryPaths:
@@ -97,7 +82,10 @@ def _lock_requested_directory(
 ) -> RunDirectoryPaths:
     if not _can_hold_run(directory):
         raise InputError(f"{directory} exists and is not a run directory. Choose another --out.")
-    if _is_being_replaced(directory) or not _try_lock(directory / LOCK, locks):
+    with ExitStack() as probe:
+        lock_path = derive_lock_path(directory)
+        is_being_replaced = lock_path.exists() and not _try_lock(lock_path, probe)
+    if is_being_replaced or not _try_lock(directory / LOCK, locks):
         raise InputError(f"Another run has locked {directory}. Wait, or choose another --out.")
     stored = _find_manifest(directory)
     if stored is None or not stored.finished or stored.identity == manifest.identity:
@@ -138,6 +126,11 @@ def _can_hold_run(directory: Path) -> bool:
 
 def _find_manifest(directory: Path) -> Manifest | None:
     return read_manifest(directory) if (directory / MANIFEST).is_file() else None
+
+
+def _remove_lock_file(lock_path: Path) -> None:
+    with suppress(OSError):  # on Windows, another process may have it open
+        lock_path.unlink()
 
 
 def _try_lock(lock_path: Path, locks: ExitStack) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ocsvm_cli.arrays import Ints
-from ocsvm_cli.config.split import SplitConfig
+from ocsvm_cli.config.data import SplitConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table

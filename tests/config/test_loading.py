@@ -5,6 +5,7 @@ import pytest
 
 from ocsvm_cli.config.loading import (
     dump_config,
+    find_source,
     format_relative_path,
     format_yaml,
     list_bundled_studies,
@@ -80,6 +81,12 @@ def test_overrides(load):
 def test_a_path_is_relative_to_where_it_was_written(load, tmp_path):
     assert load(DATA).data.path == (str(tmp_path / "rows.csv"),)
     assert load(DATA, "data.path=other.csv").data.path == ("other.csv",)
+
+
+def test_leading_tilde_without_a_user_is_part_of_the_file_name(load, tmp_path):
+    assert load("data: {path: ~old.csv}").data.path == (str(tmp_path / "~old.csv"),)
+    with pytest.raises(InputError, match=r"~old\.csv does not exist"):
+        find_source("~old.csv")
 
 
 def test_a_sweep_takes_a_log_range_and_any_key(load):

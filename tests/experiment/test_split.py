@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ocsvm_cli.config.split import SplitConfig
+from ocsvm_cli.config.data import SplitConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.tables.split import draw_split, split_table
 from ocsvm_cli.tables.table import Table

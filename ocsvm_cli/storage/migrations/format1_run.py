@@ -10,10 +10,6 @@ from ocsvm_cli.storage.path_names import format_path_values, is_path_key
 type Document = dict[str, Any]
 
 
-def migrate_format1_manifest(manifest: Document) -> Document:
-    return manifest | {"has_swept_inputs": False}
-
-
 def migrate_format1_tables(summary: Document, tables: dict[str, pl.DataFrame]) -> None:
     """Shorten the swept paths in `tables`, which format 1 stored as they were typed."""
     for name, table in tables.items():
