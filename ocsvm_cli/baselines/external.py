@@ -4,7 +4,7 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ lazy from sklearn.base import DensityMixin, OutlierMixin
 lazy from sklearn.neighbors import KernelDensity
 
 from ocsvm_cli.arrays import Bools, Floats
+from ocsvm_cli.baselines.builtin import PointScorer
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import hash_file, hash_json
 from ocsvm_cli.formatting import format_list, quote_text
@@ -42,12 +43,14 @@ class ExternalDetector:
         source_digest = hash_file(inspect.getfile(self.import_class()))
         return hash_json(getattr(package, "__version__", None), source_digest)
 
-    def __call__(
-        self, rows: Floats, weights: Floats, seed: int
-    ) -> Callable[[Floats, Bools], Floats]:
+    def __call__(self, rows: Floats, weights: Floats, seed: int) -> PointScorer:
         """Fit on `rows` (n, d), and return a scorer under which higher is more anomalous."""
-        estimator = self.create_estimator(seed)
-        is_pyod = _is_pyod_detector(type(estimator))
+        detector_class = self.import_class()
+        accepted = inspect.signature(detector_class).parameters
+        defaults = {"random_state": seed, "novelty": True}
+        params = {name: value for name, value in defaults.items() if name in accepted}
+        estimator = detector_class(**{**params, **self.params})
+        is_pyod = _is_pyod_detector(detector_class)
         is_weighted = weights.min() != weights.max()
         accepts_weights = "sample_weight" in inspect.signature(estimator.fit).parameters
         options = {"sample_weight": weights / weights.mean()} if is_weighted else {}
@@ -57,7 +60,7 @@ class ExternalDetector:
             estimator.fit(rows.copy(), **(options if accepts_weights else {}))
 
         def score_rows(queries: Floats, is_training_row: Bools) -> Floats:
-            # In the scores that `fit` stored, no training row is its own neighbour.
+            # In the scores that `fit` stored, no training row is its own neighbor.
             if queries is rows and is_pyod:
                 scores = estimator.decision_scores_
             elif queries is rows and hasattr(estimator, "negative_outlier_factor_"):
@@ -69,14 +72,6 @@ class ExternalDetector:
             return np.asarray(scores, dtype=float).reshape(len(queries))
 
         return score_rows
-
-    def create_estimator(self, seed: int) -> Any:
-        """Return an unfitted instance, seeded and in novelty mode unless `params` say otherwise."""
-        detector_class = self.import_class()
-        accepted = inspect.signature(detector_class).parameters
-        defaults = {"random_state": seed, "novelty": True}
-        options = {name: value for name, value in defaults.items() if name in accepted}
-        return detector_class(**{**options, **self.params})
 
     def import_class(self) -> type:
         """Return the class, after checking that it is a detector that accepts `params`."""

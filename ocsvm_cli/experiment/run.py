@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
@@ -72,23 +71,18 @@ class RunResult:
         return [*lines, location]
 
 
-class TrialPlan(NamedTuple):
-    """The trials of a benchmark, or those that a run asks for beside its own fit."""
+def plan_trials(config: Config, dataset: Dataset | None) -> tuple[list[Trial], list[str]]:
+    """Return the trials of `config`, and the files that it and they read.
 
-    trials: list[Trial]
-    input_paths: list[str]
-    """The files of the config and of every trial."""
-
-
-def plan_trials(config: Config, dataset: Dataset | None) -> TrialPlan:
-    """Return the plan of `config`. With its `dataset`, a sweep without effect is refused."""
+    With its `dataset`, a sweep that has no effect is refused.
+    """
     if config.benchmark is None:
         trials, paths = list(plan_sweeps(config, dataset)), list(config.data.input_paths)
     else:
         trials, paths = plan_benchmark(config, config.benchmark)
     trial_paths = dict.fromkeys(path for each in trials for path in each.config.data.input_paths)
     paths += [path for path in trial_paths if Path(path).is_file()]  # the others fail their trials
-    return TrialPlan(trials, list(dict.fromkeys(paths)))
+    return trials, list(dict.fromkeys(paths))
 
 
 def run_experiment(
@@ -126,8 +120,8 @@ def compute_results(
     directory: Path | None = None,
 ) -> files.Results | files.BenchmarkResults:
     """Return the results of `config` and its `trials`, and write them to `directory`, if given."""
+    trials = attach_data(trials, config, dataset, scheduler.progress)
     if dataset is None:
-        trials = attach_data(trials, scheduler.progress)
         benchmark = build_benchmark_results(config, trials, scheduler.run_trials(trials))
         if directory is not None:
             files.write_benchmark_results(directory, benchmark)
@@ -136,15 +130,15 @@ def compute_results(
     evaluation = evaluate_detectors(config, dataset, scheduler.progress)
     assert evaluation.trained is not None
     results = build_results(evaluation, summarize_training(evaluation.trained))
-    trials = attach_data(trials, scheduler.progress, (config, dataset))
     add_trial_tables(results, config, scheduler.run_trials(trials))
     if directory is not None:
         results.plots.update(build_plot_data(evaluation))
         save_model(evaluation.trained.pipeline, directory / files.MODEL)
-        files.write_results(directory, results)
         pipeline = evaluation.scored.pipeline
         if pipeline.kind == "table" and config.threshold.rule == "calibrated":
             columns = list_required_columns(pipeline.feature_specs)
             frame = build_review_frame(evaluation.scored.source, results.scores, columns)
             files.write_review(directory, frame)
+        del evaluation  # a long series' features and view scores take more memory than the rest
+        files.write_results(directory, results)
     return results

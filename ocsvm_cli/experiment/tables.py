@@ -62,7 +62,7 @@ def _build_metrics_table(evaluation: Evaluation) -> pl.DataFrame:
 
 def _build_margins_table(scores: pl.DataFrame) -> pl.DataFrame:
     """The normal rows in two rows; then each anomaly, or if they are many, each kind's median."""
-    scores = scores.drop_nulls("score")
+    scores = scores.select("row", "kind", "label", "margin", "score").drop_nulls("score")
     normal, anomalies = (scores.filter(pl.col("label") == label) for label in (0, 1))
     rows: list[dict[str, object]] = [
         {

@@ -27,15 +27,15 @@ MIN_THREADED_ROWS = 5000
 
 
 def attach_data(
-    trials: Sequence[Trial], progress: Progress, loaded: tuple[Config, Dataset] | None = None
+    trials: Sequence[Trial], config: Config, dataset: Dataset | None, progress: Progress
 ) -> list[Trial]:
     """Return `trials` with the rows of their files, or with the errors of reading them.
 
-    Each file is read once, and those of the config in `loaded` are not read again.
+    Each file is read once, and not again if `dataset`, the data of `config`, is from it.
     """
     changes: dict[str, dict[str, Any]] = {}
-    if loaded is not None:
-        changes[hash_data_settings(loaded[0])] = {"unsplit": loaded[1].unsplit}
+    if dataset is not None:
+        changes[hash_data_settings(config)] = {"unsplit": dataset.unsplit}
     attached = list(trials)
     for index, trial in enumerate(trials):
         progress("Reading data", index / len(trials))

@@ -12,13 +12,7 @@ from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.schema.benchmark import TIMES_TABLE
 from ocsvm_cli.storage.table_output import CONTROL
 
-
-class Tolerance(NamedTuple):
-    relative: float
-    absolute: float
-
-
-DEFAULT_TOLERANCE = Tolerance(2e-6, 1e-9)
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 2e-6, 1e-9
 ABSOLUTE_TOLERANCES = {
     **dict.fromkeys(("score", "smoothed_score"), 1e-5),
     **dict.fromkeys(("margin", "kkt_violation", "duality_gap", "slack"), 1e-6),
@@ -26,12 +20,12 @@ ABSOLUTE_TOLERANCES = {
 MAX_POLISHED_VIOLATION = 1e-9
 """An exact fit whose KKT violation exceeds this fraction of ρ has stopped at `solver.tol`."""
 UNPOLISHED_TOLERANCES = {
-    "rho": Tolerance(1e-4, 0.0),
-    **dict.fromkeys(("score", "smoothed_score"), Tolerance(DEFAULT_TOLERANCE.relative, 2e-4)),
-    "p_value": Tolerance(DEFAULT_TOLERANCE.relative, 2e-3),
-    **dict.fromkeys(("n_support", "n_bound", "n_outside"), Tolerance(0.02, 0.0)),
+    "rho": (1e-4, 0.0),
+    **dict.fromkeys(("score", "smoothed_score"), (RELATIVE_TOLERANCE, 2e-4)),
+    "p_value": (RELATIVE_TOLERANCE, 2e-3),
+    **dict.fromkeys(("n_support", "n_bound", "n_outside"), (0.02, 0.0)),
 }
-"""The amounts by which two such fits may differ between processors."""
+"""The relative and absolute amounts by which two such fits may differ between processors."""
 WORDING_KEYS = {"title", "description", "notes", "groups", "choices", "warnings"}
 """Text for people, which may change between releases, as may `WORDING_COLUMNS`."""
 WORDING_COLUMNS = {"reason", "kind_reason", "error"}
@@ -129,8 +123,8 @@ def _is_within_tolerance(name: str, expected: Any, actual: Any, unpolished: bool
     elif isinstance(expected, int) and isinstance(actual, int):
         return expected == actual
     else:
-        relative = DEFAULT_TOLERANCE.relative
-        absolute = ABSOLUTE_TOLERANCES.get(name, DEFAULT_TOLERANCE.absolute)
+        relative = RELATIVE_TOLERANCE
+        absolute = ABSOLUTE_TOLERANCES.get(name, ABSOLUTE_TOLERANCE)
     is_close = math.isclose(expected, actual, rel_tol=relative, abs_tol=absolute)
     return is_close or (math.isnan(expected) and math.isnan(actual))
 
