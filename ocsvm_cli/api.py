@@ -14,8 +14,7 @@ from ocsvm_cli.config.loading import find_source, load_config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.parallel.fork import check_polars_after_fork
 from ocsvm_cli.pipeline import MergeMode, Pipeline
-from ocsvm_cli.pipeline.acceptance import accept_alerts
-from ocsvm_cli.pipeline.alerts import list_open_alerts
+from ocsvm_cli.pipeline.alerts import accept_alerts, list_open_alerts
 from ocsvm_cli.progress import skip_progress
 from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.storage import model_file

@@ -11,7 +11,7 @@ from ocsvm_cli.tables.loading import read_frame, read_table
 PRICES, MOVES = "ocsvm_cli.features.prices", "ocsvm_cli.markets.moves"
 RULES = {
     "wide kernel": {"ocsvm_cli.pipeline.planning.PRICE_GAMMA": "auto"},
-    "rescored reference": {"ocsvm_cli.timeseries.history.count_reference_rows": lambda *_: 0},
+    "rescored reference": {"ocsvm_cli.timeseries.first_window.count_reference_rows": lambda *_: 0},
     "short reference": {f"{PRICES}.REFERENCE_DAYS": 10_000},
     "long market reference": {f"{PRICES}.LONG_REFERENCE_ROWS": 1500},
     "bad ticks in reference": {"ocsvm_cli.timeseries.episodes.MAX_FAULT_FRACTION": 1.0},

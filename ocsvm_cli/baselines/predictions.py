@@ -13,8 +13,8 @@ from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.scores import Predictions, apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import ScoringOptions
-from ocsvm_cli.pipeline.dated import create_learner
 from ocsvm_cli.pipeline.entities import map_entities, take_entity
+from ocsvm_cli.pipeline.learning import create_learner
 from ocsvm_cli.pipeline.planning import (
     FeaturePlan,
     build_training_data,
@@ -54,18 +54,20 @@ def predict_with_baseline(
     plan = create_feature_plan(train, config)
     predict = partial(_predict_one, baseline, config, plan, reference_source)
     scored = train if test is None else test
-    if is_panel(train):
-        predictions, fit_seconds = _predict_panel(baseline, config, plan, train, test)
-    elif train.entities is None or scored.entities is None:
-        predictions, fit_seconds = predict((train, test), series_rows)
+    if train.entities is None or scored.entities is None or is_panel(train):
+        predictions, fit_seconds = predict(train, test, series_rows)
     else:
         training_groups, groups = group_entity_rows(train), group_entity_rows(scored)
         jobs = {
-            name: (take_entity(train, training_groups[name]), test and take_entity(test, indices))
+            name: partial(
+                predict,
+                take_entity(train, training_groups[name]),
+                test and take_entity(test, indices),
+            )
             for name, indices in groups.items()
             if name in training_groups
         }
-        results, failures = map_entities(predict, jobs, skip_progress)
+        results, failures = map_entities(jobs, skip_progress)
         if failures and not results:
             raise FitError(next(iter(failures.values())))
         predictions, fit_seconds = Predictions.create_unscored(len(scored)), 0.0
@@ -85,11 +87,12 @@ def _predict_one(
     config: Config,
     plan: FeaturePlan,
     reference_source: ReferenceSource,
-    tables: tuple[Table, Table | None],
+    train: Table,
+    test: Table | None,
     series_rows: Floats | None = None,
 ) -> tuple[Predictions, float]:
     """Return the predictions, and the seconds until the fit was finished."""
-    (train, test), specs, threshold = tables, plan.feature_specs, config.threshold
+    specs, threshold = plan.feature_specs, config.threshold
     start_time = perf_counter()
     if plan.kind == "table":
         training = build_training_data(train, specs, compute_feature_rows(train, specs))
@@ -101,40 +104,26 @@ def _predict_one(
     fit_detector = partial(_fit_detector, baseline, config)
     fit_points = partial(PointBaseline, baseline, config.seed) if plan.is_multiscale else None
     options, is_clean = ScoringOptions(threshold, reasons=False), config.model.trim == 0
-    learner = create_learner(fit_detector, fit_points, train, specs, options)
+    panel = Panel[BaselineDetector].from_table(train) if is_panel(train) else None
+    series = panel.build_market_table(train) if panel else train
+    learner = create_learner(fit_detector, fit_points, series, specs, options)
     result = fit_series(
-        learner, train, config.walk_forward, threshold, is_clean=is_clean, rows=series_rows
+        learner, series, config.walk_forward, threshold, is_clean=is_clean, rows=series_rows
     )
-    fit_seconds = perf_counter() - start_time
-    if test is not None and test.dates is None and result.history.is_dated:
-        scores = learner.score_rows(result.history.walk.scorer, compute_feature_rows(test, specs))
+    history, fit_seconds = result.history, perf_counter() - start_time
+    if test is not None and test.dates is None and history.is_dated:
+        scores = learner.score_rows(history.walk.scorer, compute_feature_rows(test, specs))
         return apply_threshold(scores, threshold), fit_seconds
     if test is not None:
-        result = score_series(learner, result.history, test, threshold)
-    return result.predictions, fit_seconds
-
-
-def _predict_panel(
-    baseline: Baseline, config: Config, plan: FeaturePlan, train: Table, test: Table | None
-) -> tuple[Predictions, float]:
-    start_time, panel = perf_counter(), Panel[BaselineDetector].from_table(train)
-    market, days = panel.build_market_table(train, None)
-    fit_detector, options = (
-        partial(_fit_detector, baseline, config),
-        ScoringOptions(config.threshold, False),
-    )
-    learner = create_learner(fit_detector, None, market, plan.feature_specs, options)
-    result = fit_series(learner, market, config.walk_forward, config.threshold)
-    if test is not None:
-        panel = panel.merge_table(test)[0]
-        market, days = panel.build_market_table(test, result.history.lookback)
-        result = score_series(learner, result.history, market, config.threshold)
-    indices, all_days = panel.locate_rows(train if test is None else test)
-    scores = panel.score_cells(
-        fit_detector, result.history.walk.schedule, (indices, all_days), "calibrated"
-    )[1]
-    predictions = apply_threshold(scores, config.threshold)
-    predictions.assign_rows(indices < 0, result.predictions.select_rows(days))
+        panel = panel.merge_table(test)[0] if panel else None
+        series = panel.build_market_table(test, history.lookback) if panel else test
+        result = score_series(learner, history, series, threshold)
+    if not panel:
+        return result.predictions, fit_seconds
+    scored, schedule = train if test is None else test, history.walk.schedule
+    predictions = panel.predict_rows(fit_detector, scored, result.predictions, schedule, threshold)[
+        1
+    ]
     return predictions, perf_counter() - start_time
 
 

@@ -14,9 +14,8 @@ from ocsvm_cli.formatting import format_count
 lazy from ocsvm_cli.experiment.dataset import load_dataset
 lazy from ocsvm_cli.experiment.results import summarize_training
 lazy from ocsvm_cli.model.model import FittedModel
-lazy from ocsvm_cli.pipeline import fit_pipeline
+lazy from ocsvm_cli.pipeline import Member, SeriesModel, fit_pipeline
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
-lazy from ocsvm_cli.pipeline.members import Member, SeriesModel
 lazy from ocsvm_cli.report import summary_text
 lazy from ocsvm_cli.report.display_tables import build_display_table
 lazy from ocsvm_cli.storage.libsvm_export import format_libsvm_model, format_libsvm_rows

@@ -13,7 +13,7 @@ from ocsvm_cli.cli.signals import defer_stop_signals
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import check_output_not_input, hold_lock
 lazy from ocsvm_cli.pipeline import MergeMode
-lazy from ocsvm_cli.pipeline.acceptance import accept_alerts
+lazy from ocsvm_cli.pipeline.alerts import accept_alerts
 lazy from ocsvm_cli.report.display_tables import build_display_table
 lazy from ocsvm_cli.serving.batches import BatchScorer
 lazy from ocsvm_cli.serving.line_sources import PipeSource

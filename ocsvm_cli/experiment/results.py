@@ -13,10 +13,9 @@ from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.fitting import FitRecord, describe_views
 from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
-from ocsvm_cli.pipeline import Pipeline, TrainingResult
+from ocsvm_cli.pipeline import Pipeline, SeriesModel, TrainingResult
 from ocsvm_cli.pipeline.alerts import get_last_times, list_open_alerts
 from ocsvm_cli.pipeline.entities import describe_entities
-from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.storage.run_directory import Results
 from ocsvm_cli.storage.schema.summary import (
     DataSummary,
@@ -66,7 +65,7 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
     fits = {name: each.result for name, each in trained.last_fits.items()}
     groups = _attribute_notes({name: each.groups for name, each in fits.items()})
     others = _attribute_notes({name: each.notes[len(each.groups) :] for name, each in fits.items()})
-    notes = [*trained.features.notes, *groups, *others]
+    notes = [*trained.notes, *groups, *others]
     gammas = [each.kernel.gamma for each in fit.model.svms]
     choices = [
         *describe_hyperparameters(settings, gammas),

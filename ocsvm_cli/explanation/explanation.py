@@ -14,8 +14,7 @@ from ocsvm_cli.explanation.row_rescoring import rescore_row
 from ocsvm_cli.explanation.subsequence import find_subsequence
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.scores import Scores
-from ocsvm_cli.pipeline import ScoringResult
-from ocsvm_cli.pipeline.members import SeriesModel
+from ocsvm_cli.pipeline import ScoringResult, SeriesModel
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.reasons.feature_units import format_quantity, get_quantity
 from ocsvm_cli.reasons.text import describe_deviation, describe_top_feature, restore_values

@@ -17,9 +17,15 @@ from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.files import hash_file
 from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.pipeline import Pipeline, ScoringOptions, ScoringResult, fit_pipeline, score_table
+from ocsvm_cli.pipeline import (
+    Pipeline,
+    ScoringOptions,
+    ScoringResult,
+    SeriesModel,
+    fit_pipeline,
+    score_table,
+)
 from ocsvm_cli.pipeline.entities import take_entity
-from ocsvm_cli.pipeline.members import SeriesModel
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import load_model

@@ -9,17 +9,20 @@ from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.features.timing import compute_max_break
 from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.model import FittedModel
+from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.tables.panels import PRICE
-from ocsvm_cli.timeseries.alerts.alert import KINDS, Alert, Clock, EntityAlert
+from ocsvm_cli.timeseries.alerts.alert import CODES, Alert, Clock, EntityAlert
 from ocsvm_cli.timeseries.alerts.tracker import QUIET_ROWS
 
 
 def record_peaks(
-    panel: Panel[FittedModel], cells: tuple[Ints, Ints], scores: Floats
+    panel: Panel[FittedModel], cells: tuple[Ints, Ints], scores: Scores, alert_level: float
 ) -> Panel[FittedModel]:
-    """Return `panel` with these `scores` at `cells`: NaN unless rare enough for an alert."""
-    peaks = _build_peak_matrix(panel)
-    peaks[cells] = scores
+    """Return `panel` with those `scores` of the tickers' `cells` that reach `alert_level`."""
+    is_rare = scores.p_value <= np.maximum(alert_level, scores.min_p_value)
+    peaks, is_ticker = _build_peak_matrix(panel), cells[0] >= 0
+    ticker_cells = cells[0][is_ticker], cells[1][is_ticker]
+    peaks[ticker_cells] = np.where(is_rare, scores.score, np.nan)[is_ticker]
     indices, days = np.nonzero(peaks > -np.inf)
     return replace(panel, peaks=np.c_[indices, panel.times[days], peaks[indices, days]])
 
@@ -42,7 +45,7 @@ def list_ticker_alerts(panel: Panel[FittedModel], first_day: int) -> tuple[list[
             score=float(peaks[index, day]),
             reason=panel.describe_move(index, day),
         )
-        codes[index, days[start] : last_day + 1] = KINDS.index("anomaly") + 1
+        codes[index, days[start] : last_day + 1] = CODES["anomaly"]
         is_open = last_day + 1 >= len(times)
         alerts.append(
             (tickers[index], alert if is_open else alert.close(int(times[last_day]), clock))

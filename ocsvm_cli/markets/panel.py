@@ -9,13 +9,14 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.features import Feature
+from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.timing import convert_to_seconds, estimate_step
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.markets.moves import Moves, compute_moves
 from ocsvm_cli.markets.reasons import describe_market_move, describe_ticker_move
 from ocsvm_cli.model.calibration import CalibrationDistribution
-from ocsvm_cli.model.scores import Scores
+from ocsvm_cli.model.scores import Predictions, Scores, apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.tables.panels import MARKET, PRICE, select_market_rows
@@ -131,7 +132,7 @@ class Panel[M: Detector]:
         buffer = replace(self.prices, columns=dict(zip(tickers, known, strict=True)))
         wide = Table(table.source, dict(zip(tickers, matrix, strict=True)), dates)
         specs = [Feature(kind="price_move", column=(ticker,)) for ticker in tickers]
-        merged = buffer.merge_file(wide, specs, MergeMode.FILE).table
+        merged = buffer.splice_table(wide, specs, MergeMode.FILE)[0]
         assert merged.dates is not None
         prices = replace(buffer, dates=merged.dates, columns=merged.columns)
         count = max(self.dropped_count - int(merged.dates.searchsorted(buffer.dates[0])), 0)
@@ -140,8 +141,8 @@ class Panel[M: Detector]:
             fit = fit._replace(day_number=-1)  # the file may have changed its training rows
         return replace(self, prices=prices, dropped_count=count, fit=fit), merged.notes
 
-    def build_market_table(self, table: Table, known: LookbackBuffer | None) -> tuple[Table, Ints]:
-        """Return the market as a series whose price is an index, and the index of each file row.
+    def build_market_table(self, table: Table, known: LookbackBuffer | None = None) -> Table:
+        """Return the market as a series whose price is an index.
 
         The series runs from the day before `table` to the panel's last one, since a correction
         moves all later levels. Its first level that is in `known` has the value there.
@@ -159,16 +160,33 @@ class Panel[M: Detector]:
         is_in_file = series.dates == dates[start:]
         columns = {n: np.where(is_in_file, v, np.nan) for n, v in series.columns.items()}
         columns[PRICE] = levels[start:]
-        return replace(series, columns=columns, dates=dates[start:]), days - start
+        return replace(series, columns=columns, dates=dates[start:])
 
-    def score_cells(
+    def predict_rows(
+        self,
+        fit_detector: Callable[[TrainingData, str | None], M],
+        table: Table,
+        market: Predictions,
+        schedule: Schedule,
+        threshold: ThresholdConfig,
+    ) -> tuple[Self, Predictions]:
+        """Return the panel with its latest fit, and the predictions for the long `table`.
+
+        `market` has those for the rows of `build_market_table`, which end with the panel's days.
+        """
+        indices, days = self.locate_rows(table)
+        panel, scores = self._score_cells(fit_detector, schedule, (indices, days), threshold.rule)
+        predictions, is_market = apply_threshold(scores, threshold), indices < 0
+        predictions.assign_rows(is_market, market.select_rows(days[is_market] - len(self.times)))
+        return panel, predictions
+
+    def _score_cells(
         self,
         fit_detector: Callable[[TrainingData, str | None], M],
         schedule: Schedule,
         cells: tuple[Ints, Ints],
         rule: str,
     ) -> tuple[Self, Scores]:
-        """Return the panel with its latest fit, and the scores of the tickers' `cells`."""
         residuals, numbers = self.moves.residuals[cells], cells[1] + self.dropped_count
         scores, fit, number = Scores.create_unscored(len(numbers)), self.fit, schedule.first_count
         is_pending = np.isfinite(residuals) & (cells[0] >= 0)

@@ -1,25 +1,32 @@
-"""Fitting and scoring tables: the dispatch on entities and on the kind of data."""
+"""Fitting and scoring tables, with a member model for each entity."""
 
 from dataclasses import replace
 from functools import partial
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.pipeline import dated, entities, panels, tabular
-from ocsvm_cli.pipeline.alerts import record_blank_rows
-from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
-from ocsvm_cli.pipeline.planning import FeaturePlan, apply_price_defaults, create_feature_plan
+from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
+from ocsvm_cli.pipeline.tabular import TableModel, create_fdr_error, fit_table
 from ocsvm_cli.progress import Progress, skip_progress
-from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.update.lookback import MergeMode
+lazy from ocsvm_cli.pipeline.alerts import record_blank_rows
+lazy from ocsvm_cli.pipeline.entities import fit_entities, score_entities
+lazy from ocsvm_cli.pipeline.panels import PanelModel, fit_panel
+lazy from ocsvm_cli.pipeline.planning import create_feature_plan
+lazy from ocsvm_cli.pipeline.series import SeriesModel, fit_series_table
+lazy from ocsvm_cli.tables.panels import is_panel
 
 __all__ = [
+    "Member",
     "MergeMode",
+    "PanelModel",
     "Pipeline",
     "ScoringOptions",
     "ScoringResult",
+    "SeriesModel",
+    "TableModel",
     "TrainingResult",
     "create_feature_plan",
 ]
@@ -30,37 +37,35 @@ def fit_pipeline(
 ) -> TrainingResult:
     """Fit a model, or one for each entity. Without `calibrate`, a table gets no p-values."""
     plan = create_feature_plan(table, config)
-    config = apply_price_defaults(config, plan)
-    fit_one = partial(_fit_one, plan=plan, config=config, calibrate=calibrate)
+    fit_member = (
+        partial(fit_table, calibrate=calibrate) if plan.kind == "table" else fit_series_table
+    )
     try:
         if is_panel(table):
-            training = panels.fit_panel(table, plan, config, progress)
+            training = fit_panel(table, plan, progress)
         elif table.entities is None:
-            training = fit_one(table, progress=progress)
+            training = fit_member(table, plan, progress)
         else:
-            training = entities.fit_entities(fit_one, table, progress)
+            training = fit_entities(fit_member, table, plan, progress)
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
-    if training.scored is not None and table.last_blank_date is not None:
+    if training.scored is not None:
         pipeline = record_blank_rows(training.pipeline, table.last_blank_date)
         scored = replace(training.scored, pipeline=pipeline)
         training = replace(training, pipeline=pipeline, scored=scored)
-    features = training.features.add_notes(*plan.notes)
-    return replace(training, features=features, choices=(*plan.choices, *training.choices))
+    notes, choices = (*training.notes, *plan.notes), (*plan.choices, *training.choices)
+    return replace(training, notes=notes, choices=choices)
 
 
 def score_table(
     pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress = skip_progress
 ) -> ScoringResult:
     """Score every row of `table`. The result's `pipeline` is the state after those rows."""
-    pipeline = record_blank_rows(pipeline, table.last_blank_date)
-    if pipeline.panel:
-        return panels.score_panel(pipeline, pipeline.panel, table, options, progress)
-    if pipeline.entities:
-        return entities.score_entities(_score_one, pipeline, table, options, progress)
-    if table.entities is not None and pipeline.is_time_series:
-        entities.check_single_entity(table)
-    return _score_one(pipeline, table, options, progress)
+    if pipeline.is_time_series:
+        pipeline = record_blank_rows(pipeline, table.last_blank_date)
+    if None in pipeline.members or pipeline.panel:  # one member scores all rows
+        return pipeline.member.score_table(pipeline, table, options, progress)
+    return score_entities(pipeline, table, options, progress)
 
 
 def score_reported_rows(
@@ -76,27 +81,5 @@ def score_reported_rows(
     if test is not None or (scored := training.scored) is None:
         scored = score_table(training.pipeline, train if test is None else test, options, progress)
     elif options.threshold.fdr is not None and not training.walked:
-        raise tabular.create_fdr_error(train)
+        raise create_fdr_error(train)
     return scored.select_period(training.data)
-
-
-def _fit_one(
-    table: Table,
-    plan: FeaturePlan,
-    config: Config,
-    calibrate: bool,
-    progress: Progress = skip_progress,
-) -> TrainingResult:
-    if plan.kind == "table":
-        return tabular.fit_table(table, plan, config, calibrate, progress)
-    return dated.fit_dated_table(table, plan, config, progress)
-
-
-def _score_one(
-    pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress = skip_progress
-) -> ScoringResult:
-    member = pipeline.member
-    has_times = table.dates is not None or not pipeline.is_dated
-    if isinstance(member, SeriesModel) and len(table) and has_times:
-        return dated.score_dated_table(pipeline, member, table, options, progress)
-    return tabular.score_rows(pipeline, table, options, progress)

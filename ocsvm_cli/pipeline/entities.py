@@ -1,22 +1,23 @@
 """A model for each entity. One that is too short or broken is skipped, with its cause."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.errors import FitError, InputError
-from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.model.scores import Predictions, Scores, apply_threshold
 from ocsvm_cli.parallel.processes import run_jobs
-from ocsvm_cli.pipeline.members import Pipeline, SeriesModel
-from ocsvm_cli.pipeline.planning import group_entity_rows
+from ocsvm_cli.pipeline.members import Pipeline
+from ocsvm_cli.pipeline.planning import FeaturePlan, group_entity_rows
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
-from ocsvm_cli.progress import Progress
+from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
 
 MIN_ENTITY_ROWS = 20
@@ -26,25 +27,21 @@ MAX_ENTITY_NOTES = 5
 MIN_PARALLEL_ROWS = 100
 """For fewer rows an entity, sending its model to a process and back costs more than scoring."""
 
-type ScoreFunction = Callable[[Pipeline, Table, ScoringOptions], ScoringResult]
+type FitFunction = Callable[[Table, FeaturePlan], TrainingResult]
 
 
-def map_entities[Job, Result](
-    work: Callable[[Job], Result],
-    jobs: Mapping[str, Job],
-    progress: Progress,
-    is_parallel: bool = True,
+def map_entities[Result](
+    jobs: Mapping[str, Callable[[], Result]], progress: Progress, is_parallel: bool = True
 ) -> tuple[dict[str, Result], dict[str, str]]:
     """Run each entity's job. Return the results, and the causes of the failures."""
-    names, outcomes = list(jobs), {}
-    run_job, inputs = partial(_try_job, work), list(jobs.values())
-    for index, outcome in (
-        run_jobs(run_job, inputs) if is_parallel else enumerate(map(run_job, inputs))
-    ):
+    names, calls = list(jobs), list(jobs.values())
+    outcomes: dict[str, Any] = dict.fromkeys(jobs)
+    finished = run_jobs(_try_job, calls) if is_parallel else enumerate(map(_try_job, calls))
+    for count, (index, outcome) in enumerate(finished, 1):
         outcomes[names[index]] = outcome
-        progress("Entities", len(outcomes) / len(names))
-    results = {name: result for name in names if (result := outcomes[name][0]) is not None}
-    return results, {name: outcomes[name][1] for name in names if name not in results}
+        progress("Entities", count / len(names))
+    causes = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
+    return {name: each for name, each in outcomes.items() if name not in causes}, causes
 
 
 def take_entity(table: Table, indices: Ints) -> Table:
@@ -53,62 +50,44 @@ def take_entity(table: Table, indices: Ints) -> Table:
 
 
 def fit_entities(
-    fit_one: Callable[[Table], TrainingResult], table: Table, progress: Progress
+    fit_member: FitFunction, table: Table, plan: FeaturePlan, progress: Progress
 ) -> TrainingResult:
-    """Fit each entity of `table` with `fit_one`, and combine the results."""
+    """Fit each entity of `table` with `fit_member`, and combine the results."""
     groups = group_entity_rows(table)
     if len(groups) > MAX_ENTITIES:
         raise InputError(
             f"There are {len(groups):,} entities, and the limit is {MAX_ENTITIES:,}. Check that "
             "data.entity names a ticker or machine, not a row identifier."
         )
-    jobs = {name: take_entity(table, indices) for name, indices in groups.items()}
-    results, skipped = map_entities(partial(_fit_entity, fit_one), jobs, progress)
+    jobs = {
+        name: partial(_fit_entity, fit_member, take_entity(table, indices), plan)
+        for name, indices in groups.items()
+    }
+    results, skipped = map_entities(jobs, progress)
     skipped |= dict.fromkeys(table.empty_entities, "It has no values.")
     if not results:
         raise InputError(f"No entity could be fitted. {describe_entities(skipped)[0]}")
     first_name, first = next(iter(results.items()))
     pipeline = replace(first.pipeline, members={n: r.pipeline.member for n, r in results.items()})
-    scored_parts = {name: each.scored for name, each in results.items() if each.scored}
-    scored = None
-    if scored_parts:
-        scored = combine_scores(pipeline, table, groups, scored_parts, skipped)
-        scored = apply_pooled_fdr(scored, pipeline.settings.threshold)
-        features = scored.features
-    else:
-        rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
-        for name, each in results.items():
-            rows[groups[name]] = each.reported_fit.training.rows
-        features = create_feature_table(table, pipeline.feature_specs, rows)
-        features = features.add_notes(*describe_entities(skipped, "is skipped"))
+    scored, notes = None, (*table.notes, *describe_entities(skipped, "is skipped"))
+    if parts := {name: each.scored for name, each in results.items() if each.scored}:
+        scored = combine_scores(pipeline, table, groups, parts, skipped)
+        scored, notes = apply_pooled_fdr(scored, pipeline.settings.threshold), scored.source.notes
     note = f"Each of {len(results):,} entities has its own model: {format_list(list(results), 5)}."
     ordered = [*list(results.items())[1:], (first_name, first)]  # the reported fit comes last
     return replace(
         first,
         last_fits={name: each.reported_fit for name, each in results.items()},
         pipeline=pipeline,
-        features=features.add_notes(note),
+        notes=(*notes, note),
         fits=[fit._replace(entity=name) for name, each in ordered for fit in each.fits],
         scored=scored,
         skipped_entities=skipped,
     )
 
 
-def check_single_entity(table: Table) -> None:
-    """Raise `InputError` if `table` cannot continue a model of one series."""
-    if len(names := list(group_entity_rows(table))) > 1:
-        raise InputError(
-            f"The model is of one series, and {table.source} holds {format_list(names, 3)}. "
-            "Score one of them, or fit with data.entity."
-        )
-
-
 def score_entities(
-    score_one: ScoreFunction,
-    pipeline: Pipeline,
-    table: Table,
-    options: ScoringOptions,
-    progress: Progress,
+    pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress
 ) -> ScoringResult:
     """Score each entity of `table` with its own pipeline, and combine the results."""
     if table.entities is None:
@@ -118,12 +97,13 @@ def score_entities(
         )
     groups = group_entity_rows(table)
     jobs = {
-        name: (pipeline.select_entity(name), take_entity(table, indices), options)
-        for name, indices in groups.items()
+        name: partial(
+            _score_entity, pipeline.select_entity(name), take_entity(table, rows), options
+        )
+        for name, rows in groups.items()
         if name in pipeline.members
     }
-    is_parallel = len(table) >= MIN_PARALLEL_ROWS * len(jobs)
-    results, skipped = map_entities(partial(_score_entity, score_one), jobs, progress, is_parallel)
+    results, skipped = map_entities(jobs, progress, len(table) >= MIN_PARALLEL_ROWS * len(jobs))
     if skipped and not results:
         raise InputError(describe_entities(skipped)[0])
     skipped |= {name: "The model has no fit for it." for name in groups if name not in jobs}
@@ -132,18 +112,18 @@ def score_entities(
     return apply_pooled_fdr(scored, options.threshold)
 
 
-def _try_job[Job, Result](work: Callable[[Job], Result], job: Job) -> tuple[Result | None, str]:
+def _try_job[Result](job: Callable[[], Result]) -> Result | str:
     try:
-        return work(job), ""
+        return job()
     except (InputError, FitError) as error:
-        return None, str(error)
+        return str(error)
 
 
-def _fit_entity(fit_one: Callable[[Table], TrainingResult], table: Table) -> TrainingResult:
+def _fit_entity(fit_member: FitFunction, table: Table, plan: FeaturePlan) -> TrainingResult:
     row_count = len(table)
     if row_count >= MIN_ENTITY_ROWS:
-        training = fit_one(table)
-        if isinstance(member := training.pipeline.member, SeriesModel):
+        training = fit_member(table, plan)
+        if member := training.pipeline.series.get(None):
             row_count = member.history.walk.memory.row_count
         else:
             row_count = int(training.reported_fit.training.find_usable_rows().sum())
@@ -152,10 +132,8 @@ def _fit_entity(fit_one: Callable[[Table], TrainingResult], table: Table) -> Tra
     raise InputError(f"It has {row_count} rows to train on, and needs {MIN_ENTITY_ROWS}.")
 
 
-def _score_entity(
-    score_one: ScoreFunction, job: tuple[Pipeline, Table, ScoringOptions]
-) -> ScoringResult:
-    return score_one(*job)
+def _score_entity(pipeline: Pipeline, table: Table, options: ScoringOptions) -> ScoringResult:
+    return pipeline.member.score_table(pipeline, table, options, skip_progress)
 
 
 def combine_scores(
@@ -165,27 +143,23 @@ def combine_scores(
     results: Mapping[str, ScoringResult],
     skipped: dict[str, str],
 ) -> ScoringResult:
+    """Return the `results` of the entities, whose rows in `table` are `groups`, as one."""
     rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
     scores_type = next((type(each.predictions.scores) for each in results.values()), Scores)
     predictions = Predictions.create_unscored(len(table), scores_type)
-    previous_prices = dict[str, Floats]()
+    previous_prices = defaultdict[str, Floats](lambda: np.full(len(table), np.nan))
     codes = np.zeros(len(table), np.intp)
     for name, result in results.items():
         rows[groups[name]] = result.rows
         codes[groups[name]] = 0 if result.alert_codes is None else result.alert_codes
         predictions.assign_rows(groups[name], result.predictions)
         for key, prices in result.previous_prices.items():
-            if key not in previous_prices:
-                previous_prices[key] = np.full(len(table), np.nan)
             previous_prices[key][groups[name]] = prices
-    notes = {name: " ".join(r.features.notes) for name, r in results.items() if r.features.notes}
-    features = create_feature_table(table, pipeline.feature_specs, rows).add_notes(
-        *describe_entities(skipped, "is skipped"), *describe_entities(notes)
-    )
-    new_row_count = sum(result.new_row_count for result in results.values())
-    scored = ScoringResult(
-        features, rows, predictions, pipeline, table, new_row_count, previous_prices, skipped
-    )
+    notes = {
+        name: " ".join(each.source.notes) for name, each in results.items() if each.source.notes
+    }
+    table = table.add_notes(*describe_entities(skipped, "is skipped"), *describe_entities(notes))
+    scored = ScoringResult(pipeline, table, rows, predictions, dict(previous_prices), skipped)
     alerts = [(name, a) for name, result in results.items() for _, a in result.finished_alerts]
     return replace(scored, alert_codes=codes, finished_alerts=alerts)
 

@@ -1,51 +1,44 @@
 """A pipeline: the settings that all entities share, and the model of each."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, cast
 
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.features.timing import CLOCK
-from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.model import FittedModel
+from ocsvm_cli.progress import Progress
 from ocsvm_cli.tables.categories import Levels
-from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.schema import Schema
-from ocsvm_cli.timeseries.alerts.state import AlertState
-from ocsvm_cli.timeseries.history import History
+from ocsvm_cli.tables.table import Table
+lazy from ocsvm_cli.markets.panel import Panel
+lazy from ocsvm_cli.pipeline.panels import PanelModel
+lazy from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult
+lazy from ocsvm_cli.pipeline.series import SeriesModel
 
 
 @dataclass(frozen=True, eq=False)
-class _Member:
+class Member(ABC):
+    """The model of one entity, or of all rows: a `TableModel`, `SeriesModel` or `PanelModel`."""
+
     converged: bool
     fingerprint: int
     """A hash of the training rows, in any order."""
     levels: dict[str, Levels]
     """The training levels of each categorical feature, by feature name."""
 
+    if TYPE_CHECKING:  # a field of a table, and a property of a series
 
-@dataclass(frozen=True, eq=False)
-class TableModel(_Member):
-    """The fit of independent rows."""
+        @property
+        def model(self) -> FittedModel: ...
 
-    model: FittedModel
-
-
-@dataclass(frozen=True, eq=False)
-class SeriesModel(_Member):
-    """The state of one time series."""
-
-    history: History[FittedModel]
-    alerts: AlertState | None = None
-    """None only until `pipeline.alerts` has followed the training rows."""
-
-    @property
-    def model(self) -> FittedModel:
-        """The latest fit of the walk forward."""
-        return self.history.walk.scorer.model
-
-
-type Member = TableModel | SeriesModel
+    @abstractmethod
+    def score_table(
+        self, pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress
+    ) -> ScoringResult:
+        """Score `table` under the settings of `pipeline`, which has no other member."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +53,7 @@ class Pipeline:
     kind: str
     """`table`, `prices` or `series`."""
     members: dict[str | None, Member]
-    """By entity. Without entities there is one member, under None."""
-    panel: Panel[FittedModel] | None = None
-    """With `data.tickers=market`, the model of all tickers. The only member is the market."""
+    """By entity. Without entities there is one member, under None; a panel's is under `MARKET`."""
     blank_time: int | None = None
     """If the last input ended with rows without values, their latest time in microseconds."""
 
@@ -73,7 +64,7 @@ class Pipeline:
 
     def list_used_names(self) -> list[str]:
         """Return `names`; of a series with views, only the signal that each column has now."""
-        member = next(iter(self.members.values()))
+        member = self.member
         if not isinstance(member, SeriesModel) or not (views := member.history.walk.scorer.views):
             return self.names
         signals = views.ensemble.signals.get_column_features() if views.ensemble else ()
@@ -82,7 +73,7 @@ class Pipeline:
     @property
     def entities(self) -> list[str]:
         names = [name for name in self.members if name is not None]
-        return names + sorted(self.panel.tickers) if self.panel and names else names
+        return names + sorted(self.panel.tickers) if names and self.panel else names
 
     @property
     def is_time_series(self) -> bool:
@@ -91,8 +82,7 @@ class Pipeline:
     @property
     def is_dated(self) -> bool:
         """Whether this is a time series whose rows have dates."""
-        member = next(iter(self.members.values()))
-        return isinstance(member, SeriesModel) and member.history.is_dated
+        return isinstance(self.member, SeriesModel) and self.member.history.is_dated
 
     @property
     def converged(self) -> bool:
@@ -100,12 +90,23 @@ class Pipeline:
 
     @property
     def member(self) -> Member:
-        """The only member of a pipeline without entities."""
-        return self.members[None]
+        """The first member, which without entities is the only one."""
+        return next(iter(self.members.values()))
+
+    @property
+    def series(self) -> dict[str | None, SeriesModel]:
+        """The members of a time series; none for a table."""
+        return cast(dict[str | None, SeriesModel], self.members) if self.is_time_series else {}
+
+    @property
+    def panel(self) -> Panel[FittedModel] | None:
+        """With `data.tickers=market`, the prices and the model of all tickers."""
+        is_panel = self.kind == "prices" and isinstance(self.member, PanelModel)
+        return cast(PanelModel, self.member).panel if is_panel else None
 
     def get_member(self, entity: str | None) -> Member:
         """Return the member that scores the rows of `entity`."""
-        return self.members[None if None in self.members else MARKET if self.panel else entity]
+        return self.members.get(entity) or self.member
 
     def select_entity(self, entity: str | None) -> Pipeline:
         """Return the pipeline without entities that scores the rows of `entity`."""

@@ -10,6 +10,7 @@ from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.features.kinds import detect_kind
 from ocsvm_cli.features.prices import PRICE_GAMMA, has_price_moves
 from ocsvm_cli.features.resolution import (
@@ -19,15 +20,14 @@ from ocsvm_cli.features.resolution import (
     list_required_columns,
     resolve_features,
 )
-from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.hyperparameters import Hyperparameters
-from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.preprocessing.row_hash import hash_rows
+from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.panels import PRICE, is_panel, select_market_rows
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.schedule import is_walk_requested
+lazy from ocsvm_cli.timeseries.schedule import is_walk_requested
 
 UNSTORED_DATA_KEYS: dict[str, object] = {"path": (), "test_path": ()}
 UNSTORED_DATA_KEYS |= dict.fromkeys(("start", "end", "events", "review"))
@@ -37,64 +37,74 @@ MAX_HASHED_CELLS = 2**20
 
 @dataclass(frozen=True)
 class FeaturePlan:
-    """The kind of the data and its features, which all entities share."""
+    """The kind of the data, its features and the settings, which all entities share."""
 
     kind: str
     kind_reason: str
     feature_specs: tuple[Feature, ...]
     notes: tuple[str, ...]
     choices: tuple[str, ...]
-    panel: Panel[FittedModel] | None = None
-    is_multiscale: bool = False
+    is_multiscale: bool
     """Whether the score is a sum over views, as for a series with `features: auto`."""
+    config: Config
+    """With the defaults that depend on the features."""
+
+    @property
+    def settings(self) -> FitConfig:
+        """The keys of `config` that a model stores."""
+        return FitConfig(**{name: getattr(self.config, name) for name in FitConfig.model_fields})
+
+    def identify_rows(self, table: Table, rows: Floats) -> tuple[int, dict[str, Levels]]:
+        """Return the `fingerprint` and the `levels` of a member with the feature matrix `rows`."""
+        levels = create_feature_table(table, self.feature_specs, rows).levels
+        return compute_fingerprint(rows), levels
+
+    def create_pipeline(self, table: Table, member: Member) -> Pipeline:
+        """Return the pipeline of `member`, which was fitted on `table`."""
+        data = self.config.data.merge_inferred_options(table.inferred_options)
+        kind = {} if self.kind == "table" else {"kind": self.kind}
+        data = data.model_copy(update={**UNSTORED_DATA_KEYS, **kind})
+        schema = table.schema.require_columns(list_required_columns(self.feature_specs))
+        return Pipeline(self.settings, data, schema, self.feature_specs, self.kind, {None: member})
 
 
 def create_feature_plan(table: Table, config: Config) -> FeaturePlan:
-    """Resolve `data.kind` and `features`; with entities, on the one that has the most rows."""
-    if is_panel(table):
-        return _create_panel_plan(table, config)
+    """Resolve `data.kind` and `features`."""
+    resolve = _resolve_market_features if is_panel(table) else _resolve_features
+    kind, reason, specs = resolve(table, config)
+    notes = (reason, *describe_unused_columns(table, specs))
+    choices, is_calibrated = describe_derived_features(specs), config.threshold.rule == "calibrated"
+    if is_multiscale := kind == "series" and config.features == "auto" and is_calibrated:
+        specs = add_clock_feature(specs)
+    if has_price_moves(specs) and Hyperparameters(config).adaptive:
+        wide_model = config.model.model_copy(update={"gamma": PRICE_GAMMA})
+        config = config.model_copy(update={"model": wide_model})
+    return FeaturePlan(kind, reason, specs, notes, choices, is_multiscale, config)
+
+
+def _resolve_features(table: Table, config: Config) -> tuple[str, str, tuple[Feature, ...]]:
+    """Return the kind, its reason and the features; with entities, those of the longest one."""
     if table.entities is not None and table.is_series:
-        longest = table.select_rows(max(group_entity_rows(table).values(), key=len))
+        name, indices = max(group_entity_rows(table).items(), key=lambda group: len(group[1]))
         has_tickers = config.data.tickers or table.inferred_options.tickers
-        assert longest.entities is not None
-        table = replace(longest, ticker=str(longest.entities[0]) if has_tickers else None)
+        table = replace(table.select_rows(indices), ticker=name if has_tickers else None)
     if not table.is_series and is_walk_requested(config.walk_forward):
         raise InputError(
             f"{table.source}: walk_forward needs a time series. Name the date "
             "column with data.date, or set data.kind=series."
         )
     kind = detect_kind(table, config.data.kind)
-    feature_specs = resolve_features(table, config.features, kind.name)
-    notes = (kind.reason, *describe_unused_columns(table, feature_specs))
-    choices = describe_derived_features(feature_specs)
-    is_multiscale = (kind.name, config.features, config.threshold.rule) == (
-        "series",
-        "auto",
-        "calibrated",
-    )
-    if is_multiscale:
-        feature_specs = add_clock_feature(feature_specs)
-    return FeaturePlan(kind.name, kind.reason, feature_specs, notes, choices, None, is_multiscale)
+    return kind.name, kind.reason, resolve_features(table, config.features, kind.name)
 
 
-def _create_panel_plan(table: Table, config: Config) -> FeaturePlan:
-    """The features are the market's. A joined series may lack some of its days."""
+def _resolve_market_features(table: Table, config: Config) -> tuple[str, str, tuple[Feature, ...]]:
+    """The features of a panel are the market's. A joined series may lack some of its days."""
     if config.features != "auto":
         raise InputError("data.tickers=market has its own features. Use each or all for others.")
     specs = resolve_features(select_market_rows(table), "auto", "prices")
     specs = tuple(each.model_copy(update={"optional": each.column != (PRICE,)}) for each in specs)
     reason = "data.tickers is market: a model of the market, and one of each ticker against it."
-    notes = (reason, *describe_unused_columns(table, specs))
-    return FeaturePlan("prices", reason, specs, notes, describe_derived_features(specs))
-
-
-def apply_price_defaults(config: Config, plan: FeaturePlan) -> Config:
-    """Return `config` with a wide kernel in place of the adaptive one, for the moves of prices."""
-    if not has_price_moves(plan.feature_specs) or not Hyperparameters(config).adaptive:
-        return config
-    return config.model_copy(
-        update={"model": config.model.model_copy(update={"gamma": PRICE_GAMMA})}
-    )
+    return "prices", reason, specs
 
 
 def group_entity_rows(table: Table) -> dict[str, Ints]:
@@ -121,23 +131,6 @@ def build_training_data(
         categorical=tuple(i for i, f in enumerate(feature_specs) if f.column[0] in table.levels),
         allow_missing=True,
         feature_names=tuple(str(feature.name) for feature in feature_specs),
-    )
-
-
-def extract_fit_settings(config: Config) -> FitConfig:
-    """Return the keys of `config` that a model stores."""
-    return FitConfig(**{name: getattr(config, name) for name in FitConfig.model_fields})
-
-
-def create_pipeline(table: Table, plan: FeaturePlan, config: Config, member: Member) -> Pipeline:
-    """Return the pipeline of `member`, which was fitted on `table`."""
-    data = config.data.merge_inferred_options(table.inferred_options)
-    kind = {} if plan.kind == "table" else {"kind": plan.kind}
-    data = data.model_copy(update={**UNSTORED_DATA_KEYS, **kind})
-    settings = extract_fit_settings(config)
-    schema = table.schema.require_columns(list_required_columns(plan.feature_specs))
-    return Pipeline(
-        settings, data, schema, plan.feature_specs, plan.kind, {None: member}, plan.panel
     )
 
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.threshold import ThresholdConfig
+from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.model.fitting import FitRecord, FitResult
 from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Pipeline
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.alerts.alert import EntityAlert, convert_to_times
-from ocsvm_cli.timeseries.alerts.state import WalkedRows
 from ocsvm_cli.timeseries.update.lookback import MergeMode
+lazy from ocsvm_cli.timeseries.alerts.alert import EntityAlert, convert_to_times
+lazy from ocsvm_cli.timeseries.alerts.state import WalkedRows
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
 
 
@@ -47,16 +49,13 @@ class RecordedFit(NamedTuple):
 class ScoringResult:
     """The results of some rows, over all entities."""
 
-    features: Table
+    pipeline: Pipeline
+    """The state after these rows: a time series has advanced through the new ones."""
+    source: Table
+    """The rows with their raw columns, and with the notes on reading and scoring them."""
     rows: Floats
     """The feature matrix, shape (row, feature)."""
     predictions: Predictions
-    pipeline: Pipeline
-    """The state after these rows: a time series has advanced through the new ones."""
-    source: Table = field(default_factory=lambda: Table("", {}))
-    """The same rows with their raw columns."""
-    new_row_count: int = 0
-    """The rows that are later than the model's last one; for a table, all."""
     previous_prices: dict[str, Floats] = field(default_factory=dict)
     """By the name of each return feature: the raw price that a row's return starts from."""
     skipped_entities: dict[str, str] = field(default_factory=dict)
@@ -64,9 +63,14 @@ class ScoringResult:
     walked: WalkedRows | None = None
     """What the alerts of a single series are computed from."""
     alert_codes: Ints | None = None
-    """For each row of a time series: 0, or 1 + the index in `KINDS` of the alert that is open."""
+    """For each row of a time series, the code in `CODES` of the alert that is open, or 0."""
     finished_alerts: Sequence[EntityAlert] = ()
     """The closed and accepted alerts that touch these rows. `pipeline` has the open ones."""
+
+    @cached_property
+    def features(self) -> Table:
+        """`source` with the features as its columns."""
+        return create_feature_table(self.source, self.pipeline.feature_specs, self.rows)
 
     def select_period(self, data: DataConfig) -> ScoringResult:
         """Return the rows from `data.start` to `data.end`."""
@@ -84,7 +88,6 @@ class ScoringResult:
         """Return the results of the rows at `indices`."""
         return replace(
             self,
-            features=self.features.select_rows(indices),
             rows=self.rows[indices],
             predictions=self.predictions.select_rows(indices),
             source=self.source.select_rows(indices),
@@ -98,7 +101,6 @@ class TrainingResult:
     """A fitted pipeline, and how it came about."""
 
     pipeline: Pipeline
-    features: Table
     last_fits: dict[str | None, LastFit]
     """By entity, as `pipeline.members`."""
     fits: list[RecordedFit]
@@ -106,6 +108,7 @@ class TrainingResult:
     data: DataConfig
     """With the reporting period, which `pipeline.data` omits."""
     kind_reason: str
+    notes: tuple[str, ...]
     scored: ScoringResult | None = None
     """The results of the training rows, which fitting a time series computes anyway."""
     skipped_entities: dict[str, str] = field(default_factory=dict)

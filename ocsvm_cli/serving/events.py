@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ocsvm_cli.pipeline import Pipeline
-from ocsvm_cli.pipeline.alerts import get_alert_states
 from ocsvm_cli.timeseries.alerts.alert import Alert, EntityAlert
 from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME
 
@@ -54,7 +53,8 @@ def _get_key(entity: str | None, alert: Alert) -> AlertKey:
 
 def _find_finished_alert(key: AlertKey, reported: Alert, pipeline: Pipeline) -> Alert:
     """An alert without a record was withdrawn by late rows, a correction or a refit."""
-    if (state := get_alert_states(pipeline).get(key[0])) is None:
+    if key[0] not in pipeline.series:
         return reported._replace(status="closed", end=reported.start, end_time=reported.start_time)
+    state = pipeline.series[key[0]].alerts
     withdrawn = reported.close(max(state.last_time, reported.start_time), state.clock)
     return next((each for each in state.alerts if _get_key(key[0], each) == key), withdrawn)

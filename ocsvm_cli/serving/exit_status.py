@@ -4,8 +4,7 @@ import polars as pl
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
-from ocsvm_cli.pipeline.activity import list_absent_entities
-from ocsvm_cli.pipeline.alerts import get_alert_states
+from ocsvm_cli.pipeline.alerts import list_absent_entities
 from ocsvm_cli.serving.batches import BatchScorer
 
 
@@ -15,7 +14,7 @@ def is_flagged_now(scorer: BatchScorer, latest: pl.DataFrame) -> bool:
     Raises `InputError` if neither holds and a latest row is unscored or absent.
     """
     pipeline, result = scorer.pipeline, scorer.last_result
-    if any(state.has_lasting_fault for state in get_alert_states(pipeline).values()):
+    if any(member.alerts.has_lasting_fault for member in pipeline.series.values()):
         return True
     if result is not None and pipeline.is_time_series and pipeline.entities:
         scored = latest.drop_nulls("flag")

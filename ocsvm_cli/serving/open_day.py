@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from ocsvm_cli.pipeline import Pipeline
-from ocsvm_cli.pipeline.activity import list_stopped_entities
+from ocsvm_cli.pipeline.alerts import list_stopped_entities
 from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.table import Table, concatenate_tables
 

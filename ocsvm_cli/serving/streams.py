@@ -210,8 +210,9 @@ class StreamScorer:
         return self._create_unscored_frame(table)
 
     def _create_unscored_frame(self, table: Table) -> pl.DataFrame:
-        predictions, rows = Predictions.create_unscored(len(table)), np.empty((len(table), 0))
-        scored = ScoringResult(table, rows, predictions, self.scorer.pipeline)
+        pipeline, predictions = self.scorer.pipeline, Predictions.create_unscored(len(table))
+        rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
+        scored = ScoringResult(pipeline, table, rows, predictions)
         return build_scores_frame(scored, self._row_count)
 
 

@@ -27,6 +27,7 @@ from pydantic_core import CoreSchema, SchemaValidator, core_schema
 from ocsvm_cli.arrays import Aligned, Transient
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.scores import Scores
+from ocsvm_cli.pipeline import Member, PanelModel, SeriesModel, TableModel
 from ocsvm_cli.timeseries.learner import Detector
 from ocsvm_cli.timeseries.views.scores import ViewScores
 from ocsvm_cli.timeseries.views.subsequences import PointDetector, SubsequenceSvm
@@ -37,6 +38,7 @@ IMPLEMENTATIONS: dict[Any, tuple[type, ...]] = {
     Detector: (FittedModel,),
     PointDetector: (SubsequenceSvm,),
     Scores: (Scores, ViewScores),
+    Member: (TableModel, SeriesModel, PanelModel),
 }
 """The classes that a stored field may hold, where it is annotated with a protocol or a base."""
 SCALAR_SCHEMAS: dict[Any, CoreSchema] = {

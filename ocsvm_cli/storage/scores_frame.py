@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli.pipeline import Pipeline, ScoringResult
-from ocsvm_cli.pipeline.activity import list_stopped_entities
+from ocsvm_cli.pipeline.alerts import list_stopped_entities
 from ocsvm_cli.reasons.text import format_reasons
 from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.table import Table

@@ -39,7 +39,7 @@ class RowLog:
     def __len__(self) -> int:
         return len(self.dates)
 
-    def select_rows(self, indices: slice) -> RowLog:
+    def select_rows(self, indices: Ints | slice) -> RowLog:
         """Return the rows at `indices`."""
         arrays = self.dates[indices], self.rows[indices], self.weights[indices]
         return RowLog(*arrays, self.scores.select_rows(indices))

@@ -13,5 +13,4 @@ def restore_pipeline(document: Document, format_version: int) -> Pipeline:
         document = format1.migrate_pipeline(document)
     if format_version <= 2:
         document = format2.migrate_pipeline(document)
-    pipeline = decode_document(Pipeline, document)
-    return format2.add_alert_states(pipeline) if format_version <= 2 else pipeline
+    return decode_document(Pipeline, document)

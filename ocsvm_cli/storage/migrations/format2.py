@@ -1,10 +1,14 @@
 """Model files, from format 2 to 3. A field that format 2 lacks has its default."""
 
-from dataclasses import replace
+import numpy as np
 
-from ocsvm_cli.pipeline.alerts import restore_alert_state
-from ocsvm_cli.pipeline.members import Pipeline
+from ocsvm_cli.config.alerts import AlertsConfig
+from ocsvm_cli.model.model import FittedModel
+from ocsvm_cli.pipeline.series import create_alert_state
 from ocsvm_cli.storage.documents import Document, decode_document, encode_document, rename_keys
+from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.alerts.state import AlertState, WalkedRows
+from ocsvm_cli.timeseries.history import History
 from ocsvm_cli.timeseries.memory import Memory
 from ocsvm_cli.timeseries.schedule import Schedule
 from ocsvm_cli.timeseries.walk_forward import start_tracker
@@ -16,15 +20,6 @@ _ROLE_KEYS = ("date", "label", "weight", "group", "entity", "id", "exclude")
 def migrate_pipeline(pipeline: Document) -> Document:
     members = [(member.pop("name"), _migrate_member(member)) for member in pipeline["members"]]
     return pipeline | {"input_schema": _derive_schema(pipeline), "members": members}
-
-
-def add_alert_states(pipeline: Pipeline) -> Pipeline:
-    """Format 2 has no alerts, so their state is derived from the logged rows."""
-    if not pipeline.is_time_series:
-        return pipeline
-    members = pipeline.members.items()
-    restored = {name: restore_alert_state(pipeline.replace_member(m)) for name, m in members}
-    return replace(pipeline, members={**restored})
 
 
 def _derive_schema(pipeline: Document) -> Document:
@@ -46,7 +41,18 @@ def _migrate_member(member: Document) -> Document:
     model, history = _migrate_model(member.pop("model")), member.pop("history")
     if history is None:
         return member | {"model": model}
-    return member | {"history": history | {"walk": _migrate_walk(history["walk"], model)}}
+    history |= {"walk": _migrate_walk(history["walk"], model)}
+    alerts = _derive_alert_state(decode_document(History, history))
+    return member | {"history": history, "alerts": encode_document(alerts)}
+
+
+def _derive_alert_state(history: History[FittedModel]) -> AlertState:
+    """Format 2 has no alerts, so the logged scores and the lookback stand for the training rows."""
+    lookback, memory, none = history.lookback, history.walk.memory, np.empty(0, np.intp)
+    table, scores = Table("", lookback.columns, lookback.dates), memory.log.scores.score
+    walked = WalkedRows(memory.row_count, none, none, scores[:0], none, lookback.dates, scores)
+    state = create_alert_state(history, table, walked, AlertsConfig())
+    return state.track_rows(table, walked, scores[:0])[0]
 
 
 def _migrate_model(model: Document) -> Document:

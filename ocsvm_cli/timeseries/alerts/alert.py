@@ -12,7 +12,8 @@ from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME
 
 type Kind = Literal["anomaly", "no_data", "shift"]
 KINDS: tuple[Kind, ...] = ("shift", "no_data", "anomaly")
-"""By rising precedence. A row's alert code is 1 + the index of its kind, or 0 for no alert."""
+CODES = {kind: code for code, kind in enumerate(KINDS, 1)}
+"""By rising precedence. A row without an alert has the code 0."""
 PUBLIC_FIELDS = ("kind", "start", "end", "status", "peak", "score", "columns", "reason")
 
 
@@ -84,12 +85,12 @@ def convert_to_times(dates: Dates) -> Ints:
 
 def compute_alert_codes(alerts: Iterable[Alert], times: Ints) -> Ints:
     """Return the code of the alert that is open at each of the increasing `times`."""
-    codes = np.zeros(len(times), np.intp)
-    for alert in alerts:
+    codes, first_time = np.zeros(len(times), np.intp), int(times[0])
+    for alert in (each for each in alerts if each.end_time >= first_time):
         stop_time = alert.end_time + 1
         bounds = [alert.start_time, min(alert.shift_time, stop_time), stop_time]
         start, middle, stop = times.searchsorted(bounds)
-        first_kind: Kind = "no_data" if alert.kind == "no_data" else "anomaly"
-        codes[start:middle] = codes[start:middle].clip(KINDS.index(first_kind) + 1)
-        codes[middle:stop] = codes[middle:stop].clip(KINDS.index("shift") + 1)
+        first_code = CODES["no_data" if alert.kind == "no_data" else "anomaly"]
+        codes[start:middle] = np.maximum(codes[start:middle], first_code)
+        codes[middle:stop] = np.maximum(codes[middle:stop], CODES["shift"])
     return codes

@@ -8,24 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
-from ocsvm_cli.timeseries.alerts.alert import KINDS, Alert, Clock
+from ocsvm_cli.timeseries.alerts.alert import CODES, Alert, Clock
 from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME
 from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
 
 REVISABLE_ROWS = 500
 """A correction of one of at least this many last rows also corrects the alerts."""
 NO_SHIFT, OPEN_SHIFT, ACCEPTED_SHIFT = range(3)
-
-
-class TrackedRows(NamedTuple):
-    """Consecutive rows of a walk."""
-
-    times: Ints
-    ages: Ints
-    """As `AnomalyTracker.advance` returns them."""
-    shift_states: Ints
-    scores: Floats
-    """As in scores.csv."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +44,15 @@ class RevisableTracker:
 
     def advance(self, times: Ints, new_scores: Floats) -> tuple[Self, Ints]:
         """Return the state after these rows, and each one's age within its anomaly."""
-        (tracker, ages), checkpoint = self.tracker.advance(new_scores), self.checkpoint
-        scores, times = np.append(self.scores, new_scores), np.append(self.times, times)
-        if len(scores) > 2 * REVISABLE_ROWS:
-            checkpoint = checkpoint.advance(scores[:-REVISABLE_ROWS])[0]
+        scores = np.concatenate([self.scores, new_scores])
+        times, checkpoint = np.concatenate([self.times, times]), self.checkpoint
+        if len(scores) <= 2 * REVISABLE_ROWS:
+            tracker, ages = self.tracker.advance(new_scores)
+        else:
+            checkpoint, earlier_ages = checkpoint.advance(scores[:-REVISABLE_ROWS])
             scores, times = scores[-REVISABLE_ROWS:].copy(), times[-REVISABLE_ROWS - 1 :].copy()
+            tracker, ages = checkpoint.advance(scores)
+            ages = np.concatenate([earlier_ages, ages])[len(self.scores) :]
         return type(self)(tracker, checkpoint, scores, times, self.row_count + len(ages)), ages
 
 
@@ -70,13 +63,24 @@ def rewind_alerts(alerts: Sequence[Alert], time: int) -> list[Alert]:
         if alert.kind == "no_data" or alert.status == "accepted" or alert.end_time < time:
             rewound.append(alert)
         elif alert.start_time <= time:
-            changes = {"status": "open", "end": None, "end_time": UNKNOWN_TIME}
             if alert.shift_time > time:
-                changes |= {"kind": "anomaly", "shift_time": UNKNOWN_TIME}
-            if alert.peak_time > time:
-                changes |= {"score": None}
-            rewound.append(alert._replace(**changes))  # type: ignore[arg-type]
+                alert = alert._replace(kind="anomaly", shift_time=UNKNOWN_TIME)
+            score = alert.score if alert.peak_time <= time else None
+            rewound.append(
+                alert._replace(status="open", end=None, end_time=UNKNOWN_TIME, score=score)
+            )
     return rewound
+
+
+class TrackedRows(NamedTuple):
+    """Consecutive rows of a walk."""
+
+    times: Ints
+    ages: Ints
+    """As `AnomalyTracker.advance` returns them."""
+    shift_states: Ints
+    scores: Floats
+    """As in scores.csv."""
 
 
 def update_alerts(
@@ -87,9 +91,13 @@ def update_alerts(
     An alert with a new peak has no reason yet.
     """
     opened = {each.kind: each for each in alerts if each.status == "open"}
-    finished, codes = [each for each in alerts if each.status != "open"], np.zeros_like(rows.ages)
-    phases = 3 * rows.ages.clip(max=2) + rows.shift_states
-    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(phases)) + 1).tolist(), len(phases)]):
+    finished = [each for each in alerts if each.status != "open"]
+    codes, phases = (
+        np.zeros(len(rows.ages), np.intp),
+        3 * np.minimum(rows.ages, 2) + rows.shift_states,
+    )
+    changes = (phases[1:] != phases[:-1]).nonzero()[0] + 1
+    for start, stop in pairwise([0, *changes.tolist(), len(phases)]):
         time, age, shift_state = int(rows.times[start]), rows.ages[start], rows.shift_states[start]
         last_time = int(rows.times[start - 1]) if start else previous_time
         if age <= 1 and "anomaly" in opened:
@@ -104,15 +112,14 @@ def update_alerts(
             opened["anomaly"] = _update_peak(opened["anomaly"], rows, peak_rows, clock)
         if starts_shift:
             opened["shift"] = opened.pop("anomaly")._replace(kind="shift", shift_time=time)
-        kinds = [kind for kind in opened if kind != "no_data"]
-        codes[start:stop] = max((KINDS.index(kind) + 1 for kind in kinds), default=0)
+        codes[start:stop] = max((CODES[kind] for kind in opened), default=0)
         if shift_state == ACCEPTED_SHIFT:
             finished.append(opened.pop("shift").close(time, clock)._replace(status="accepted"))
     return [*finished, *opened.values()], codes
 
 
 def _update_peak(alert: Alert, rows: TrackedRows, indices: slice, clock: Clock) -> Alert:
-    index = indices.start + int(np.nan_to_num(rows.scores[indices], nan=-np.inf).argmax())
+    index = indices.start + int(np.fmax(rows.scores[indices], -np.inf).argmax())  # skips NaN
     score, time = float(rows.scores[index]), int(rows.times[index])
     if not score > (-np.inf if alert.score is None else alert.score):
         return alert

@@ -7,7 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
+from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.formatting import format_list
+from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import Alert, Clock, compute_alert_codes, convert_to_times
 from ocsvm_cli.timeseries.alerts.anomalies import (
     RevisableTracker,
@@ -17,24 +19,24 @@ from ocsvm_cli.timeseries.alerts.anomalies import (
 )
 from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME, Gap, SilenceTracker, group_gaps
 from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS, AnomalyTracker
+from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
 
 MAX_STORED_ALERTS = 200
 
 
 class WalkedRows(NamedTuple):
-    """The rows that one call has pushed through a walk."""
+    """The rows that one file has pushed through a walk."""
 
     first_number: int
     """How many rows of the walk precede them. It falls after a correction."""
-    dates: Dates
+    times: Ints
     file_indices: Ints
     """Each row's index in the file, or −1."""
     alert_scores: Floats
     shift_states: Ints
-    """1 while a learnt shift is open, 2 on the row at which a fit accepts one, otherwise 0."""
     file_dates: Dates
     """The date that the walk gives each row of the file, walked or not."""
-    normal_scores: Floats | None = None
+    normal_scores: Floats | None
     """In a fit, the alert scores of the first window's normal rows."""
 
 
@@ -53,6 +55,17 @@ class AlertState:
     """The open anomaly and shift, and the latest finished alerts of all kinds."""
     ended_gaps: tuple[Gap, ...] = ()
     """Those that belong to an open `no_data` alert, which lasts until every column is back."""
+
+    @classmethod
+    def from_table(
+        cls, table: Table, walked: WalkedRows, lookback: LookbackBuffer, tracker: AnomalyTracker
+    ) -> Self:
+        """Return the state before the file `table`, with timeouts that suit its rows."""
+        clock, step = _create_clock(table, walked.file_dates), round(1e6 * lookback.step)
+        columns = tuple(n for n in lookback.columns if n not in (CLOCK, *table.context_columns))
+        anomalies = RevisableTracker.from_tracker(tracker, walked.first_number, clock.times)
+        silence = SilenceTracker.from_rows(clock.times, _find_values(table, columns), step)
+        return cls(anomalies, silence, columns, step, int(clock.times[0]), str(clock.dates[0]))
 
     @property
     def clock(self) -> Clock:
@@ -78,29 +91,35 @@ class AlertState:
         expected_count = np.count_nonzero(self.silence.last_times != UNKNOWN_TIME)
         return len(self.silence.list_overdue_gaps(now)) == expected_count
 
-    def track_anomalies(
-        self, walked: WalkedRows, scores: Floats, clock: Clock
-    ) -> tuple[Self, Ints]:
-        """Return the state after the `walked` rows with these `scores`, and their alert codes."""
+    def track_rows(self, table: Table, walked: WalkedRows, scores: Floats) -> tuple[Self, Ints]:
+        """Return the state after the file `table` with these `scores`, and its rows' codes."""
+        clock = _create_clock(table, walked.file_dates, self.clock)
         anomalies, alerts = self.anomalies.rewind(walked.first_number), list(self.alerts)
         previous_time = int(anomalies.times[-1])
         if anomalies is not self.anomalies:
             alerts = rewind_alerts(alerts, previous_time)
-        times = convert_to_times(walked.dates)
-        codes = compute_alert_codes(alerts, times)
-        if len(times[new := slice(max(anomalies.row_count - walked.first_number, 0), None)]):
-            anomalies, ages = anomalies.advance(times[new], walked.alert_scores[new])
-            rows = TrackedRows(times[new], ages, walked.shift_states[new], scores[new])
-            alerts, codes[new] = update_alerts(alerts, rows, previous_time, clock)
-        anomalies = replace(anomalies, row_count=walked.first_number + len(times))
-        return replace(self, anomalies=anomalies, alerts=tuple(alerts)), codes
+        new = slice(max(anomalies.row_count - walked.first_number, 0), None)
+        indices = new_codes = walked.file_indices[new]
+        if len(indices):
+            anomalies, ages = anomalies.advance(walked.times[new], walked.alert_scores[new])
+            scores = np.where(indices >= 0, scores[indices], np.nan)
+            rows = TrackedRows(walked.times[new], ages, walked.shift_states[new], scores)
+            alerts, new_codes = update_alerts(alerts, rows, previous_time, clock)
+        anomalies = replace(anomalies, row_count=walked.first_number + len(walked.times))
+        state = replace(self, anomalies=anomalies, alerts=tuple(alerts))
+        state = state._track_silence(table, clock, is_training=walked.normal_scores is not None)
+        codes = compute_alert_codes([a for a in alerts if a.kind != "no_data"], clock.times)
+        codes[indices[indices >= 0]] = new_codes[indices >= 0]  # timestamps may repeat
+        alerts = [*state.alerts, *state.list_open_alerts(state.last_time)]
+        outages = [each for each in alerts if each.kind == "no_data"]
+        return state, np.maximum(codes, compute_alert_codes(outages, clock.times))
 
-    def track_silence(self, clock: Clock, has_value: Bools, *, is_training: bool) -> Self:
-        """Return the state after the rows of `clock`. `has_value` has the shape (row, column)."""
-        times = clock.times
+    def _track_silence(self, table: Table, clock: Clock, *, is_training: bool) -> Self:
+        """Return the state after the rows of `table`, whose times `clock` has."""
+        times, has_value = clock.times, _find_values(table, self.columns)
         if not is_training and times[0] <= self.last_time and self.alerts:
             is_expected = self.silence.last_times != UNKNOWN_TIME
-            has_value = has_value & (is_expected | (times > self.last_time)[:, None])
+            has_value &= is_expected | (times > self.last_time)[:, None]
         silence, gaps = self.silence.advance(times, has_value, is_training=is_training)
         alerts, ended_gaps, last_row = list(self.alerts), list[Gap](), clock.select_last_row()
         now = int(last_row.times[0])
@@ -118,12 +137,11 @@ class AlertState:
             ended_gaps=tuple(ended_gaps),
         )
 
-    def drop_old_alerts(self) -> Self:
-        """Return the state with only its last `MAX_STORED_ALERTS` alerts to end."""
-        if len(self.alerts) <= MAX_STORED_ALERTS:
-            return self
-        by_end = sorted(self.alerts, key=lambda alert: alert.end_time)
-        return replace(self, alerts=tuple(by_end[-MAX_STORED_ALERTS:]))
+    def keep_latest_alerts(self, alerts: Sequence[Alert]) -> Self:
+        """Return the state with the last `MAX_STORED_ALERTS` of `alerts` to end."""
+        if len(alerts) > MAX_STORED_ALERTS:
+            alerts = sorted(alerts, key=lambda alert: alert.end_time)[-MAX_STORED_ALERTS:]
+        return replace(self, alerts=tuple(alerts))
 
     def accept_alerts(self, now: int) -> Self:
         """Return the state with each alert that is open at `now` accepted.
@@ -157,3 +175,14 @@ class AlertState:
         if end == UNKNOWN_TIME:
             return alert
         return alert.close(max(end - self.step, start), clock)._replace(end_time=end - 1)
+
+
+def _create_clock(table: Table, dates: Dates, previous: Clock | None = None) -> Clock:
+    """Rows without dates are numbered from the series' first, as the walk's seconds are."""
+    times = convert_to_times(dates)
+    shown = table.dates if table.date_texts is None else table.date_texts
+    return Clock(times, times // 1_000_000 if shown is None else shown, previous)
+
+
+def _find_values(table: Table, columns: tuple[str, ...]) -> Bools:
+    return ~np.isnan(np.array([table.get_column(name) for name in columns])).T

@@ -1,5 +1,6 @@
 """Opening and closing anomalies on a sequence of scores."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -40,7 +41,6 @@ A server's workload raises its scores gradually, and an incident abruptly.
 MAX_BASELINE = 0.25
 """As a fraction of the opening threshold, so that a fault that grows slowly still opens one."""
 UNKNOWN_SCORE = np.finfo(float).max
-SEARCH_ROWS = 512
 
 
 @dataclass(eq=False)
@@ -74,14 +74,11 @@ class AnomalyTracker:
         cls, normal_scores: Floats, interval_rows: float, baseline_rows: int = 1
     ) -> Self:
         """Return a tracker that has learnt from `normal_scores`, which are in time order."""
-        scores, recent = (
-            normal_scores[np.isfinite(normal_scores)],
-            np.full(baseline_rows - 1, UNKNOWN_SCORE),
-        )
+        scores = normal_scores[np.isfinite(normal_scores)]
+        recent = np.full(baseline_rows - 1, UNKNOWN_SCORE)
         if len(scores):
-            scores = scores - _compute_baselines(
-                np.pad(scores, (len(recent), 0), "median"), len(recent)
-            )
+            history = np.pad(scores, (len(recent), 0), "median")
+            scores = scores - _compute_baselines(history, len(recent))
         block_count = min(max(len(scores) // BLOCK_ROWS, MIN_PEAKS), len(scores))
         starts = np.arange(block_count) * len(scores) // max(block_count, 1)
         peaks = np.maximum.reduceat(scores, starts)[-MAX_PEAKS:]
@@ -106,69 +103,56 @@ class AnomalyTracker:
         The age is 1 at the row that opens an anomaly, and 0 outside one. A NaN counts as a low
         score, but is not learnt.
         """
-        tracker, ages, start = replace(self), np.zeros(len(scores), np.intp), 0
-        history = np.append(self.recent, np.nan_to_num(scores, nan=UNKNOWN_SCORE))
-        tracker.recent = history[len(scores) :].copy()
-        while start < len(scores):
-            if age := tracker.age:
-                row_count = tracker._continue_anomaly(scores[start : start + SEARCH_ROWS])
-                ages[start : start + row_count] = np.arange(1, row_count + 1) + age
-                start += row_count
-                continue
-            start += tracker._learn_until_anomaly(scores[start:], history[start:])
-            ages[start - 1] = tracker.age
-        return tracker, ages
+        history = np.concatenate([self.recent, np.fmin(scores, UNKNOWN_SCORE)])
+        baselines = _compute_baselines(history, len(self.recent))
+        tracker = replace(self, recent=history[len(scores) :].copy())
+        pending, ages = self.pending.tolist(), []
+        for score, baseline in zip(scores.tolist(), baselines.tolist(), strict=True):
+            if tracker.age:
+                tracker._continue_anomaly(score - tracker.baseline, pending)
+            if not tracker.age:
+                tracker._test_score(score, baseline, pending)
+            ages.append(tracker.age)
+        tracker.pending = np.array(pending)
+        return tracker, np.array(ages, np.intp)
 
-    def _learn_until_anomaly(self, scores: Floats, history: Floats) -> int:
-        """Consume rows up to the next estimate, or one that opens an anomaly; return the count."""
-        scores = scores[: self._count_rows_to_update()]
-        baselines = _compute_baselines(history[: len(self.recent) + len(scores)], len(self.recent))
-        baselines = baselines.clip(max=MAX_BASELINE * max(self.thresholds.opening, 0.0))
-        scores = scores - baselines
-        is_high = scores > self.thresholds.opening
-        if is_high[index := int(is_high.argmax())]:
-            self._learn_scores(scores[:index])
-            self.age, self.quiet_count, self.peak = 1, 0, float(scores[index])
-            self.baseline = float(baselines[index])
-            return index + 1
-        self._learn_scores(scores)
-        return len(scores)
+    def _test_score(self, score: float, baseline: float, pending: list[float]) -> None:
+        """Open an anomaly at this row, or learn from it."""
+        opening = self.thresholds.opening
+        baseline = baseline and min(baseline, MAX_BASELINE * max(opening, 0.0))
+        if (excess := score - baseline) > opening:
+            self.age, self.peak, self.baseline = 1, excess, baseline
+        elif math.isfinite(excess):
+            self._learn_score(excess, pending)
 
-    def _continue_anomaly(self, scores: Floats) -> int:
-        """Consume rows up to the anomaly's last one; return the count."""
-        indices, scores = np.arange(len(scores)), scores - self.baseline
-        high_indices = np.where(scores > self.thresholds.closing, indices, -1 - self.quiet_count)
-        quiet_counts = indices - np.maximum.accumulate(high_indices)
-        is_over = quiet_counts > QUIET_ROWS
-        row_count = int(is_over.argmax()) if is_over.any() else len(scores)
-        if row_count:
-            self.age += row_count
-            self.quiet_count = int(quiet_counts[row_count - 1])
-            self.peak = float(np.fmax.reduce(scores[:row_count], initial=self.peak))
-        if row_count < len(scores):
-            if self.age - self.quiet_count < LASTING_ROWS:
-                opening, closing = self.thresholds
-                limit = opening + max(PEAK_HEADROOM * (opening - closing), 1.0)
-                self._learn_scores(np.array([min(self.peak, limit)]))
-            self.age = self.quiet_count = 0
-        return row_count
+    def _continue_anomaly(self, excess: float, pending: list[float]) -> None:
+        """Add a row to the open anomaly, or close that before the row."""
+        opening, closing = self.thresholds
+        if excess > closing or self.quiet_count < QUIET_ROWS:
+            self.age, self.peak = self.age + 1, max(self.peak, excess)
+            self.quiet_count = 0 if excess > closing else self.quiet_count + 1
+            return
+        if self.age - self.quiet_count < LASTING_ROWS:
+            limit = opening + max(PEAK_HEADROOM * (opening - closing), 1.0)
+            self._learn_score(min(self.peak, limit), pending)
+        self.age = self.quiet_count = 0
 
-    def _count_rows_to_update(self) -> int:
-        block_count = max(min(len(self.peaks), MIN_RECENT_PEAKS) // UPDATE_DIVISOR, 1)
-        return BLOCK_ROWS * block_count - len(self.pending)
-
-    def _learn_scores(self, scores: Floats) -> None:
-        self.pending = np.concatenate([self.pending, scores[np.isfinite(scores)]])
-        if not self._count_rows_to_update():
-            new_peaks = self.pending.reshape(-1, BLOCK_ROWS).max(axis=1)
+    def _learn_score(self, score: float, pending: list[float]) -> None:
+        pending.append(score)
+        if len(pending) % BLOCK_ROWS:
+            return
+        if len(pending) // BLOCK_ROWS >= min(len(self.peaks), MIN_RECENT_PEAKS) // UPDATE_DIVISOR:
+            new_peaks = np.reshape(pending, (-1, BLOCK_ROWS)).max(axis=1)
             self.peaks = np.concatenate([self.peaks, new_peaks])[-MAX_PEAKS:]
-            self.pending = np.empty(0)
             self.thresholds = estimate_thresholds(self.peaks, self.interval_rows)
+            pending.clear()
 
 
 def _compute_baselines(history: Floats, earlier_count: int) -> Floats:
     """Return the median of each score and the `earlier_count` before it; zeros if that is 0."""
     if not earlier_count:
         return np.zeros(len(history))
-    windows = np.lib.stride_tricks.sliding_window_view(history, earlier_count + 1)
-    return np.partition(windows, earlier_count // 2, axis=1)[:, earlier_count // 2]
+    count = len(history) - earlier_count
+    windows = np.array([history[lag : lag + count] for lag in range(earlier_count + 1)])
+    windows.sort(axis=0)
+    return np.asarray(windows[earlier_count // 2])

@@ -24,6 +24,8 @@ MAX_UNCONFIRMED_GAP = 300 * DAY
 """Below a year, so that a mistyped year exceeds it."""
 MAX_CLOSED_WEEKDAYS = 3
 """A market may close for this long even if the recent rows show no such break."""
+MIN_RESTART_ROWS = 40
+"""A file of prices with this many rows can start its features anew after missing days."""
 MAX_STEP_RATIO = 3.0
 """Evenly spaced rows that are this much denser or sparser than the model's are another series."""
 
@@ -37,48 +39,37 @@ def has_price_features(feature_specs: Sequence[Feature]) -> bool:
     return any(feature.kind in PRICE_KINDS for feature in feature_specs)
 
 
-def check_step(known_dates: Dates, table: Table) -> None:
-    """Raise `InputError` if the file `table` has another frequency, as weeks in place of days."""
-    assert table.dates is not None
-    if not (step := _find_regular_step(table.dates)) or not (
-        known := _find_regular_step(known_dates)
-    ):
-        return
-    if not 1 / MAX_STEP_RATIO < step / known < MAX_STEP_RATIO:
+def check_frequency(known_dates: Dates, dates: Dates, step: float, source: str) -> None:
+    """Raise `InputError` if the file has another step, or stamps days at another time of day."""
+    file_step = _find_regular_step(dates)
+    known_step = file_step and _find_regular_step(known_dates)
+    if known_step and not 1 / MAX_STEP_RATIO < file_step / known_step < MAX_STEP_RATIO:
         raise InputError(
-            f"The rows of {table.source} have a step of {format_time_unit(step)!r}, and the "
-            f"model's of {format_time_unit(known)!r}. Resample the file, or fit a new model."
+            f"The rows of {source} have a step of {format_time_unit(file_step)!r}, and the "
+            f"model's of {format_time_unit(known_step)!r}. Resample the file, or fit a new model."
         )
-
-
-def check_time_of_day(known_dates: Dates, table: Table, step: float) -> None:
-    """Raise `InputError` if the file stamps days at another time, which would duplicate them."""
-    assert table.dates is not None
-    if step < DAY or table.dates[0].astype("datetime64[D]") > known_dates[-1]:
+    if step < DAY or dates[0].astype("datetime64[D]") > known_dates[-1]:
         return
-    known_times, times = (
-        set(convert_to_seconds(each) % DAY) for each in (known_dates, table.dates)
-    )
+    known_times, times = (set(convert_to_seconds(each) % DAY) for each in (known_dates, dates))
     if len(known_times) == len(times) == 1 and known_times != times:
         raise InputError(
-            f"{table.source} starts at {table.dates[0]}, and the model's rows have another time of "
-            f"day, as in {known_dates[-1]}. Write the dates as the training file does."
+            f"{source} starts at {dates[0]}, and the model's rows have another time of day, as in "
+            f"{known_dates[-1]}. Write the dates as the training file does."
         )
 
 
 def find_adjustments(
-    known: Table, table: Table, positions: Ints, feature_specs: Sequence[Feature]
+    known: dict[str, Floats], table: Table, positions: Ints, feature_specs: Sequence[Feature]
 ) -> dict[str, float]:
-    """Return, by column, the factor by which the file `table` has rescaled the `known` rows.
+    """Return the factor by which the file `table` has rescaled each of the `known` columns.
 
     `positions` has each file row's index in `known`, or −1. Raises `InputError` if the shared rows
     show another instrument or sensor. A single row that differs is a correction.
     """
     shared, factors = np.flatnonzero(positions >= 0), {}
     for name in list_required_columns(feature_specs):
-        values = known.columns[name]
         kinds = {feature.kind for feature in feature_specs if name in feature.column}
-        old, new = values[positions[shared]], table.get_column(name)[shared]
+        old, new = known[name][positions[shared]], table.get_column(name)[shared]
         if not kinds <= SCALE_FREE_KINDS:
             if _is_other_signal(old, new):
                 raise OtherRecordingError(_describe_mismatch(table, name, shared, old, "sensor"))
@@ -88,9 +79,10 @@ def find_adjustments(
         if not len(ratios) or abs(ratios[0] - 1) < 1e-9:
             continue
         steps = np.abs(np.diff(np.log(ratios)))
+        is_mostly_changed = np.mean(np.abs(ratios - 1) > MAX_SMALL_REVISION) > 0.5
         if len(steps) and max(steps[0], np.quantile(steps, 0.5, method="lower")) < FACTOR_TOLERANCE:
             factors[name] = float(ratios[0])
-        elif kinds & PRICE_KINDS and len(table) > 1 and _is_other_price(ratios):
+        elif kinds & PRICE_KINDS and len(table) > 1 and is_mostly_changed:
             raise InputError(
                 _describe_mismatch(table, name, shared[positive], old[positive], "instrument")
             )
@@ -106,50 +98,48 @@ def describe_adjustments(source: str, factors: dict[str, float]) -> list[str]:
     ]
 
 
-def count_confirmed_rows(known: Table, table: Table, positions: Ints, step: float) -> int:
-    """Return how many `known` rows stand.
+def count_confirmed_rows(known_dates: Dates, dates: Dates, step: float) -> int:
+    """Return how many of `known_dates` are kept.
 
-    A few rows after a last gap had a mistyped date if `table` continues the rows before that gap.
+    A few rows after a last gap had a mistyped date if the file's `dates` end within that gap.
     """
-    assert known.dates is not None
-    assert table.dates is not None
-    gaps = find_gaps(convert_to_seconds(known.dates), step)
-    if not len(gaps) or len(known) - gaps[-1] >= MIN_CONFIRMING_ROWS:
-        return len(known)
-    is_in_gap = known.dates[gaps[-1] - 1] < table.dates[-1] < known.dates[gaps[-1]]
-    return int(gaps[-1]) if is_in_gap and positions[-1] < 0 else len(known)
+    gaps = find_gaps(convert_to_seconds(known_dates), step)
+    for index in gaps[gaps > len(known_dates) - MIN_CONFIRMING_ROWS][-1:]:
+        if known_dates[index - 1] < dates[-1] < known_dates[index]:
+            return int(index)
+    return len(known_dates)
 
 
-def check_dates(
-    merged: Table,
-    known_count: int,
+def check_breaks(
+    spliced: Table,
+    last_date: np.datetime64,
     step: float,
     feature_specs: Sequence[Feature],
-    *,
-    is_confirmed: bool,
+    may_restart: bool,
 ) -> list[str]:
-    """Return notes on the breaks before the new rows of `merged`, or raise `InputError`.
+    """Return notes on the breaks in `spliced` after the model's `last_date`, or raise `InputError`.
 
-    `is_confirmed` says that the file itself shows the break, or is long enough to restart on.
+    `may_restart` says that the file itself shows a break, or is long enough to restart on.
     """
-    assert merged.dates is not None
-    dates = merged.dates[known_count - 1 :]
+    assert spliced.dates is not None
+    known_count = spliced.dates.searchsorted(last_date, "right")
+    dates, source = spliced.dates[known_count - 1 :], spliced.source
     seconds = convert_to_seconds(dates)
     gaps = find_gaps(seconds, step, get_max_halt(feature_specs))
     for index in gaps[gaps > len(dates) - MIN_CONFIRMING_ROWS]:
         if seconds[index] - seconds[index - 1] > max(MAX_UNCONFIRMED_GAP, 10 * step):
             raise InputError(
-                f"{merged.source} jumps from {dates[index - 1]} to {dates[index]}, which looks "
-                "like a mistyped date. Correct it or, if the gap is real, include at least "
+                f"{source} jumps from {dates[index - 1]} to {dates[index]}, which looks like a "
+                "mistyped date. Correct it or, if the gap is real, include at least "
                 f"{MIN_CONFIRMING_ROWS} rows after it."
             )
     notes = []
     is_daily_price = has_price_features(feature_specs) and step == DAY
     if is_daily_price and len(dates) > 1 and seconds[1] - seconds[0] > DAY:
-        notes = _check_missing_weekdays(merged, known_count, is_confirmed)
+        notes = _check_missing_weekdays(spliced.dates[: known_count + 1], source, may_restart)
     return [
-        f"{merged.source} has a gap from {dates[index - 1]} to {dates[index]}. The lookback "
-        "restarts after it, so that no feature spans it."
+        f"{source} has a gap from {dates[index - 1]} to {dates[index]}. The lookback restarts "
+        "after it, so that no feature spans it."
         for index in gaps[:MIN_CONFIRMING_ROWS]
     ] or notes
 
@@ -163,25 +153,20 @@ def _find_regular_step(dates: Dates) -> float:
     return median if np.mean(steps == median) > 0.5 else 0.0
 
 
-def _check_missing_weekdays(merged: Table, known_count: int, is_confirmed: bool) -> list[str]:
-    assert merged.dates is not None
-    days = merged.dates[: known_count + 1].astype("datetime64[D]")
+def _check_missing_weekdays(dates: Dates, source: str, may_restart: bool) -> list[str]:
+    """`dates` are the model's, and the first new one."""
+    days = dates.astype("datetime64[D]")
     breaks = np.busday_count(days[:-1] + np.timedelta64(1, "D"), days[1:])
     if breaks[-1] <= 0:
         return []
-    span = f"The model's last day is {days[-2]} and {merged.source} continues on {days[-1]}"
+    span = f"The model's last day is {days[-2]} and {source} continues on {days[-1]}"
     remedy = "Include the days between, or keep the model up to date with score --update."
-    if breaks[-1] > breaks[:-1].max(initial=MAX_CLOSED_WEEKDAYS) and not is_confirmed:
+    if breaks[-1] > breaks[:-1].max(initial=MAX_CLOSED_WEEKDAYS) and not may_restart:
         raise InputError(
             f"{span}, so {breaks[-1]} weekdays are missing. {remedy} If the market was closed, "
             f"start the file on {days[-2]} or earlier."
         )
     return [f"{span}. That is right if the market was closed between. If not: {remedy}"]
-
-
-def _is_other_price(ratios: Floats) -> bool:
-    """A corrected first row is followed by rows that agree."""
-    return bool(np.mean(np.abs(ratios - 1) > MAX_SMALL_REVISION) > 0.5)
 
 
 def _is_other_signal(old: Floats, new: Floats) -> bool:

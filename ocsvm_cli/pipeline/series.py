@@ -1,0 +1,236 @@
+"""Fitting and scoring one time series with the One-Class SVM."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ocsvm_cli.arrays import Ints
+from ocsvm_cli.config.alerts import AlertsConfig
+from ocsvm_cli.errors import InputError
+from ocsvm_cli.formatting import format_list
+from ocsvm_cli.model.calibration import Calibration
+from ocsvm_cli.model.model import FittedModel
+from ocsvm_cli.model.training_data import TrainingData
+from ocsvm_cli.pipeline.learning import SvmFitter, create_learner
+from ocsvm_cli.pipeline.members import Member, Pipeline
+from ocsvm_cli.pipeline.planning import FeaturePlan, group_entity_rows
+from ocsvm_cli.pipeline.results import LastFit, ScoringOptions, ScoringResult, TrainingResult
+from ocsvm_cli.pipeline.tabular import score_rows
+from ocsvm_cli.progress import Progress, skip_progress
+from ocsvm_cli.tables.table import Table
+from ocsvm_cli.timeseries.alerts.alert import Alert, EntityAlert, convert_to_times
+from ocsvm_cli.timeseries.alerts.state import AlertState, WalkedRows
+from ocsvm_cli.timeseries.alerts.tracker import BASELINE_ROWS, AnomalyTracker
+from ocsvm_cli.timeseries.history import History, SeriesResult, fit_series, score_series
+from ocsvm_cli.timeseries.learner import Learner
+lazy from ocsvm_cli.reasons.text import format_reasons
+
+MAX_SHIFT_NOTES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesModel(Member):
+    """The state of one time series. In its methods, `name` is its entity."""
+
+    history: History[FittedModel]
+    alerts: AlertState
+
+    @property
+    def model(self) -> FittedModel:
+        """The latest fit of the walk forward, calibrated by the walk's reference."""
+        scorer = self.history.walk.scorer
+        calibration = Calibration(scorer.reference, np.empty(0, np.uint64), np.empty(0))
+        return replace(scorer.model, calibration=calibration)
+
+    def score_table(
+        self, pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress
+    ) -> ScoringResult:
+        """Continue the walk through `table`, refitting on schedule."""
+        if table.entities is not None and len(names := list(group_entity_rows(table))) > 1:
+            raise InputError(
+                f"The model is of one series, and {table.source} holds {format_list(names, 3)}. "
+                "Score one of them, or fit with data.entity."
+            )
+        if not len(table) or (table.dates is None and self.history.is_dated):
+            if len(table) and any(feature.kind != "value" for feature in pipeline.feature_specs):
+                raise InputError(
+                    f"{table.source} has no dates, and the model's features need them."
+                )
+            return score_rows(pipeline, table, options, progress)
+        fitter, learner = self._create_learner(pipeline, options)
+        result = score_series(
+            learner, self.history, table, options.threshold, progress, options.mode
+        )
+        member = replace(
+            self, converged=self.converged and fitter.converged, history=result.history
+        )
+        predictions, scorer = result.predictions, result.history.walk.scorer
+        if options.reasons and scorer.views is None and predictions.flag.any():
+            scorer.model.add_reasons(predictions.scores, result.rows, predictions.flag)
+        state = self.alerts
+        if table.dates is not None and table.dates[0] != result.walked.file_dates[0]:
+            tracker = state.anomalies.tracker.close_anomaly()  # it is another recording
+            state = AlertState.from_table(table, result.walked, self.history.lookback, tracker)
+        return _track_alerts(pipeline, member, state, table, result)
+
+    def get_last_times(self, name: str | None) -> dict[str | None, int]:
+        """Return the time of each entity's last row, in microseconds since 1970."""
+        return {name: self.alerts.last_time}
+
+    def list_stopped_entities(self, name: str | None, now: int) -> list[str | None]:
+        """Return the entities that have been silent for so long that a `no_data` alert opens."""
+        return [name] if self.alerts.is_stopped(now) else []
+
+    def list_open_alerts(self, name: str | None, now: int) -> list[EntityAlert]:
+        """Return the alerts that are open if no row arrives until the time `now`."""
+        return [(name, alert) for alert in self.alerts.list_open_alerts(now)]
+
+    def accept_alerts(
+        self, pipeline: Pipeline, name: str | None, entity: str | None, now: int
+    ) -> tuple[Self, list[EntityAlert]]:
+        """Return the model without the open alerts of `entity`, or of all, and those alerts."""
+        if entity not in (None, name) or not (alerts := self.alerts.list_open_alerts(now)):
+            return self, []
+        member = replace(self, alerts=self.alerts.accept_alerts(now))
+        if any(alert.kind != "no_data" for alert in alerts):
+            fitter, learner = self._create_learner(
+                pipeline, ScoringOptions(pipeline.settings.threshold)
+            )
+            walk = self.history.walk.accept_state(learner, self.alerts.anomalies.tracker.age)
+            history = replace(self.history, walk=walk)
+            member = replace(member, converged=self.converged and fitter.converged, history=history)
+        return member, [(name, alert) for alert in member.alerts.alerts[-len(alerts) :]]
+
+    def _create_learner(
+        self, pipeline: Pipeline, options: ScoringOptions
+    ) -> tuple[SvmFitter, Learner[FittedModel]]:
+        """The learner takes the roles of the columns from a table without rows."""
+        specs, history, fitter = pipeline.feature_specs, self.history, SvmFitter(pipeline.settings)
+        levels = {f.column[0]: self.levels[str(f.name)] for f in specs if f.name in self.levels}
+        columns = {name: values[:0] for name, values in history.lookback.columns.items()}
+        table = Table("", columns, is_ordered=True, levels=levels, inferred_options=pipeline.data)
+        fit_points = fitter.fit_points if history.walk.schedule.is_multiscale else None
+        return fitter, create_learner(fitter, fit_points, table, specs, options)
+
+
+def fit_series_table(
+    table: Table,
+    plan: FeaturePlan,
+    progress: Progress = skip_progress,
+    create_member: Callable[..., SeriesModel] = SeriesModel,
+) -> TrainingResult:
+    """Walk forward through `table`; a short one is scored out of fold."""
+    config, fitter = plan.config, SvmFitter(plan.settings)
+    fit_points, is_clean = fitter.fit_points if plan.is_multiscale else None, config.model.trim == 0
+    options = ScoringOptions(config.threshold)
+    learner = create_learner(fitter, fit_points, table, plan.feature_specs, options)
+    result = fit_series(
+        learner, table, config.walk_forward, config.threshold, progress, is_clean=is_clean
+    )
+    assert fitter.last is not None
+    history, (training, fit), fits = result.history, fitter.last, fitter.fits
+    state = create_alert_state(history, table, result.walked, config.alerts)
+    identity = plan.identify_rows(table, result.rows)
+    member = create_member(fitter.converged, *identity, history, state)
+    scored = _track_alerts(plan.create_pipeline(table, member), member, state, table, result)
+    scored = replace(scored, source=scored.source.add_notes(*_describe_shifts(scored)))
+    if not history.walk.schedule.hides_first_window:
+        fits = [each._replace(trained_until=None) for each in fits]
+    return TrainingResult(
+        scored.pipeline,
+        {None: LastFit(training, replace(fit, model=member.model))},
+        fits,
+        config.data,
+        plan.kind_reason,
+        scored.source.notes,
+        scored,
+        choices=_describe_selection(plan, training, history),
+    )
+
+
+def create_alert_state(
+    history: History[FittedModel], table: Table, walked: WalkedRows, config: AlertsConfig
+) -> AlertState:
+    """Return the state before the training rows `table`, with thresholds from the first window."""
+    assert walked.normal_scores is not None
+    interval_rows = compute_alert_interval(history, config)
+    tracker = AnomalyTracker.from_scores(walked.normal_scores, interval_rows, BASELINE_ROWS)
+    return AlertState.from_table(table, walked, history.lookback, tracker)
+
+
+def compute_alert_interval(history: History[FittedModel], config: AlertsConfig) -> float:
+    """Return the mean number of rows between false alerts."""
+    return config.compute_interval_rows(history.lookback.step if history.is_dated else None)
+
+
+def _track_alerts(
+    pipeline: Pipeline,
+    member: SeriesModel,
+    previous: AlertState,
+    table: Table,
+    result: SeriesResult[FittedModel],
+) -> ScoringResult:
+    """Return the results of `table`, and `member` with the alerts that follow `previous`."""
+    state, codes = previous.track_rows(table, result.walked, result.predictions.scores.score)
+    scored = ScoringResult(
+        pipeline.replace_member(member),
+        table.add_notes(*result.notes),
+        result.rows,
+        result.predictions,
+        result.previous_prices,
+        walked=result.walked,
+        alert_codes=codes,
+    )
+    times, known_ids = convert_to_times(result.walked.file_dates), set(map(id, previous.alerts))
+    alerts = tuple(_add_reason(alert, scored, times) for alert in state.alerts)
+    finished: list[EntityAlert] = [
+        (None, alert)
+        for alert in alerts
+        if alert.status != "open" and (id(alert) not in known_ids or alert.end_time >= times[0])
+    ]
+    member = replace(member, alerts=state.keep_latest_alerts(alerts))
+    return replace(scored, pipeline=pipeline.replace_member(member), finished_alerts=finished)
+
+
+def _add_reason(alert: Alert, scored: ScoringResult, times: Ints) -> Alert:
+    """Give an alert whose peak is at one of `times` the columns and the reason of that row."""
+    if alert.reason is not None or not times[0] <= alert.peak_time <= times[-1]:
+        return alert
+    start, stop = times.searchsorted([alert.peak_time, alert.peak_time + 1])
+    scores = scored.predictions.scores.score[start : max(stop, start + 1)]
+    peak = scored.select_rows(start + (scores == alert.score).argmax(keepdims=True))
+    peak.predictions.flag[:] = True
+    specs, top_features = scored.pipeline.feature_specs, peak.predictions.scores.top_features[0]
+    names = dict.fromkeys(name for top in top_features if top >= 0 for name in specs[top].column)
+    return alert._replace(columns=", ".join(names) or None, reason=format_reasons(peak)[0])
+
+
+def _describe_shifts(scored: ScoringResult) -> list[str]:
+    """Return a note for each of the first shifts that the training rows have made normal."""
+    shifts = [alert for _, alert in scored.finished_alerts if alert.status == "accepted"]
+    return [
+        f"A shift in the training rows from {'' if scored.pipeline.is_dated else 'row '}"
+        f"{alert.start} on is learnt as normal{f': {alert.reason}' if alert.reason else ''}."
+        for alert in shifts[:MAX_SHIFT_NOTES]
+    ]
+
+
+def _describe_selection(
+    plan: FeaturePlan, training: TrainingData, history: History[FittedModel]
+) -> tuple[str, ...]:
+    specs = plan.feature_specs
+    if views := history.walk.scorer.views:
+        return views.ensemble.describe_views(specs) if views.ensemble else ()
+    if not any(feature.conditional and feature.kind == "value" for feature in specs):
+        return ()
+    used = [specs[index].name for index in np.flatnonzero(~np.isnan(training.rows).all(axis=0))]
+    note = f"Each fit selects its features; the last one uses {format_list(used)}."
+    bounded = [specs[index].name for index in history.walk.scorer.bounds.columns]
+    if bounded := [name for name in bounded if name not in used]:
+        note += (
+            " Drifting or seasonal, so scored only when far outside their history: "
+            f"{format_list(bounded)}."
+        )
+    return (note,)
