@@ -1,24 +1,20 @@
 """`explain`: the explanation of one row of a finished run."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ocsvm_cli.cli import terminal
 from ocsvm_cli.cli.arguments import Json, RunDirectory
-from ocsvm_cli.errors import InputError
-from ocsvm_cli.progress import skip_progress
 lazy from ocsvm_cli.explanation.explanation import build_explanation
 lazy from ocsvm_cli.explanation.row_selection import find_row_index
 lazy from ocsvm_cli.report import explanation_text
-lazy from ocsvm_cli.report.backend import import_matplotlib
-lazy from ocsvm_cli.report.explanation_figure import create_explanation_figure
-lazy from ocsvm_cli.report.figure_files import describe_missing_fonts, save_figures
 lazy from ocsvm_cli.report.glossary import Glossary
+lazy from ocsvm_cli.report.page import render_explanation
 lazy from ocsvm_cli.report.run_view import RunView
-lazy from ocsvm_cli.storage.run_directory import FIGURES, read_finished_manifest, read_results
+lazy from ocsvm_cli.report.worker import start_renderer
+lazy from ocsvm_cli.storage.run_directory import read_finished_manifest, read_results
 lazy from ocsvm_cli.storage.schema.explanation import Explanation
 
 MAX_PRINTED_FEATURES = 10
@@ -39,12 +35,14 @@ def explain_row(
     json: Json = False,
 ) -> None:
     """Explain why one row or date of a run is flagged, or why it is not."""
-    read_finished_manifest(directory)
-    run = RunView(read_results(directory, plots=True))
-    row_index, notes = find_row_index(run.frame, row, date, entity)
-    with terminal.show_progress() as progress:
-        explanation = build_explanation(directory, run.results, row_index, progress)
-    figure_path, figure_warnings = _write_figure(directory, run, explanation, row_index)
+    with start_renderer() as renderer, terminal.show_progress() as progress:
+        read_finished_manifest(directory)
+        run = RunView(read_results(directory, plots=True))
+        row_index, notes = find_row_index(run.frame, row, date, entity)
+        explanation = build_explanation(directory, run, row_index, progress)
+        figure_path, figure_warnings = renderer.call_function(
+            render_explanation, directory, explanation, row_index
+        )
     terminal.print_message(*notes, color="dim")
     if json:
         fields = asdict(explanation)
@@ -54,20 +52,6 @@ def explain_row(
     terminal.print_warnings(*explanation.warnings, *figure_warnings)
     if figure_path:
         terminal.print_message(f"Figure: {figure_path}")
-
-
-def _write_figure(
-    directory: Path, run: RunView, explanation: Explanation, row_index: int
-) -> tuple[Path | None, list[str]]:
-    """Return the path of the PNG file, if one was written, and any warnings."""
-    import_matplotlib()
-    try:
-        figures = create_explanation_figure(run, explanation, row_index)
-        saved = save_figures(figures, directory, skip_progress)
-    except InputError as error:  # a read-only run directory
-        return None, [str(error)]
-    path = directory / FIGURES / f"{saved[0].source.name}.png" if saved else None
-    return path, describe_missing_fonts(saved)
 
 
 def _print_explanation(explanation: Explanation, run: RunView) -> None:

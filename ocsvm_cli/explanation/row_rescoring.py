@@ -1,142 +1,116 @@
-"""Scoring one row of a finished run again, with the model that scored it then."""
+"""Reading one row of a finished run again, and scoring it with the model that scored it then."""
 
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.loading import load_config
-from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.dataset import load_dataset
-from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.files import hash_file
-from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.pipeline import (
-    Pipeline,
-    ScoringOptions,
-    ScoringResult,
-    SeriesModel,
-    fit_pipeline,
-    score_table,
-)
+from ocsvm_cli.formatting import format_list
+from ocsvm_cli.pipeline import ScoringOptions, ScoringResult, SeriesModel, fit_pipeline, score_table
 from ocsvm_cli.pipeline.entities import take_entity
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import load_model
+from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.walk_forward import Walk
 
 SCORE_TOLERANCE = 1e-4
 """Relative and absolute. A refit on another processor differs by less."""
 
 
-@dataclass(frozen=True, eq=False)
-class RescoredRow:
-    """One row as it was read and scored."""
+class SourceRow:
+    """The row at `row_index` of a run's `scores`, in the run's input files.
 
-    source: Table
-    scored: ScoringResult | None = None
-    """Ends with the row, and its `pipeline` has the model that scored it. None if unscored."""
-    training_rows: Floats | None = None
-    """The feature rows of the training table, or of the recent past of a time series."""
-    changed_inputs: Sequence[str] = ()
-    """The changed files that `source` or `training_rows` depend on, unverified by the score."""
-    series: Table | None = None
-    """The rows of a time series up to this one."""
-
-
-def rescore_row(
-    directory: Path, results: files.Results, row_index: int, progress: Progress
-) -> RescoredRow:
-    """Return the row at `row_index` of scores.csv, recomputed from the run's input files.
-
-    Raises `InputError` if those files are unavailable, or no longer give the stored score.
+    Raises `InputError` if those files are unavailable, or no longer contain the row.
     """
-    config = load_config(directory / files.CONFIG)
-    record = results.scores.row(row_index, named=True)
-    for path in config.data.input_paths:
-        if not Path(path).is_file():
-            name = "standard input" if path == "-" else os.path.relpath(path)
-            raise InputError(f"The run read {name}, which cannot be read again.")
-    pipeline, dataset = load_model(directory / files.MODEL).pipeline, load_dataset(config)
-    table, training = dataset.scored, dataset.train
-    if panel := pipeline.panel:
-        panel = panel if dataset.test is None else panel.merge_table(table)[0]
-    if pipeline.entities:
-        table, training = (
-            take_entity(each, np.flatnonzero(each.entities == record["entity"]))
-            for each in (table, training)
-        )
-    index = _locate_row(table, results.scores, row_index)
-    source = table.select_rows(slice(index, index + 1))
-    if panel:
-        cell = panel.locate_rows(replace(source, entities=np.array([record["entity"]])))
-        columns = (source.columns | panel.list_changes(cell)).items()
-        source = replace(source, columns={name: x for name, x in columns if not np.isnan(x[0])})
-    if record["score"] is None or panel:
-        return RescoredRow(
-            source, changed_inputs=_find_changed_files(directory, config.data.input_paths)
-        )
-    pipeline = pipeline.select_entity(record.get("entity"))
-    changed_inputs: list[str] = []
-    threshold = config.threshold.model_copy(update={"fdr": None})
-    if not isinstance(member := pipeline.member, SeriesModel) or not table.is_series:
-        scored = score_table(pipeline, source, ScoringOptions(threshold))
-        changed_inputs = _find_changed_files(directory, config.data.path)
-        specs = pipeline.feature_specs
-        training_rows = None if changed_inputs else compute_feature_rows(training, specs)
-    else:
-        config = config.model_copy(update={"threshold": threshold})
-        is_walked, table = (
-            member.history.walk.schedule.hides_first_window,
-            table.select_rows(slice(index + 1)),
-        )
-        if dataset.test is None and is_walked:
-            scored = _rescore_training_rows(pipeline, member.history.walk, config, table, progress)
-        elif dataset.test is None and table.dates is None:  # only the whole file is recognized
-            scored = score_table(pipeline, training, ScoringOptions(threshold))
-            scored = scored.select_rows(np.arange(index + 1))
-        else:
-            scored = score_table(pipeline, table, ScoringOptions(threshold), progress)
-        assert isinstance(scored.pipeline.member, SeriesModel)
-        training_rows = scored.pipeline.member.history.walk.memory.log.rows
-    score = float(scored.predictions.scores.score[-1])
-    if not math.isclose(score, record["score"], rel_tol=SCORE_TOLERANCE, abs_tol=SCORE_TOLERANCE):
-        raise InputError(
-            f"The row now scores {score:.6g}, not {record['score']:.6g}: the input or the version "
-            f"of ocsvm has changed. `ocsvm run {directory / files.CONFIG}` makes a new run."
-        )
-    return RescoredRow(source, scored, training_rows, changed_inputs, table)
+
+    def __init__(self, directory: Path, scores: pl.DataFrame, row_index: int) -> None:
+        self.directory, self.row_index = directory, row_index
+        self.record = scores.row(row_index, named=True)
+        self.config = load_config(directory / files.CONFIG)
+        for path in self.config.data.input_paths:
+            if not Path(path).is_file():
+                name = "standard input" if path == "-" else os.path.relpath(path)
+                raise InputError(f"The run read {name}, which cannot be read again.")
+        self.pipeline = load_model(directory / files.MODEL).pipeline
+        self.dataset = load_dataset(self.config)
+        self.training, table = map(self._select_entity, (self.dataset.train, self.dataset.scored))
+        self.prefix = table.select_rows(slice(_locate_row(table, scores, row_index) + 1))
+        """The scored rows of the row's entity, up to and including it."""
+        self.row = self.prefix.select_rows(slice(-1, None))
+
+    def read_values(self) -> dict[str, float | str | None]:
+        """Return the row's input columns; in a panel, with the changes that were scored."""
+        columns, levels = self.row.columns, self.row.levels
+        if panel := self.pipeline.panel:
+            panel = panel if self.dataset.test is None else panel.merge_table(self.dataset.test)[0]
+            cell = panel.locate_rows(replace(self.row, entities=np.array([self.record["entity"]])))
+            columns = columns | panel.list_changes(cell)
+            columns = {name: values for name, values in columns.items() if not np.isnan(values[0])}
+        return {name: encode_value(value, levels.get(name)) for name, (value,) in columns.items()}
+
+    def describe_changes(self, paths: Sequence[str], effect: str) -> list[str]:
+        """Return a warning with this `effect` if any of `paths` is not as the run read it."""
+        digests = {entry.sha256 for entry in files.read_manifest(self.directory).inputs}
+        names = [Path(path).name for path in paths if hash_file(path) not in digests]
+        return [f"{format_list(names)} changed after the run, so {effect}."] if names else []
+
+    def score_row(self, progress: Progress) -> ScoringResult:
+        """Return results that end with the row. Raises `InputError` if its score has changed."""
+        scored, expected = self._score_prefix(progress), self.record["score"]
+        score = float(scored.predictions.scores.score[-1])
+        if not math.isclose(score, expected, rel_tol=SCORE_TOLERANCE, abs_tol=SCORE_TOLERANCE):
+            raise InputError(
+                f"The row now scores {score:.6g}, not {expected:.6g}: the input or the version of "
+                f"ocsvm has changed. `ocsvm run {self.directory / files.CONFIG}` makes a new run."
+            )
+        return scored
+
+    def _score_prefix(self, progress: Progress) -> ScoringResult:
+        pipeline, prefix = self.pipeline.select_entity(self.record.get("entity")), self.prefix
+        options = ScoringOptions(self.config.threshold.model_copy(update={"fdr": None}))
+        if not isinstance(pipeline.member, SeriesModel) or not prefix.is_series:
+            return score_table(pipeline, self.row, options)
+        if self.dataset.test is not None:
+            return score_table(pipeline, prefix, options, progress)
+        walk = pipeline.member.history.walk
+        if not walk.schedule.hides_first_window:
+            # The saved model holds all results. Without dates, it recognizes only the whole file.
+            table = self.training if prefix.dates is None else prefix
+            return score_table(pipeline, table, options).select_rows(np.arange(len(prefix)))
+        # The saved model scored the rows since its refit, so those need no walk.
+        recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
+        if prefix.dates is not None and len(recent_dates) and prefix.dates[-1] > recent_dates[0]:
+            recent_rows = prefix.select_rows(prefix.dates > recent_dates[0])
+            return score_table(pipeline, recent_rows, options)
+        update = {
+            "features": "auto" if walk.schedule.is_multiscale else list(pipeline.feature_specs),
+            "walk_forward": self.config.walk_forward.model_copy(update={"enabled": True}),
+            "threshold": options.threshold,
+        }
+        scored = fit_pipeline(prefix, self.config.model_copy(update=update), progress).scored
+        assert scored is not None
+        return scored
+
+    def _select_entity(self, table: Table) -> Table:
+        if not self.pipeline.entities:
+            return table
+        return take_entity(table, np.flatnonzero(table.entities == self.record["entity"]))
 
 
-def _find_changed_files(directory: Path, paths: Sequence[str]) -> list[str]:
-    """Return the names of those `paths` whose content the run in `directory` did not read."""
-    digests = {entry.sha256 for entry in files.read_manifest(directory).inputs}
-    return [Path(path).name for path in paths if hash_file(path) not in digests]
-
-
-def _rescore_training_rows(
-    pipeline: Pipeline, walk: Walk[FittedModel], config: Config, table: Table, progress: Progress
-) -> ScoringResult:
-    """Return results that end with the last row of `table`, a prefix of the training rows."""
-    options = ScoringOptions(config.threshold)
-    # The saved model scored the rows since its refit, so those need no walk.
-    recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
-    if table.dates is not None and len(recent_dates) and table.dates[-1] > recent_dates[0]:
-        return score_table(pipeline, table.select_rows(table.dates > recent_dates[0]), options)
-    update = {
-        "features": "auto" if walk.schedule.is_multiscale else list(pipeline.feature_specs),
-        "walk_forward": config.walk_forward.model_copy(update={"enabled": True}),
-    }
-    scored = fit_pipeline(table, config.model_copy(update=update), progress).scored
-    assert scored is not None
-    return scored
+def encode_value(value: float, levels: Levels | None = None) -> float | str | None:
+    """Return `value` as JSON can hold it: None for NaN, and text for a level or an infinity."""
+    if levels is not None:
+        return levels.get(value)
+    return None if math.isnan(value) else float(value) if math.isfinite(value) else str(value)
 
 
 def _locate_row(table: Table, scores: pl.DataFrame, row_index: int) -> int:

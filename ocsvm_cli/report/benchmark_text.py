@@ -1,6 +1,7 @@
 """A benchmark's findings and display tables, for the terminal and the page alike."""
 
 import math
+from typing import Any
 
 import polars as pl
 
@@ -85,9 +86,23 @@ def _build_results_display(table: ResultsTable, metric: str) -> DisplayTable:
 
 def select_protocol_rows(
     results: BenchmarkResults, name: str, protocol: str | None
-) -> pl.DataFrame | None:
-    """Return the rows of the table `name` for `protocol`, or None if it has none."""
-    return group_by_protocol(results.tables[name]).get(protocol) if name in results.tables else None
+) -> list[dict[str, Any]]:
+    """Return the rows of the table `name` for `protocol`; none if there is no such table."""
+    rows = results.tables.get(name, pl.DataFrame()).to_dicts()
+    return [row for row in rows if row.get("protocol") == protocol]
+
+
+def list_significant_leads(results: BenchmarkResults, protocol: str | None) -> set[tuple[str, str]]:
+    """Return each (better, worse) pair that both Friedman's test and Wilcoxon's separate."""
+    level, leads = results.summary["benchmark"]["significance"], set()
+    friedman_tests = select_protocol_rows(results, names.FRIEDMAN_TABLE, protocol)
+    if any(test["p_value"] <= level for test in friedman_tests):
+        for test in select_protocol_rows(results, names.PAIRS_TABLE, protocol):
+            # Wilcoxon's test is two-sided; the count of wins gives its direction.
+            if test["holm_p_value"] <= level and test["wins"] != test["losses"]:
+                pair = test["detector"], test["other_detector"]
+                leads.add(pair if test["wins"] > test["losses"] else pair[::-1])
+    return leads
 
 
 def _list_names(values: pl.Series) -> str:
@@ -97,9 +112,8 @@ def _list_names(values: pl.Series) -> str:
 def _describe_leader(results: BenchmarkResults, protocol: str | None, ranked: pl.DataFrame) -> str:
     """Say who has the best mean rank, and whether that is significant."""
     details, rank = results.summary["benchmark"], pl.col("rank")
-    leader, *tied = ranked.filter(pl.col("mean_rank") == pl.min("mean_rank"))["detector"].unique(
-        maintain_order=True
-    )
+    best = ranked.filter(pl.col("mean_rank") == pl.min("mean_rank"))
+    leader, *tied = best["detector"].unique(maintain_order=True)
     rows = ranked.remove(dataset=names.MEAN_ROW)
     dataset_count, detector_count = rows["dataset"].n_unique(), rows["detector"].n_unique()
     win_count = rows.filter(rank == rank.min().over("dataset"), detector=leader).height
@@ -116,27 +130,11 @@ def _describe_leader(results: BenchmarkResults, protocol: str | None, ranked: pl
             f"{text} That is too few data sets for any lead to be statistically significant: "
             f"Wilcoxon tests of {detector_count} detectors need at least {min_dataset_count}."
         )
-    if not (beaten := _list_beaten_detectors(results, protocol, leader)):
+    leads = list_significant_leads(results, protocol)
+    detectors = rows["detector"].unique(maintain_order=True)
+    if not (beaten := [name for name in detectors if (leader, name) in leads]):
         return f"{text} Its lead is not statistically significant."
-    other_detectors = rows["detector"].unique(maintain_order=True).to_list()
-    others = [name for name in other_detectors if name not in {leader, *beaten}]
-    beaten.sort(key=other_detectors.index)
+    others = [name for name in detectors if name not in {leader, *beaten}]
     exception = f", but its lead over {', '.join(others)} is not" if others else ""
     significance = f"statistically significant at {format_percent(level)}"
     return f"{text} Its lead over {', '.join(beaten)} is {significance}{exception}."
-
-
-def _list_beaten_detectors(
-    results: BenchmarkResults, protocol: str | None, leader: str
-) -> list[str]:
-    level = results.summary["benchmark"]["significance"]
-    friedman = select_protocol_rows(results, names.FRIEDMAN_TABLE, protocol)
-    pairs = select_protocol_rows(results, names.PAIRS_TABLE, protocol)
-    if friedman is None or pairs is None or friedman["p_value"][0] > level:
-        return []
-    pairs, lead = pairs.filter(pl.col("holm_p_value") <= level), pl.col("wins") - pl.col("losses")
-    # Wilcoxon's test is two-sided; the count of wins gives its direction.
-    return [
-        *pairs.filter(lead > 0, detector=leader)["other_detector"],
-        *pairs.filter(lead < 0, other_detector=leader)["detector"],
-    ]

@@ -147,7 +147,7 @@ def _select_formatter(table_name: str, series: pl.Series) -> Callable[..., str]:
             if re.fullmatch(pattern, name):
                 return template.format
     elif name in DATE_COLUMNS:
-        return lambda value: format_date(str(value))
+        return format_date
     elif name == "detector" and not table_name.startswith("benchmark"):  # those have user names
         return get_detector_title
     elif table_name.startswith(("sweep_", "selection_")):  # a sweep may vary a path, or fail on one

@@ -1,17 +1,14 @@
 """The sentences and the table of `ocsvm explain`."""
 
-import numpy as np
+from collections.abc import Iterator
 
 from ocsvm_cli.formatting import format_count
-from ocsvm_cli.reasons.feature_units import (
-    count_distinguishing_digits,
-    format_amount,
-    format_number,
-)
+from ocsvm_cli.reasons import feature_units as units
+from ocsvm_cli.report.findings import FLAG_TITLES
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.summary_text import format_date
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation
-from ocsvm_cli.storage.scores_frame import RESERVED_COLUMNS
+lazy from ocsvm_cli.storage.scores_frame import RESERVED_COLUMNS
 
 FEATURE_HEADINGS = ("feature", "value", "nearest normal", "median", "percentile", "contribution")
 MAX_LISTED_VALUES, MAX_DIGITS = 12, 8
@@ -20,49 +17,38 @@ MAX_LISTED_VALUES, MAX_DIGITS = 12, 8
 def describe_outcome(explanation: Explanation) -> str:
     """Return which row this is, and whether it is flagged."""
     record = explanation.record
-    name = f"Row {record['row']}"
-    if labels := [str(record[key]) for key in ("entity", "date") if record.get(key) is not None]:
-        name = f"{', '.join(map(format_date, labels))} (row {record['row']})"
-    outcome = (
-        "not scored" if record["flag"] is None else "flagged" if record["flag"] else "not flagged"
-    )
-    return f"{name} is {outcome}."
+    labels = [format_date(record[key]) for key in ("entity", "date") if record.get(key)]
+    name = f"{', '.join(labels)} (row {record['row']})" if labels else f"Row {record['row']}"
+    return f"{name} is {FLAG_TITLES[record['flag']]}."
 
 
-def describe_explanation(explanation: Explanation, run: RunView) -> list[str]:
-    """Return the sentences that follow the outcome: the reason, the evidence and the context."""
-    record, row_noun, sentences = explanation.record, run.row_noun, []
+def describe_explanation(explanation: Explanation, run: RunView) -> Iterator[str]:
+    """Yield the sentences that follow the outcome: the reason, the evidence and the context."""
+    record = explanation.record
     if record["reason"]:
-        sentences.append(f"Reason: {record['reason']}.")
+        yield f"Reason: {record['reason']}."
     if record["flag"] is None:
-        sentences.append(_describe_unscored_row(explanation, run))
+        yield _describe_unscored_row(explanation, run)
     else:
-        rows = format_count(explanation.n_scored, f"scored {row_noun}")
-        rank = f"Its score, {float(record['score'] or 0):.4g}, ranks {explanation.rank:,} of {rows}"
-        sentences.append(f"{rank}. {_describe_test(explanation)}")
-    if episode := explanation.episode:
+        rows = format_count(explanation.n_scored, f"scored {run.row_noun}")
+        rank = f"Its score, {record['score']:.4g}, ranks {explanation.rank:,} of {rows}."
+        yield f"{rank} {_describe_test(record['flag'], record['p_value'], record['level'])}"
+    if (episode := explanation.episode) and episode["start"] == episode["end"]:
+        yield "No other flag is close in time."
+    elif episode:
         start, end, peak = (run.format_time(episode[key]) for key in ("start", "end", "peak"))
-        rows = format_count(int(episode["flagged_days"] or 0), f"flagged {row_noun}")
-        sentences.append(
-            f"Episode: {start} to {end}, {rows}, with its peak on {peak}."
-            if start != end
-            else "No other flag is close in time."
-        )
+        rows = format_count(episode["flagged_days"], f"flagged {run.row_noun}")
+        yield f"Episode: {start} to {end}, {rows}, with its peak on {peak}."
     if kind := record.get("alert"):
-        sentences.append(f"An alert of the kind {kind} is open at this row.")
-    sentences += [
-        f"Known event: {event.get('name') or format_date(str(event['start']))}."
-        for event in explanation.events
-    ]
+        yield f"An alert of the kind {kind} is open at this row."
+    for event in explanation.events:
+        yield f"Known event: {event.get('name') or format_date(event['start'])}."
     if not run.has_dates and record.get("input_row", record["row"]) != record["row"]:
-        sentences.append(f"It is row {record['input_row']} of the input file, counted from 0.")
+        yield f"It is row {record['input_row']} of the input file, counted from 0."
     identifiers = {key: value for key, value in record.items() if key not in RESERVED_COLUMNS}
     if inputs := list((identifiers | explanation.values).items()):
         listed = [f"{name}={_format_input(value)}" for name, value in inputs[:MAX_LISTED_VALUES]]
-        sentences.append(
-            f"Input: {', '.join(listed)}{', …' if inputs[MAX_LISTED_VALUES:] else '.'}"
-        )
-    return sentences
+        yield f"Input: {', '.join(listed)}{', …' if inputs[MAX_LISTED_VALUES:] else '.'}"
 
 
 def describe_comparison_rows(run: RunView) -> str:
@@ -74,7 +60,7 @@ def format_feature_row(feature: FeatureExplanation) -> list[str]:
     """Return the cells of `feature` under `FEATURE_HEADINGS`."""
     quantiles, percentile = feature.training_quantiles, ""
     if feature.percentile is not None:
-        frequency = f"{format_amount(feature.percentile, '%')} of rows"
+        frequency = f"{units.format_amount(feature.percentile, '%')} of rows"
         percentile = f"{feature.percentile:.1f}" if quantiles else frequency
     return [
         feature.quantity,
@@ -92,36 +78,33 @@ def format_value(value: float | str | None, feature: FeatureExplanation) -> str:
         return value or ""
     digits = 0
     if isinstance(feature.value, float) and isinstance(feature.nearest_normal, float):
-        digits = count_distinguishing_digits(feature.value, feature.nearest_normal)
-    return format_amount(value, feature.unit, min(digits, MAX_DIGITS), signed=feature.is_change)
+        digits = units.count_distinguishing_digits(feature.value, feature.nearest_normal)
+    digits = min(digits, MAX_DIGITS)
+    return units.format_amount(value, feature.unit, digits, signed=feature.is_change)
 
 
 def _describe_unscored_row(explanation: Explanation, run: RunView) -> str:
-    record = explanation.record
+    entity = explanation.record.get("entity") or ""
     if explanation.values and all(value is None for value in explanation.values.values()):
         return "All its values are missing."
-    if run.has_entities and not record.get("entity"):
+    if run.has_entities and not entity:
         return "Its entity is missing, so no model applies to it."
     if not explanation.n_scored:
         owner = "of this entity" if run.has_entities else "of this run"
         return f"No row {owner} is scored: it has too few training rows for a model."
     if not run.is_time_series:
         return "A value that its features need is missing."
-    rows = run.entity_slices[str(record.get("entity") or "")]
-    first_index = rows.start + int(np.isnan(run.scores[rows]).argmin())
-    if record["row"] < run.frame["row"][first_index]:
+    first_index = run.entity_slices[entity].start + run.count_initial_rows(entity)
+    if explanation.record["row"] < run.frame["row"][first_index]:
         date = run.format_time(run.time_labels[first_index])
         return f"The rows before {date} only fill the features' windows and train the model."
     return "A value that its features need is missing, or their windows restart after a gap."
 
 
-def _describe_test(explanation: Explanation) -> str:
-    p_value, level = explanation.record["p_value"], explanation.record["level"]
-    is_flagged = explanation.record["flag"]
+def _describe_test(flag: int, p_value: float | None, level: float | None) -> str:
     if p_value is None or level is None:
-        return f"It lies {'outside' if is_flagged else 'on or inside'} the boundary."
-    p_value, level = float(p_value), float(level)
-    digits = min(max(count_distinguishing_digits(p_value, level), 3), MAX_DIGITS)
+        return f"It lies {'outside' if flag else 'on or inside'} the boundary."
+    digits = min(max(units.count_distinguishing_digits(p_value, level), 3), MAX_DIGITS)
     relation = "at or below" if p_value <= level else "above"
     return (
         f"Its p-value, the fraction of normal rows that score as high, is {p_value:.{digits}g}: "
@@ -130,6 +113,6 @@ def _describe_test(explanation: Explanation) -> str:
 
 
 def _format_input(value: float | str | None) -> str:
-    return (
-        "missing" if value is None else value if isinstance(value, str) else format_number(value, 7)
-    )
+    if value is None:
+        return "missing"
+    return value if isinstance(value, str) else units.format_number(value, 7)

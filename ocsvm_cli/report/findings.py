@@ -1,21 +1,17 @@
 """What a run found, in sentences that the terminal and the page share."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ocsvm_cli.formatting import format_count, format_percent, quote_text
+from ocsvm_cli.report import summary_text
 from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.report.summary_text import (
-    describe_threshold,
-    format_sweep_value,
-    get_detector_title,
-    strip_group_prefix,
-)
-from ocsvm_cli.tables.panels import MARKET
+from ocsvm_cli.report.summary_text import format_sweep_value, get_detector_title, strip_group_prefix
+lazy from ocsvm_cli.tables.panels import MARKET
 
 KIND_TITLES = {"table": "a table", "prices": "prices", "series": "a time series"}
 ALERT_TITLES = {"anomaly": "An anomaly", "shift": "A lasting shift", "no_data": "No data"}
@@ -23,11 +19,10 @@ FLAG_TITLES = {1: "flagged", 0: "not flagged", None: "not scored"}
 MAX_LISTED_ENTITIES, MAX_LISTED_COLUMNS, MAX_LISTED_ALERTS = 5, 3, 3
 
 
-@dataclass(frozen=True)
-class LatestStatus:
+class LatestStatus(NamedTuple):
     """The outcome on the last date of a time series."""
 
-    state: Literal["flagged", "normal", "unscored"]
+    flag: int | None
     date: str
     outcome: str
     details: list[str]
@@ -43,7 +38,7 @@ def describe_counts(run: RunView) -> str:
     text = describe_flag_count(run.data["n_flagged"], run.data["n_scored"], noun)
     if "episodes" in run.tables:
         text += f", in {format_count(run.tables['episodes'].height, 'episode')}"
-    return f"{text[0].upper()}{text[1:]}."
+    return f"{summary_text.capitalize_first(text)}."
 
 
 def describe_flag_count(flagged_count: int, scored_count: int, noun: str) -> str:
@@ -56,29 +51,32 @@ def describe_flag_count(flagged_count: int, scored_count: int, noun: str) -> str
     return f"{flagged_count:,} of {rows} {verb} flagged ({flagged_count / scored_count:.1%})"
 
 
-def describe_context(run: RunView) -> list[str]:
-    """Return the sentences that qualify the headline: the threshold, unscored rows and events."""
-    data, threshold, sentences = run.data, run.summary["threshold"], []
+def describe_context(run: RunView) -> Iterator[str]:
+    """Yield the sentences that qualify the headline: the threshold, unscored rows and events."""
+    data, threshold, initial_count = run.data, run.summary["threshold"], 0
     if threshold["rule"] == "calibrated" and threshold["fdr"] is None and data["n_scored"]:
+        premise = "Data with no anomalies would have"
         if data["scored_on"] == "training":
             premise = "The rows are ranked against each other, so even clean data would have"
-        else:
-            premise = "Data with no anomalies would have"
         count, rate = threshold["rate"] * data["n_scored"], format_percent(threshold["rate"])
-        sentences.append(f"{premise} about {count:,.0f} flagged, as threshold.rate is {rate}.")
+        yield f"{premise} about {count:,.0f} flagged, as threshold.rate is {rate}."
     else:
-        sentences.append(describe_threshold(threshold))
-    if initial_count := _count_initial_rows(run):
-        sentences.append(f"The first rows, {initial_count:,} in all, only train the model.")
-    if not data["n_scored"] and data["scored_on"] == "walk_forward":
-        sentences.append("The first rows of a time series only train the model.")
-    elif data["n_scored"] and (unscored_count := data["n_rows"] - data["n_scored"] - initial_count):
-        sentences.append(f"Another {unscored_count:,} could not be scored.")
+        yield summary_text.describe_threshold(threshold)
+    if data["scored_on"] == "walk_forward":
+        initial_count = sum(map(run.count_initial_rows, run.entity_slices))
+        if initial_count:
+            yield f"The first rows, {initial_count:,} in all, only train the model."
+        elif not data["n_scored"]:
+            yield "The first rows of a time series only train the model."
+    if data["n_scored"] and (unscored_count := data["n_rows"] - data["n_scored"] - initial_count):
+        yield f"Another {unscored_count:,} could not be scored."
     if suppressed_count := data.get("n_suppressed"):
-        sentences.append(f"The alarm budget suppressed {suppressed_count:,} more.")
-    if "events" in run.tables:
-        sentences.append(_describe_events(run.tables["events"]))
-    return sentences
+        yield f"The alarm budget suppressed {suppressed_count:,} more."
+    if (events := run.tables.get("events")) is not None:
+        detected = events.filter(pl.col("scored_rows") > 0)["detected"]
+        outside_count = events.height - len(detected)
+        outside = f", with {outside_count:,} more outside the scored rows" if outside_count else ""
+        yield f"Known events detected: {detected.sum():,} of {len(detected):,}{outside}."
 
 
 def describe_detections(run: RunView) -> list[str]:
@@ -128,44 +126,39 @@ def describe_causes(run: RunView) -> list[str]:
     return [f"The reasons most often begin with {fractions}."]
 
 
-def describe_sweeps(run: RunView) -> list[str]:
-    """Return a sentence for each sweep: its best setting or, without labels, its flag counts."""
-    sentences = []
+def describe_sweeps(run: RunView) -> Iterator[str]:
+    """Yield a sentence for each sweep: its best setting or, without labels, its flag counts."""
     for name, sweep in run.summary["sweeps"].items():
         table, params = run.tables[f"sweep_{name}"].filter(status="ok"), sweep["params"]
         settings = format_count(table.height, "setting")
         if (selection := run.tables.get(f"selection_{name}")) is not None:
             best = selection.filter("chosen").row(0, named=True)
-            values = [
-                f"{strip_group_prefix(key)} = {format_sweep_value(best[key])}" for key in params
-            ]
+            values = (f"{strip_group_prefix(p)} = {format_sweep_value(best[p])}" for p in params)
             sentence = f"Of {settings}, {', '.join(values)} is best on half of the labelled rows"
             if best["test_auc"] is not None:
                 sentence += f", and has an AUC of {best['test_auc']:.4f} on the other half"
-            sentences.append(f"{sentence}.")
+            yield f"{sentence}."
         elif counts := table["n_flagged"].drop_nulls().to_list():
             extent = f"between {min(counts):,.0f} and {max(counts):,.0f} rows"
-            sentences.append(f"With {settings} of {' and '.join(params)}, {extent} are flagged.")
-    return sentences
+            yield f"With {settings} of {' and '.join(params)}, {extent} are flagged."
 
 
 def describe_data(run: RunView) -> str:
     """Return the source, the kind of data in force and the period covered."""
-    kind = KIND_TITLES[run.data["kind"]]
-    source = run.data["source"]
+    kind, source = KIND_TITLES[run.data["kind"]], run.data["source"]
     subject = "Read" if source in run.summary["title"] else f"Source: {source}, read"
     rows = format_count(run.data["n_rows"], run.row_noun)
     if run.has_entities:
-        entities = format_entity_count(run.frame["entity"].n_unique())
+        entities = _format_entity_count(run.frame["entity"].n_unique())
         rows = f"{format_count(run.data['n_rows'], 'row')} of {entities}"
     text = f"{subject} as {kind}: {rows}"
     if run.has_dates and run.frame.height:
-        first, last = map(run.format_time, (run.time_labels.min(), run.time_labels.max()))
+        first, last = map(run.format_time, run.period)
         text += f" from {first} to {last}"
     return f"{text}."
 
 
-def format_entity_count(count: int) -> str:
+def _format_entity_count(count: int) -> str:
     """Return "1 entity" or "N entities"."""
     return f"{count:,} {'entity' if count == 1 else 'entities'}"
 
@@ -178,51 +171,32 @@ def find_latest_status(run: RunView) -> LatestStatus | None:
         return find_series_status(run, "")
     if "latest" not in run.tables:
         return None
-    date = run.format_time(run.time_labels.max())
+    date = run.format_time(run.period[1])
     return find_entities_status(run.tables["latest"], date, len(run.entity_slices))
-
-
-def _describe_events(events: pl.DataFrame) -> str:
-    detected = events.filter(pl.col("scored_rows") > 0)["detected"]
-    text = f"Known events detected: {detected.sum():,} of {len(detected):,}"
-    if unscored_count := events.height - len(detected):
-        text += f", with {unscored_count:,} more outside the scored rows"
-    return f"{text}."
-
-
-def _count_initial_rows(run: RunView) -> int:
-    """Return the number of rows before each entity's first score, in a walk forward."""
-    if run.data["scored_on"] != "walk_forward":
-        return 0
-    return sum(int(np.isnan(run.scores[rows]).argmin()) for rows in run.entity_slices.values())
 
 
 def find_series_status(run: RunView, entity: str) -> LatestStatus:
     """Return the status of the last row of `entity`."""
     index, episodes = run.entity_slices[entity].stop - 1, run.list_spans("episodes", entity)
     latest, details = run.frame.row(index, named=True), []
-    date = run.format_time(run.time_labels[index])
-    episode = episodes[-1].row if episodes else None
-    if latest["flag"]:
-        details += [f"{latest['reason']}."] if latest["reason"] else []
-        if episode and episode["flagged_days"] > 1:
-            rows = format_count(episode["flagged_days"], f"flagged {run.row_noun}")
-            details.append(f"This episode has {rows} since {run.format_time(episode['start'])}.")
-        return LatestStatus("flagged", date, "flagged", details)
-    if episode:
+    episode, flag = episodes[-1].row if episodes else None, latest["flag"]
+    if flag and latest["reason"]:
+        details.append(f"{latest['reason']}.")
+    if episode and not flag:
         details.append(f"The last flag was on {run.format_time(episode['end'])}.")
-    if latest["score"] is None:
-        return LatestStatus("unscored", date, "not scored", details)
-    return LatestStatus("normal", date, "not flagged", details)
+    elif episode and episode["flagged_days"] > 1:
+        rows = format_count(episode["flagged_days"], f"flagged {run.row_noun}")
+        details.append(f"This episode has {rows} since {run.format_time(episode['start'])}.")
+    return LatestStatus(flag, run.format_time(run.time_labels[index]), FLAG_TITLES[flag], details)
 
 
 def find_entities_status(rows: pl.DataFrame, date: str, entity_count: int) -> LatestStatus:
     """Return the status of the entities' latest `rows`. A panel's market comes first."""
     latest = rows.drop_nulls("score")
     if not latest.height:
-        return LatestStatus("unscored", date, "not scored", [])
+        return LatestStatus(None, date, FLAG_TITLES[None], [])
     flagged = latest.filter(flag=1)
-    outcome = f"{flagged.height:,} of {format_entity_count(latest.height)} flagged"
+    outcome = f"{flagged.height:,} of {_format_entity_count(latest.height)} flagged"
     details = [f"{name}: {reason}." for name, reason in flagged["entity", "reason"].rows()]
     if MARKET in rows["entity"]:
         names = latest.remove(entity=MARKET)
@@ -236,5 +210,5 @@ def find_entities_status(rows: pl.DataFrame, date: str, entity_count: int) -> La
     if details[MAX_LISTED_ENTITIES:]:
         details[MAX_LISTED_ENTITIES:] = [f"And {len(details) - MAX_LISTED_ENTITIES:,} more."]
     if unscored_count := entity_count - latest.height:
-        details.append(f"No score on that date: {format_entity_count(unscored_count)}.")
-    return LatestStatus("flagged" if flagged.height else "normal", date, outcome, details)
+        details.append(f"No score on that date: {_format_entity_count(unscored_count)}.")
+    return LatestStatus(min(flagged.height, 1), date, outcome, details)

@@ -1,20 +1,25 @@
 """Which rows and columns of a run's tables the page and the terminal show."""
 
-from collections import defaultdict
+import re
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
 from ocsvm_cli.report.display_tables import DisplayTable, build_display_table, select_row_columns
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.summary_text import strip_group_prefix
+lazy from ocsvm_cli.report.figures.style import CaptionedFigure
 
 SECTIONS = {
+    "timeline": "price|signals|score_over_time",
+    "entities": "latest|entities",
+    "overview": "boundary|score_maps|scores|alarms_by_year",
+    "metrics": "metrics.*|repeats_summary|solvers|roc|precision_recall",
+    "sweeps": "(sweep|selection)_.*",
     **{name: name for name in ("alerts", "top_anomalies", "episodes", "events")},
-    **dict.fromkeys(("latest", "entities"), "entities"),
-    **dict.fromkeys(("metrics", "metrics_by_kind", "repeats_summary", "solvers"), "metrics"),
-    "alarms_by_year": "overview",
+    "diagnostics": ".*",
 }
-"""Tables of sweeps go to the page's section "sweeps", and all others to "diagnostics"."""
+"""By section of the page: a pattern of the names of its tables and figures. The first applies."""
 MAX_PAGE_ROWS, MAX_ENTITY_ROWS, MAX_ROWS_PER_ENTITY, MAX_TRACE_ROWS = 200, 1000, 10, 20
 MAX_TERMINAL_ROWS, MAX_YEARS = 50, 5
 FINDING_ROW_LIMITS = {"events": 50, "alerts": 5, "episodes": 5, "latest": 10, "top_anomalies": 10}
@@ -31,11 +36,19 @@ SOLVER_COLUMNS = ("n_outside", "objective", "converged")
 """A sweep shows these only under the boundary rule, or if a fit has not converged."""
 
 
-def build_page_tables(run: RunView) -> dict[str, list[DisplayTable]]:
-    """Return the page's tables by section; a section without tables maps to an empty list."""
-    tables: defaultdict[str, list[DisplayTable]] = defaultdict(list)
+def group_by_section[T: (DisplayTable, CaptionedFigure)](items: Iterable[T]) -> dict[str, list[T]]:
+    """Return `items` by section of the page, with a list for every section."""
+    groups: dict[str, list[T]] = {section: [] for section in SECTIONS}
+    for item in items:
+        section = next(key for key in SECTIONS if re.fullmatch(SECTIONS[key], item.name))
+        groups[section].append(item)
+    return groups
+
+
+def build_page_tables(run: RunView) -> Iterator[DisplayTable]:
+    """Yield the page's tables, cut to its limits."""
     for name in sorted(run.tables, key=lambda name: name == "entities"):
-        table, rank = arrange_table(run, name), pl.int_range(pl.len())
+        table, rank = _arrange_table(run, name), pl.int_range(pl.len())
         if name == "trace":
             step = -(-table.height // MAX_TRACE_ROWS)
             rows = pl.concat([table[:-1:step], table[-1:]])
@@ -45,31 +58,26 @@ def build_page_tables(run: RunView) -> dict[str, list[DisplayTable]]:
             rows = rows.head(MAX_PAGE_ROWS + MAX_ENTITY_ROWS)
         else:
             rows = table.head(MAX_PAGE_ROWS)
-        section = SECTIONS.get(name, "sweeps" if name.startswith(SWEEP_PREFIXES) else "diagnostics")
-        tables[section].append(build_display_table(name, rows, table))
-    return tables
+        yield build_display_table(name, rows, table)
 
 
-def build_terminal_tables(run: RunView, *, only_sweeps: bool) -> list[DisplayTable]:
-    """Return the tables to print, in order."""
+def build_terminal_tables(run: RunView, *, only_sweeps: bool) -> Iterator[DisplayTable]:
+    """Yield the tables to print, in order."""
     skipped = {*PAGE_ONLY_TABLES, *FINDING_ROW_LIMITS}
     if run.summary["fit"]["solver"] == "exact":
         skipped.update(TUTORIAL_TABLES)
-    names = [*(name for name in run.tables if name not in skipped), *FINDING_ROW_LIMITS]
-    tables = []
-    for name in names:
+    for name in [*(name for name in run.tables if name not in skipped), *FINDING_ROW_LIMITS]:
         if len(run.tables.get(name, ())) and (name.startswith(SWEEP_PREFIXES) or not only_sweeps):
-            table = arrange_table(run, name)
+            table = _arrange_table(run, name)
             rows = table.head(FINDING_ROW_LIMITS.get(name, MAX_TERMINAL_ROWS))
             if name.startswith("selection_"):
                 rows = table.filter("chosen").drop("chosen")
             elif name == "alarms_by_year":
                 rows = table.tail(MAX_YEARS + 1)  # the last row is the total
-            tables.append(build_display_table(name, rows, table))
-    return tables
+            yield build_display_table(name, rows, table)
 
 
-def arrange_table(run: RunView, name: str) -> pl.DataFrame:
+def _arrange_table(run: RunView, name: str) -> pl.DataFrame:
     """Return the table `name`, most important rows first, without the columns for programs."""
     table = run.tables[name]
     match name:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from ocsvm_cli.formatting import format_count, format_list, format_percent
-from ocsvm_cli.storage.schema.summary import FitSummary, ThresholdSummary
+lazy from ocsvm_cli.storage.schema.summary import FitSummary, ThresholdSummary
 lazy from ocsvm_cli.storage.table_output import format_cell
 
 PATH = re.compile(r"(?<![\w.])(?:\.\.|[A-Za-z]:)?(?:[/\\][^\s/\\]+){2,}")
@@ -92,9 +92,14 @@ def describe_certificate(fit: FitSummary) -> str:
     return f"{outcome}: {values}."
 
 
-def format_date(text: str) -> str:
-    """Return an ISO 8601 date and time with a space in place of the T."""
-    return re.sub(r"^(\d{4}-\d\d-\d\d)T", r"\1 ", text)
+def format_date(value: object) -> str:
+    """Return `value` as text, with a space in place of the T of an ISO 8601 date and time."""
+    return re.sub(r"^(\d{4}-\d\d-\d\d)T", r"\1 ", str(value))
+
+
+def capitalize_first(text: str) -> str:
+    """Return `text` with a capital first letter; `str.capitalize` would lower the others."""
+    return text[0].upper() + text[1:]
 
 
 def format_sweep_value(value: object) -> str:

@@ -3,14 +3,14 @@
 import gzip
 import json
 from base64 import b64encode
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.features.timing import estimate_step
-from ocsvm_cli.report.run_view import RunView, Span
-from ocsvm_cli.report.thinning import select_extreme_rows
+from ocsvm_cli.report.run_view import RunView
 
 MAX_ENCODED_BYTES = 2_400_000
 """With plotly.js (4.8 MB), the tables and the figures, this keeps the page under 10 MB."""
@@ -51,6 +51,24 @@ def _encode_entities(run: RunView, entities: list[str], row_limit: int) -> str:
     return b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
 
+def select_extreme_rows(series: Sequence[Floats], max_row_count: int) -> Ints:
+    """Return sorted indices of at most about `max_row_count` rows of the aligned `series`.
+
+    The rows are split into equal buckets. Each series keeps its minimum and its maximum in each
+    bucket, so a line through the result has the envelope of the whole series. The first and the
+    last row are always kept.
+    """
+    if (row_count := len(series[0])) <= max_row_count:
+        return np.arange(row_count)
+    bucket_size = -(-row_count // max(max_row_count // (2 * len(series)), 1))
+    starts, selected = np.arange(0, row_count, bucket_size), [np.array([0, row_count - 1])]
+    for values in series:
+        buckets = np.pad(values, (0, -row_count % bucket_size), "edge").reshape(-1, bucket_size)
+        selected.append(starts + np.fmin(buckets, np.inf).argmin(axis=1))  # fmin replaces NaN
+        selected.append(starts + np.fmax(buckets, -np.inf).argmax(axis=1))
+    return np.unique(np.concatenate(selected))
+
+
 def compute_linear_width(scores: Floats) -> float:
     """Return the width of the linear part of an asinh axis: most `scores` lie within it."""
     magnitudes = np.abs(scores[np.isfinite(scores)])
@@ -73,9 +91,10 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object
     scores = run.plot_scores[rows]
     selected = _select_rows(scores, list(signals.values()), row_limit)
     frame = run.frame[rows][selected]
-    smoothed = run.smoothed_scores[rows][selected] if len(run.smoothed_scores) else np.empty(0)
+    smoothed = run.smoothed_scores[rows][selected] if len(run.smoothed_scores) else scores[:0]
     flagged = np.flatnonzero(run.flags[rows][selected])
     reasons = frame["reason"].cast(pl.String).gather(flagged).fill_null("")
+    alerts, events = (run.list_spans(name, entity)[-MAX_SPANS:] for name in ("alerts", "events"))
     episodes = sorted(run.list_spans("episodes", entity), key=lambda span: -span.row["score"])
     times = run.times[rows][selected].astype(np.int64)
     is_anomaly = [] if run.plots.labels is None else run.plots.labels[rows][selected] == 1
@@ -83,7 +102,7 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object
     return {
         "name": entity,
         "rowCount": len(scores),
-        "step": 1000 * estimate_step(run.times[rows].astype("datetime64[ms]")),
+        "step": 1000 * estimate_step(run.times[rows].view("datetime64[ms]")),
         "timeSteps": np.diff(times, prepend=0).tolist(),
         "scores": _round_values(scores[selected], 4),
         "smoothedScores": _round_values(smoothed, 4),
@@ -94,8 +113,8 @@ def _build_entity(run: RunView, entity: str, row_limit: int) -> dict[str, object
             np.flatnonzero(run.get_signal_flags(name)[rows][selected]).tolist() for name in signals
         ],
         "episodes": [span[:2] for span in episodes[: row_limit // 4 + 1]],
-        "alerts": _name_spans(run.list_spans("alerts", entity), "kind"),
-        "events": _name_spans(run.list_spans("events", entity), "name"),
+        "alerts": [{"start": a, "end": b, "name": row["kind"]} for a, b, row in alerts],
+        "events": [{"start": a, "end": b, "name": row["name"] or ""} for a, b, row in events],
         "labels": [(int(times[start]), int(times[stop - 1])) for start, stop in label_edges],
         "scoreWidth": compute_linear_width(scores),
         "isLogarithmic": [
@@ -114,7 +133,8 @@ def _select_rows(scores: Floats, signals: list[Floats], row_limit: int) -> Ints:
     is_selected, remaining = np.zeros(len(scores), bool), np.nan_to_num(scores, nan=-np.inf)
     is_selected[select_extreme_rows([scores, *signals], row_limit - detail_count)] = True
     is_selected[len(scores) - window_size :] = True
-    is_selected[np.argsort(-remaining)[: min(MAX_TOP_ROWS, row_limit // 4)]] = True
+    top_count = min(MAX_TOP_ROWS, row_limit // 4)
+    is_selected[np.argpartition(-remaining, top_count)[:top_count]] = True
     for _ in range(window_count):
         start = max(int(remaining.argmax()) - window_size // 2, 0)
         is_selected[start : start + window_size] = True
@@ -126,10 +146,3 @@ def _round_values(values: Floats, digits: int) -> list[float | None]:
     """Return `values` with `digits` significant digits, and None where they are not finite."""
     finite = pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
     return finite.round_sig_figs(digits).to_list()
-
-
-def _name_spans(spans: list[Span], name_column: str) -> list[dict[str, object]]:
-    return [
-        {"start": start, "end": end, "name": row[name_column] or ""}
-        for start, end, row in spans[-MAX_SPANS:]
-    ]

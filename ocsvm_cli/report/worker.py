@@ -1,17 +1,18 @@
-"""Rendering the report in a second process, whose start-up overlaps with the fit.
+"""Drawing in a second process, whose start-up overlaps with the command's own work.
 
 Importing Matplotlib and loading its fonts takes longer than drawing a run's figures.
 """
 
-import json
 import os
+import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
-from ocsvm_cli.progress import Progress, skip_progress
+from ocsvm_cli.progress import Progress
 lazy from ocsvm_cli.parallel.threads import get_thread_count
 lazy from ocsvm_cli.report.page import prepare_renderer, render_report
 
@@ -19,28 +20,32 @@ lazy from ocsvm_cli.report.page import prepare_renderer, render_report
 class ReportRenderer:
     """The `render_report` callback of a run. It collects the report's warnings."""
 
-    def __init__(self, worker: subprocess.Popen[bytes] | None) -> None:
-        self._worker = worker
+    def __init__(self, worker: subprocess.Popen[bytes] | None, *, enabled: bool = True) -> None:
+        self._worker, self._enabled = worker, enabled
         self.warnings: list[str] = []
 
     def __call__(self, directory: Path, progress: Progress) -> None:
-        if self._worker is not None:
+        if self._enabled:
             progress("Drawing", 0)
-            with suppress(OSError, ValueError):  # it failed; rendering here raises the cause
-                reply, _ = self._worker.communicate(os.fsencode(directory))
-                self.warnings += json.loads(reply)
-                return
-        self.warnings += render_report(directory, progress)
+            self.warnings += self.call_function(render_report, directory)
+
+    def call_function[*A, R](self, function: Callable[[*A], R], *arguments: *A) -> R:
+        """Return the result of `function`, from the worker if there is one. Call this once."""
+        if self._worker is not None:
+            reply, _ = self._worker.communicate(pickle.dumps((function, arguments)))
+            with suppress(EOFError):  # the worker has failed, and calling here raises the cause
+                return cast(R, pickle.loads(reply))
+        return function(*arguments)
 
 
 @contextmanager
-def start_renderer(*, enabled: bool) -> Iterator[ReportRenderer | None]:
-    """Yield the renderer of one report, or None unless `enabled`.
+def start_renderer(*, enabled: bool = True) -> Iterator[ReportRenderer]:
+    """Yield the renderer of one report, which renders nothing unless `enabled`.
 
     It uses a worker process if there is a second core and Matplotlib is not imported yet.
     """
     if not enabled or "matplotlib" in sys.modules or get_thread_count() == 1:
-        yield ReportRenderer(None) if enabled else None
+        yield ReportRenderer(None, enabled=enabled)
         return
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as worker:
@@ -50,14 +55,9 @@ def start_renderer(*, enabled: bool) -> Iterator[ReportRenderer | None]:
             worker.kill()
 
 
-def _handle_request() -> None:
-    """Render the directory named on standard input, which is empty if the parent has ended."""
-    prepare_renderer()
-    if directory := os.fsdecode(sys.stdin.buffer.read()):
-        json.dump(render_report(Path(directory), skip_progress), sys.stdout)
-        sys.stdout.flush()
-    os._exit(0)  # the parent is waiting, and unloading the libraries takes 0.2 s
-
-
 if __name__ == "__main__":
-    _handle_request()
+    prepare_renderer()
+    _function, _arguments = pickle.load(sys.stdin.buffer)  # raises if the parent has ended
+    pickle.dump(_function(*_arguments), sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+    os._exit(0)  # the parent is waiting, and unloading the libraries takes 0.2 s

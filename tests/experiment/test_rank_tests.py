@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 from ocsvm_cli.experiment.benchmarking import rank_tests
-from ocsvm_cli.report.benchmark_figures import find_cliques
 
 # The ranks of four variants of C4.5 (columns) on 14 data sets.
 PUBLISHED_RANKS = np.array(
@@ -38,7 +37,6 @@ def test_nemenyi_test_published_example_finds_two_pairs_at_ten_percent():
     assert [pair for pair, p_value in p_values.items() if p_value < 0.1] == [(0, 1), (0, 3)]
     critical_difference = rank_tests.run_friedman_test(VALUES, 0.1)["critical_difference"]
     assert critical_difference == pytest.approx(1.12, abs=0.005)
-    assert find_cliques([1.964, 2.0, 2.893, 3.143], critical_difference) == [(0, 2), (2, 3)]
 
 
 def test_holm_correction_published_example_rejects_two_hypotheses():

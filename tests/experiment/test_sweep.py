@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from ocsvm_cli.config.overrides import resolve_key
-from ocsvm_cli.report.sweep_figures import create_sweep_figures
+from ocsvm_cli.report.figures.sweeps import create_sweep_figures
 from ocsvm_cli.storage.run_directory import read_results
 
 

@@ -112,6 +112,18 @@ def test_series_without_dates_is_navigated_by_row(ocsvm, read, write_rows, open_
     assert "Episode: row 450 to" in ocsvm("explain r --row 451").out
 
 
+def test_alert_link_in_undated_test_rows_selects_its_row(ocsvm, write_rows, open_report):
+    values = np.sin(np.arange(700) / 5) + np.random.default_rng(0).normal(0, 0.05, 700)
+    values[-3:] = 9
+    write_rows("train.csv", values[:400, None])
+    write_rows("test.csv", values[400:, None])
+    output = ocsvm("run train.csv data.test_path=test.csv data.kind=series --out r").out
+    page = open_report("r")
+    assert "An anomaly since row 297" in output
+    page.click("#table-alerts td a")
+    assert page.inner_text("#tooltip p >> nth=0") == "Row 297: flagged"
+
+
 def test_printed_page_keeps_legend_and_fits_chart(ocsvm, crash_date, open_report):
     ocsvm("run prices.csv --out r")
     page = open_report("r")

@@ -12,15 +12,15 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.progress import skip_progress
-from ocsvm_cli.report import fonts
-from ocsvm_cli.report.plane_figures import create_plane_figures
+from ocsvm_cli.report.figures import fonts
+from ocsvm_cli.report.figures.plane import create_plane_figures
+from ocsvm_cli.report.figures.series import create_series_figures
 from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.report.thinning import select_extreme_rows
-from ocsvm_cli.report.time_figures import create_time_figures
-from ocsvm_cli.report.timeline import MAX_ENCODED_BYTES, encode_timeline
+from ocsvm_cli.report.timeline import MAX_ENCODED_BYTES, encode_timeline, select_extreme_rows
 from ocsvm_cli.report.worker import ReportRenderer
 from ocsvm_cli.storage.plot_data import PlotData
 from ocsvm_cli.storage.run_directory import Results, read_results
@@ -117,9 +117,10 @@ def test_report_without_cjk_font_warns(ocsvm, write_rows, labelled, monkeypatch)
 
 def test_fallback_fonts_cover_characters_missing_from_default():
     # Matplotlib bundles the STIX fonts, which have this script letter; U+0378 is unassigned.
-    families, missing = fonts.find_fallback_fonts("aν\N{SCRIPT SMALL G}\u0378")
-    assert (len(families), missing) == (1, "\u0378")
-    assert fonts.find_fallback_fonts("aν") == ([], "")
+    plain, other = Figure().text(0, 0, "aν"), Figure().text(0, 0, "aν\N{SCRIPT SMALL G}\u0378")
+    assert fonts.apply_fallback_fonts(plain.figure) == set()
+    assert fonts.apply_fallback_fonts(other.figure) == {"\u0378"}
+    assert (len(plain.get_fontfamily()), len(other.get_fontfamily())) == (1, 2)
 
 
 @pytest.mark.parametrize("row_count", [50, 1001, 12_345])
@@ -160,5 +161,5 @@ def test_price_of_one_ticker_has_no_flag_of_another(ocsvm, write_rows):
     assert run.flags[[400, 450]].all()
     assert run.get_signal_flags("A Close")[[400, 450]].tolist() == [True, False]
     assert run.get_signal_flags("B Close")[[400, 450]].tolist() == [False, True]
-    markers = next(create_time_figures(run)).figure.axes[0].lines[1].get_xdata()
+    markers = next(create_series_figures(run)).figure.axes[0].lines[1].get_xdata()
     assert np.isin(run.times[[400, 450]], markers).tolist() == [True, False]

@@ -36,8 +36,8 @@ def test_run_on_small_terminal_ends_with_top_anomalies(command, crash_date, tmp_
 def test_overall_metrics_precede_those_by_kind_and_are_never_cut():
     kinds = [f"kind {index}" for index in range(2 * MAX_TERMINAL_ROWS)] + ["all"] * 3
     metrics = pl.DataFrame({"detector": "ocsvm", "kind": kinds, "recall": 0.5})
-    summary = {"fit": {"solver": "exact"}}
-    run = RunView(Results(summary, pl.DataFrame(), {"metrics": metrics}))
+    summary = {"fit": {"solver": "exact"}, "data": {"dated": False, "kind": "table"}}
+    run = RunView(Results(summary, pl.DataFrame({"score": 0.0, "flag": 0}), {"metrics": metrics}))
     overall, by_kind = build_terminal_tables(run, only_sweeps=False)
     assert overall.rows == [("One-Class SVM", "50.0%")] * 3
     assert 2 * by_kind.row_count == by_kind.total_row_count == 2 * MAX_TERMINAL_ROWS

@@ -1,8 +1,9 @@
 """The explanation of one scored row, as `ocsvm explain --json` prints it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-type Record = dict[str, str | float | None]
+type Record = dict[str, Any]
 """A row of a stored CSV file, by column."""
 
 

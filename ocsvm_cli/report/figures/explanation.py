@@ -6,17 +6,12 @@ from textwrap import fill
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.typing import HashableList
 
-from ocsvm_cli.report import style
-from ocsvm_cli.report.explanation_text import (
-    describe_comparison_rows,
-    describe_outcome,
-    format_value,
-)
+from ocsvm_cli.report import explanation_text
+from ocsvm_cli.report.figures import style
+from ocsvm_cli.report.figures.series import draw_series
+from ocsvm_cli.report.figures.style import BLACK, BLUE, GRAY, VERMILION, CaptionedFigure
 from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.report.style import BLACK, BLUE, GRAY, VERMILION, CaptionedFigure
-from ocsvm_cli.report.time_figures import draw_series
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation, Subsequence
 
 MAX_FEATURES = 12
@@ -30,34 +25,23 @@ def create_explanation_figure(
     run: RunView, explanation: Explanation, row_index: int
 ) -> Iterator[CaptionedFigure]:
     """Yield the figure of the row at `row_index` of scores.csv, if there is anything to draw."""
-    features = explanation.features[:MAX_FEATURES]
-    layout: list[HashableList[str]] = []
-    heights = []
-    if run.is_time_series:
-        layout.append(["time", "time"])
-        heights.append(TIME_PANEL_HEIGHT)
-    if subsequence := explanation.subsequence:
-        layout.append(["subsequence", "subsequence"])
-        heights.append(TIME_PANEL_HEIGHT)
-    if features:
-        layout.append(["values", "contributions"])
-        heights.append(FEATURE_HEIGHT * len(features) + 0.2)
-    if not layout:
+    features, subsequence = explanation.features[:MAX_FEATURES], explanation.subsequence
+    heights = [TIME_PANEL_HEIGHT] * (run.is_time_series + bool(subsequence))
+    heights += [FEATURE_HEIGHT * len(features) + 0.2] * bool(features)
+    if not heights:
         return
     figure = Figure((style.WIDE_SIZE[0], sum(heights) + FRAME_HEIGHT), layout="constrained")
-    panels = figure.subplot_mosaic(layout, width_ratios=[3, 1], height_ratios=heights)
-    figure.suptitle(style.format_label(describe_outcome(explanation)), weight="bold", size=13)
+    grid = figure.add_gridspec(len(heights), 2, width_ratios=[3, 1], height_ratios=heights)
+    title = style.format_label(explanation_text.describe_outcome(explanation))
+    figure.suptitle(title, weight="bold", size=13)
     if run.is_time_series:
-        _draw_context(panels["time"], run, explanation, row_index)
+        _draw_context(figure.add_subplot(grid[0, :]), run, explanation, row_index)
     if subsequence:
-        _draw_subsequence(panels["subsequence"], subsequence)
+        _draw_subsequence(figure.add_subplot(grid[1, :]), subsequence)
     if features:
-        _draw_values(panels["values"], features)
-        panels["values"].set_title(f"Values against {describe_comparison_rows(run)}")
-        _draw_contributions(panels["contributions"], features)
-        handles, labels = panels["values"].get_legend_handles_labels()
-        legend = dict(zip(labels, handles, strict=True))
-        figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4)
+        title = f"Values against {explanation_text.describe_comparison_rows(run)}"
+        _draw_values(figure.add_subplot(grid[-1, 0], title=title), features)
+        _draw_contributions(figure.add_subplot(grid[-1, 1], title="Contribution"), features)
     yield CaptionedFigure(f"explain_row_{explanation.record['row']}", figure, "")
 
 
@@ -69,8 +53,9 @@ def _draw_context(axes: Axes, run: RunView, explanation: Explanation, row_index:
     entity_rows = run.entity_slices[str(explanation.record.get("entity") or "")]
     start = max(row_index - CONTEXT_ROWS, entity_rows.start)
     draw_series(axes, run, name, slice(start, min(row_index + CONTEXT_ROWS, entity_rows.stop)))
+    axes.lines[-1].set_label("")  # the title names the flags, so the legend omits them
     axes.axvline(run.times[row_index], color=BLACK, linewidth=0.8, linestyle="--", zorder=1)
-    style.set_labels(axes, f"{name or 'score'}, with flags", "", "")
+    style.set_labels(axes, f"{name or 'score'}, with flags")
 
 
 def _draw_subsequence(axes: Axes, subsequence: Subsequence) -> None:
@@ -79,7 +64,7 @@ def _draw_subsequence(axes: Axes, subsequence: Subsequence) -> None:
     axes.plot(offsets, subsequence.nearest_normal, color=BLUE, linewidth=1, label=label)
     axes.plot(offsets, subsequence.values, color=VERMILION, linewidth=1.5, label="up to this row")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
-    style.set_labels(axes, f"{subsequence.column}, last {len(offsets)} rows", "", "")
+    style.set_labels(axes, f"{subsequence.column}, last {len(offsets)} rows")
 
 
 def _draw_values(axes: Axes, features: list[FeatureExplanation]) -> None:
@@ -103,27 +88,17 @@ def _draw_range(axes: Axes, y: int, feature: FeatureExplanation, value: float) -
     x = (numbers - np.nanmin(numbers)) / (np.nanmax(numbers) - np.nanmin(numbers) or 1)
     for ends, width, label in (([2, 6], 2, "middle 98%"), ([3, 5], 8, "middle 50%")):
         axes.plot(x[ends], [y, y], color=GRAY, lw=width, solid_capstyle="butt", label=label)
-    marks = [(0, "o", VERMILION, "this row", 7), (1, "D", BLUE, "nearest normal", -15)]
+    marks = [(0, "o", VERMILION, "this row", -0.2), (1, "D", BLUE, "nearest normal", 0.36)]
     for index, marker, color, label, offset in reversed(marks):
         if np.isfinite(x[index]):
             axes.plot(x[index], y, marker, color=color, markersize=7, label=label)
-            text = format_value(float(numbers[index]), feature)
-            axes.annotate(
-                text,
-                (x[index], y),
-                (0, offset),
-                textcoords="offset points",
-                ha="center",
-                color=color,
-                size=9,
-            )
+            text = explanation_text.format_value(float(numbers[index]), feature)
+            axes.text(x[index], y + offset, text, ha="center", color=color, size=9)
 
 
 def _draw_contributions(axes: Axes, features: list[FeatureExplanation]) -> None:
     fractions = [feature.contribution for feature in features]
     bars = axes.barh(range(len(features)), fractions, 0.5, color=VERMILION)
-    axes.bar_label(bars, [f"{fraction:.0%}" for fraction in fractions], padding=3)
+    axes.bar_label(bars, fmt="{:.0%}", padding=3)
     axes.set(xlim=(0, 1.25), ylim=(len(features) - 0.4, -0.6), xticks=[], yticks=[])
-    axes.set_title("Contribution")
     axes.spines["bottom"].set_visible(False)
-    axes.grid(False)

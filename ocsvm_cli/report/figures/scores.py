@@ -5,12 +5,11 @@ from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from ocsvm_cli.arrays import Floats, Ints
-from ocsvm_cli.report import style
+from ocsvm_cli.arrays import Floats
+from ocsvm_cli.report.figures import style
+from ocsvm_cli.report.figures.style import BLACK, BLUE, GRAY, VERMILION, CaptionedFigure
 from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.report.style import BLACK, BLUE, GRAY, VERMILION, CaptionedFigure
 from ocsvm_cli.report.summary_text import get_detector_title
 from ocsvm_cli.report.timeline import compute_linear_width
 
@@ -25,8 +24,7 @@ def create_score_figures(run: RunView) -> Iterator[CaptionedFigure]:
     if run.data["n_scored"] and not run.is_time_series:
         yield _plot_distribution(run)
     if "ocsvm" in run.plots.curves:
-        yield _plot_roc(run)
-        yield _plot_precision_recall(run)
+        yield from _plot_ranking_curves(run)
     if run.summary["fit"]["solver"] != "exact" and "trace" in run.tables:
         yield _plot_trace(run)
 
@@ -66,38 +64,25 @@ def _plot_distribution(run: RunView) -> CaptionedFigure:
     axes.set_yscale("log")
     axes.set_ylim(0.6, max(1.5 * np.max(counts), 10))
     style.set_plain_ticks(axes.yaxis)
-    style.add_legend(figure)
     return CaptionedFigure("scores", figure, "The number of rows at each score.")
 
 
-def _list_curves(run: RunView) -> list[tuple[str, Ints]]:
-    curves = run.plots.curves
-    return [(name, curves[name].T) for name in run.summary["metrics"] if name in curves]
-
-
-def _plot_roc(run: RunView) -> CaptionedFigure:
-    figure, axes = style.create_figure("ROC curves", "false-alarm rate", "recall")
-    axes.plot([0, 1], [0, 1], color=GRAY, linewidth=0.7)
-    for index, (name, (true_positives, false_positives)) in enumerate(_list_curves(run)):
-        label = f"{get_detector_title(name)} ({run.summary['metrics'][name]['auc']:.3f})"
-        curve = false_positives / false_positives[-1], true_positives / true_positives[-1]
-        axes.plot(*curve, label=label, **style.get_series_style(index))
-    style.add_legend(figure, 2)
-    caption = "Each detector at every threshold, with its AUC in brackets."
-    return CaptionedFigure("roc", figure, caption)
-
-
-def _plot_precision_recall(run: RunView) -> CaptionedFigure:
+def _plot_ranking_curves(run: RunView) -> Iterator[CaptionedFigure]:
+    roc_figure, roc = style.create_figure("ROC curves", "false-alarm rate", "recall")
     figure, axes = style.create_figure("Precision against recall", "recall", "precision")
-    for index, (name, (true_positives, false_positives)) in enumerate(_list_curves(run)):
-        area = run.summary["metrics"][name]["average_precision"]
-        precision = true_positives[1:] / (true_positives + false_positives)[1:]
-        curve = true_positives / true_positives[-1], np.r_[precision[0], precision]
-        label = f"{get_detector_title(name)} ({area:.3f})"
-        axes.step(*curve, label=label, **style.get_series_style(index))
+    roc.plot([0, 1], [0, 1], color=GRAY, linewidth=0.7)
     axes.set_ylim(-0.03, 1.03)
-    style.add_legend(figure, 2)
-    return CaptionedFigure("precision_recall", figure, "The average precision is in brackets.")
+    for index, name in enumerate(n for n in run.summary["metrics"] if n in run.plots.curves):
+        (hits, false_alarms), metrics = run.plots.curves[name].T, run.summary["metrics"][name]
+        recall, precision = hits / hits[-1], hits[1:] / (hits + false_alarms)[1:]
+        title, line = get_detector_title(name), style.get_series_style(index, marker=False)
+        label = f"{title} ({metrics['auc']:.3f})"
+        roc.plot(false_alarms / false_alarms[-1], recall, label=label, **line)
+        label = f"{title} ({metrics['average_precision']:.3f})"
+        axes.step(recall, np.r_[precision[0], precision], label=label, **line)
+    caption = "Each detector at every threshold, with its AUC in brackets."
+    yield CaptionedFigure("roc", roc_figure, caption)
+    yield CaptionedFigure("precision_recall", figure, "The average precision is in brackets.")
 
 
 def _plot_trace(run: RunView) -> CaptionedFigure:
@@ -108,7 +93,5 @@ def _plot_trace(run: RunView) -> CaptionedFigure:
     if "solvers" in run.tables:
         optimum = run.tables["solvers"]["objective"][-1]
         axes.axhline(optimum, color=VERMILION, linestyle="--", label="optimum")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.ticklabel_format(axis="y", useOffset=False)
-    style.add_legend(figure)
+    axes.locator_params("x", integer=True)
     return CaptionedFigure("trace", figure, "The objective, ½ αᵀKα, at each step.")
