@@ -56,7 +56,7 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
     """Show what a model file holds."""
     loaded = load_model(model)
     pipeline = loaded.pipeline
-    settings, first = pipeline.settings, next(iter(pipeline.members.values()))
+    settings, first = pipeline.settings, pipeline.member
     calibration = first.model.calibration
     overview: dict[str, object] = {
         "format": loaded.format_version,

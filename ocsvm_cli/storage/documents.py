@@ -5,42 +5,35 @@ create only those that are reachable from the annotations of the requested type.
 """
 
 from annotationlib import get_annotations
+from collections.abc import Iterator
 from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import cache, partial
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    TypeAliasType,
-    TypeVar,
-    Union,
-    cast,
-    get_args,
-    get_origin,
-)
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal, TypeAliasType, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
 
 from ocsvm_cli.arrays import Aligned, Transient
-from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.model.scores import Scores
-from ocsvm_cli.pipeline import Member, PanelModel, SeriesModel, TableModel
-from ocsvm_cli.timeseries.learner import Detector
-from ocsvm_cli.timeseries.views.scores import ViewScores
-from ocsvm_cli.timeseries.views.subsequences import PointDetector, SubsequenceSvm
 
 type Document = dict[str, Any]
 
-IMPLEMENTATIONS: dict[Any, tuple[type, ...]] = {
-    Detector: (FittedModel,),
-    PointDetector: (SubsequenceSvm,),
-    Scores: (Scores, ViewScores),
-    Member: (TableModel, SeriesModel, PanelModel),
+IMPLEMENTATIONS = {
+    "Member": (
+        "pipeline.tabular:TableModel",
+        "pipeline.series:SeriesModel",
+        "pipeline.panels:PanelModel",
+    ),
+    "Detector": ("model.model:FittedModel",),
+    "PointDetector": ("timeseries.views.subsequences:SubsequenceSvm",),
+    "Scores": ("model.scores:Scores", "timeseries.views.scores:ViewScores"),
 }
-"""The classes that a stored field may hold, where it is annotated with a protocol or a base."""
+"""The classes that a field may hold if it is annotated with a protocol or a base class.
+
+Each is imported only when it is needed, so that a table's model loads no code for time series.
+"""
 SCALAR_SCHEMAS: dict[Any, CoreSchema] = {
     bool: core_schema.bool_schema(),
     int: core_schema.int_schema(),
@@ -68,12 +61,23 @@ def encode_document(value: Any) -> Any:
 
 def decode_document[T](cls: type[T], document: Document) -> T:
     """Return the object of `document`, or raise `ValidationError`. Missing fields get defaults."""
-    return cast(T, _create_validator(cast(type, cls)).validate_python(document))
+    value: T = _create_validator(cls).validate_python(document)  # type: ignore[arg-type]
+    return value
 
 
 def rename_keys(document: Document, **new_names: str) -> Document:
     """Return a copy of `document` with the keys in `new_names` renamed."""
     return {new_names.get(key, key): value for key, value in document.items()}
+
+
+def iter_implementations(base: type) -> Iterator[Any]:
+    """Yield the classes that `IMPLEMENTATIONS` lists for `base`."""
+    return (_import_class(name) for name in IMPLEMENTATIONS[base.__name__])
+
+
+@cache
+def _import_class(name: str) -> Any:
+    return resolve_name(f"ocsvm_cli.{name}")
 
 
 @cache
@@ -84,11 +88,11 @@ def get_stored_fields(cls: Any) -> dict[str, Any]:
 
 @cache
 def _create_validator(cls: Any) -> SchemaValidator:
-    return SchemaValidator(build_schema(cls))
+    return SchemaValidator(_build_dataclass_schema(cls))
 
 
 @cache
-def build_schema(annotation: Any) -> CoreSchema:
+def _build_schema(annotation: Any) -> CoreSchema:
     """Return the schema that decodes a value of `annotation`.
 
     Pydantic's own generator takes much longer to start, and has no arrays or protocols.
@@ -97,48 +101,44 @@ def build_schema(annotation: Any) -> CoreSchema:
     if origin in SCALAR_SCHEMAS:
         return SCALAR_SCHEMAS[origin]
     if isinstance(origin, TypeAliasType):
-        return build_schema(origin.__value__[arguments] if arguments else origin.__value__)
+        return _build_schema(origin.__value__[arguments] if arguments else origin.__value__)
     if isinstance(origin, TypeVar):
-        return build_schema(origin.__bound__)
+        return _build_schema(origin.__bound__)
     if origin is Annotated:
-        return build_schema(arguments[0])
+        return _build_schema(arguments[0])
     if origin is Literal:
         return core_schema.literal_schema(list(arguments))
-    if origin is Union and type(None) in arguments:
-        others = tuple(each for each in arguments if each is not type(None))
-        return core_schema.nullable_schema(build_schema(Union[others]))  # noqa: UP007
-    if origin is Union or origin in IMPLEMENTATIONS:
-        return _build_union_schema(IMPLEMENTATIONS.get(origin, arguments))
+    if origin is Union:
+        (value_type,) = set(arguments) - {type(None)}
+        return core_schema.nullable_schema(_build_schema(value_type))
+    if origin.__name__ in IMPLEMENTATIONS:
+        return core_schema.no_info_plain_validator_function(partial(_decode_implementation, origin))
     if origin is np.ndarray:
         dtype = np.dtype(get_args(arguments[1])[0])
         return core_schema.no_info_plain_validator_function(partial(_check_array, dtype.kind))
     if origin is dict:
-        mapping = core_schema.dict_schema(*map(build_schema, arguments))
+        mapping = core_schema.dict_schema(*map(_build_schema, arguments))
         return core_schema.no_info_before_validator_function(dict, mapping)
     if origin is tuple:
-        return core_schema.tuple_schema([build_schema(arguments[0])], variadic_item_index=0)
+        return core_schema.tuple_schema([_build_schema(arguments[0])], variadic_item_index=0)
     if is_dataclass(origin):
-        return _build_dataclass_schema(cast(type, origin))
+        return _build_dataclass_schema(origin)
     if issubclass(origin, tuple):
-        items = core_schema.tuple_schema([*map(build_schema, get_annotations(origin).values())])
+        items = core_schema.tuple_schema([*map(_build_schema, get_annotations(origin).values())])
         return core_schema.no_info_after_validator_function(origin._make, items)
     if issubclass(origin, Enum):
         return core_schema.enum_schema(origin, list(origin))
     return core_schema.no_info_plain_validator_function(origin.model_validate)
 
 
-def _build_union_schema(classes: tuple[Any, ...]) -> CoreSchema:
-    """A document is of the first of the dataclasses `classes` that has all of its keys."""
-
-    def select_class(document: Document) -> str:
-        matches = (cls for cls in classes if document.keys() <= get_stored_fields(cls).keys())
-        return str(next(matches, classes[-1]).__name__)
-
-    choices: dict[Any, CoreSchema] = {c.__name__: _build_dataclass_schema(c) for c in classes}
-    return core_schema.tagged_union_schema(choices, select_class)
+def _decode_implementation(base: type, document: Document) -> Any:
+    """A document is of the first implementation that has all of its keys, or else of the last."""
+    for cls in iter_implementations(base):
+        if document.keys() <= get_stored_fields(cls).keys():
+            break
+    return decode_document(cls, document)
 
 
-@cache
 def _build_dataclass_schema(cls: Any) -> CoreSchema:
     stored = get_stored_fields(cls)
     aligned = [name for name, annotation in stored.items() if get_origin(annotation) is Aligned]
@@ -150,7 +150,7 @@ def _build_dataclass_schema(cls: Any) -> CoreSchema:
         return cls(**values)
 
     members = {
-        name: core_schema.typed_dict_field(build_schema(annotation), required=name in required)
+        name: core_schema.typed_dict_field(_build_schema(annotation), required=name in required)
         for name, annotation in stored.items()
     }
     document = core_schema.typed_dict_schema(members, extra_behavior="forbid")

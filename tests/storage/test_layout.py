@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ocsvm_cli.pipeline import Pipeline
-from ocsvm_cli.storage.documents import IMPLEMENTATIONS, get_stored_fields
+from ocsvm_cli.storage.documents import IMPLEMENTATIONS, get_stored_fields, iter_implementations
 from ocsvm_cli.storage.migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -40,7 +40,9 @@ def describe_type(annotation, classes):
         return " | ".join(parts) if origin is Union else f"{origin.__name__}[{', '.join(parts)}]"
     if origin.__module__ == "builtins":
         return origin.__name__.removesuffix("Type")
-    implementations = IMPLEMENTATIONS.get(origin, [origin])
+    implementations = [origin]
+    if origin.__name__ in IMPLEMENTATIONS:
+        implementations = list(iter_implementations(origin))
     classes.extend(cls for cls in implementations if cls not in classes)
     return " | ".join(cls.__name__ for cls in implementations)
 
