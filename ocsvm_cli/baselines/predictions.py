@@ -9,12 +9,10 @@ from ocsvm_cli.baselines.detector import Baseline, BaselineDetector, PointBaseli
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
 from ocsvm_cli.features.computation import compute_feature_rows
-from ocsvm_cli.markets.panel import Panel
 from ocsvm_cli.model.scores import Predictions, apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import ScoringOptions
 from ocsvm_cli.pipeline.entities import map_entities, take_entity
-from ocsvm_cli.pipeline.learning import create_learner
 from ocsvm_cli.pipeline.planning import (
     FeaturePlan,
     build_training_data,
@@ -24,7 +22,9 @@ from ocsvm_cli.pipeline.planning import (
 from ocsvm_cli.progress import skip_progress
 from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.history import fit_series, score_series
+lazy from ocsvm_cli.markets.panel import Panel
+lazy from ocsvm_cli.pipeline.learning import create_learner
+lazy from ocsvm_cli.timeseries.history import fit_series, score_series
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
 
 

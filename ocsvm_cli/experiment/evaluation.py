@@ -21,8 +21,8 @@ from ocsvm_cli.pipeline import ScoringResult, TrainingResult, fit_pipeline, scor
 from ocsvm_cli.pipeline.planning import group_entity_rows
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.views.scores import compute_smoothed_scores
 lazy from ocsvm_cli.baselines.predictions import predict_with_baseline
+lazy from ocsvm_cli.timeseries.views.scores import compute_smoothed_scores
 
 MAX_KINDS = 50
 

@@ -13,7 +13,7 @@ from ocsvm_cli.formatting import format_list
 from ocsvm_cli.model.fitting import FitRecord, describe_views
 from ocsvm_cli.model.hyperparameters import describe_hyperparameters
 from ocsvm_cli.model.scores import count_suppressed_alarms
-from ocsvm_cli.pipeline import Pipeline, SeriesModel, TrainingResult
+from ocsvm_cli.pipeline import Pipeline, TrainingResult
 from ocsvm_cli.pipeline.alerts import get_last_times, list_open_alerts
 from ocsvm_cli.pipeline.entities import describe_entities
 from ocsvm_cli.storage.run_directory import Results
@@ -79,8 +79,8 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
         )
     if short_names := [
         str(name)
-        for name, member in trained.pipeline.members.items()
-        if isinstance(member, SeriesModel) and not member.history.walk.schedule.hides_first_window
+        for name, member in trained.pipeline.series.items()
+        if not member.history.walk.schedule.hides_first_window
     ]:
         subject = f"The rows of {format_list(short_names, 5)}" if trained.walked else "These rows"
         notes.append(
@@ -124,8 +124,8 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
         data["used_features"] = used_names
     if pipeline.entities:
         data["n_entities"] = len(pipeline.entities)
-    if isinstance(member := next(iter(pipeline.members.values())), SeriesModel):
-        step = member.history.lookback.step
+    if pipeline.is_time_series:
+        step = next(iter(pipeline.series.values())).history.lookback.step
         data["time_unit"] = format_time_unit(step) if pipeline.is_dated else "row"
         if not pipeline.is_dated:
             times = get_last_times(pipeline).items()

@@ -132,7 +132,8 @@ def test_users_text_stays_text_in_the_terminal_and_in_spreadsheets(
     [
         ("--help", "numpy|polars|pydantic|numba"),
         ("fit labelled.csv --model m", "sklearn|matplotlib"),
-        ("score r/model.ocsvm labelled.csv", "sklearn|matplotlib"),
+        ("score r/model.ocsvm labelled.csv", "sklearn|matplotlib|ocsvm_cli.timeseries.learner"),
+        ("run labelled.csv --no-report", "sklearn|matplotlib|ocsvm_cli.timeseries.learner"),
         ("inspect r/model.ocsvm", "numba|sklearn|matplotlib"),
         ("export r/model.ocsvm", "numba|sklearn|matplotlib"),
         ("init labelled.csv", "numba|sklearn|matplotlib"),
