@@ -34,16 +34,11 @@ def compute_robust_weights(
     """
     if len(sample) < 3:
         return np.ones(len(sample))
-    ranks = _compute_mid_ranks(_compute_log_densities(sample, scale), sample.weights)
-    if sample.dated:  # a series is refitted often, and its episodes are left out beforehand
-        return _convert_ranks(ranks)
-    sum_neighbors = partial(_compute_log_sums, sample, points, kernel, NEIGHBOR_POOL_SIZE)
-    log_sums = sum_neighbors(np.ones(len(sample)))
-    neighbor_ranks = np.exp(np.minimum(sum_neighbors(ranks) - log_sums, 0.0))
-    return _convert_ranks(_compute_mid_ranks(neighbor_ranks, sample.weights))
-
-
-def _convert_ranks(ranks: Floats) -> Floats:
+    ranks = _rank_densities(sample, scale)
+    if not sample.dated:  # a series is refitted often, and its episodes are left out beforehand
+        sum_neighbors = partial(_compute_log_sums, sample, points, kernel, NEIGHBOR_POOL_SIZE)
+        log_means = sum_neighbors(ranks) - sum_neighbors(np.ones(len(sample)))
+        ranks = _compute_mid_ranks(np.exp(np.minimum(log_means, 0.0)), sample.weights)
     return np.asarray(np.minimum(1.0, ranks / DOWNWEIGHTED_FRACTION) ** 2)
 
 
@@ -51,15 +46,16 @@ def find_low_density_rows(sample: WeightedRows, fraction: float, scale: str) -> 
     """Return the indices of the rows of lowest density, up to `fraction` of the weight."""
     if len(sample) < 3:
         return np.empty(0, np.intp)
-    ranks = _compute_mid_ranks(_compute_log_densities(sample, scale), sample.weights)
+    ranks = _rank_densities(sample, scale)
     return np.flatnonzero(ranks + sample.weights / sample.weights.sum() / 2 <= fraction + 1e-9)
 
 
-def _compute_log_densities(sample: WeightedRows, scale: str) -> Floats:
+def _rank_densities(sample: WeightedRows, scale: str) -> Floats:
     points = fit_scaling(sample, scale).apply(sample.rows)
     variance = np.square(compute_mean_and_std(points, sample.weights)[1]).sum()
     kernel = Kernel("rbf", WIDE_GAMMA / (variance or 1.0))
-    return _compute_log_sums(sample, points, kernel, LANDMARK_COUNT, np.ones(len(sample)))
+    log_densities = _compute_log_sums(sample, points, kernel, LANDMARK_COUNT, np.ones(len(sample)))
+    return _compute_mid_ranks(log_densities, sample.weights)
 
 
 def _compute_log_sums(

@@ -59,10 +59,8 @@ def _find_donors(sample: WeightedRows, column_index: int, observed: Bools) -> In
         _, level_indices, counts = np.unique(values, return_inverse=True, return_counts=True)
         ordinary = counts[level_indices] > 1
     else:
-        ascending, rank = (
-            np.sort(values),
-            min(math.ceil(TAIL_FRACTION * len(values)), len(values) - 1),
-        )
+        ascending = np.sort(values)
+        rank = min(math.ceil(TAIL_FRACTION * len(values)), len(values) - 1)
         ordinary = (values >= ascending[rank]) & (values <= ascending[-1 - rank])
     return indices[ordinary] if 2 * ordinary.sum() >= len(indices) else indices
 
@@ -100,9 +98,7 @@ def _match_predictions(recipients: Floats, donors: Floats, rng: np.random.Genera
         distances = compute_distances(Kernel("rbf"), recipients, donors[pool])
         return np.asarray(pool[(distances + 1e-9 * rng.random(distances.shape)).argmin(axis=1)])
     order = np.argsort(donors[:, 0], kind="stable")
-    first, last = (
-        np.searchsorted(donors[order, 0], recipients[:, 0], side) for side in ("left", "right")
-    )
-    return np.asarray(
-        order[rng.integers(np.maximum(first - 1, 0), np.minimum(last + 1, len(order)))]
-    )
+    predictions = donors[order, 0]
+    first = (predictions.searchsorted(recipients[:, 0], "left") - 1).clip(0)
+    stop = (predictions.searchsorted(recipients[:, 0], "right") + 1).clip(max=len(order))
+    return np.asarray(order[rng.integers(first, stop)])
