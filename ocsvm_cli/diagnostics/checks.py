@@ -179,7 +179,6 @@ def _check_calibration_size(
         return
     reference, training_scores = model.calibration.reference, model.calibration.held_out_scores
     min_p_value = reference.min_p_value
-    min_training_p_value = reference.compute_p_values(training_scores).min(initial=2 * min_p_value)
     required_count = int(np.ceil(1 / threshold.rate - 1 - 1e-9))
     if min_p_value > threshold.rate:
         yield (
@@ -188,7 +187,9 @@ def _check_calibration_size(
             f"{min_p_value:.3g}. It takes {required_count:,} distinct training rows of equal "
             "weight. The scores still rank.",
         )
-    elif min_training_p_value > threshold.rate and not is_test_data:
+    elif not is_test_data and (
+        reference.compute_p_values(training_scores).min(initial=2 * min_p_value) > threshold.rate
+    ):
         yield (
             "too_few_rows",
             "There are too few rows for a training row to be flagged at a rate of "

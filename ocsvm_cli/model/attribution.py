@@ -11,11 +11,11 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.kernels import compute_distances
 from ocsvm_cli.model.fitted_svm import FittedSvm
-from ocsvm_cli.model.marginal_kernel import TILE_ENTRIES
 from ocsvm_cli.parallel.threads import run_tasks, split_range
 from ocsvm_cli.preprocessing.row_hash import RowHashes
 from ocsvm_cli.preprocessing.transform import Transform
 
+TILE_ENTRIES = 2**19
 NEIGHBOR_COUNT = 32
 """The support vectors that are averaged into a row's reference values."""
 MIN_RARE_LEVEL_RARITY = 1.0

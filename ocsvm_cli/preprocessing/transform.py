@@ -8,6 +8,7 @@ import numpy as np
 from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
 from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.parallel.threads import run_tasks, split_range
 from ocsvm_cli.preprocessing.categories import CategoryEncoding, fit_category_encoding
 from ocsvm_cli.preprocessing.statistics import (
     compute_mean_and_std,
@@ -16,6 +17,7 @@ from ocsvm_cli.preprocessing.statistics import (
 )
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 
+TILE_ROWS = 4096
 MAX_PCA_COLUMNS = 10_000
 MAX_SCALED_VALUE = 1e140
 """Scaled values are clipped here, so that their squares stay finite."""
@@ -37,7 +39,7 @@ class AsinhFeatures:
     std: Floats
 
     def transform_rows(self, scaled: Floats) -> Floats:
-        copies = np.arcsinh((scaled[:, self.columns] - self.median) / self.width)
+        copies = np.arcsinh((scaled.take(self.columns, axis=1) - self.median) / self.width)
         return np.asarray((copies - self.mean) / self.std)
 
 
@@ -90,8 +92,15 @@ class Transform:
 
     def apply(self, rows: Floats) -> Floats:
         """Map `rows` (n, features) to the kernel's space."""
-        expanded = self.expand_rows(rows)
-        return expanded if self.matrix is None else expanded @ self.matrix
+        if self.matrix is None:
+            return self.expand_rows(rows)
+        points = np.empty((len(rows), self.matrix.shape[1]))
+
+        def map_tile(tile: slice) -> None:
+            np.matmul(self.expand_rows(rows[tile]), self.matrix, out=points[tile])
+
+        run_tasks(map_tile, split_range(len(rows), TILE_ROWS))
+        return points
 
     def expand_rows(self, rows: Floats) -> Floats:
         if self.center is None or self.scale is None:
@@ -132,8 +141,7 @@ class Transform:
 
         The cells in the mask `missing` take the values that minimize the distance.
         """
-        feature_count = rows.shape[1]
-        feature_indices = self.map_to_features(feature_count)
+        feature_indices = self.map_to_features(rows.shape[1])
         differences = self.expand_rows(rows) - self.expand_rows(references)
         differences[missing[:, feature_indices]] = 0.0
         if (metric := self.metric) is None:
@@ -144,9 +152,9 @@ class Transform:
                 gradient = metric[free] @ differences[index]
                 differences[index, free] = -np.linalg.solve(metric[np.ix_(free, free)], gradient)
             terms = differences * (differences @ metric)
-        totals = terms[:, :feature_count].copy()
-        np.add.at(totals.T, feature_indices[feature_count:], terms[:, feature_count:].T)
-        return totals
+        order = np.argsort(feature_indices, kind="stable")
+        starts = feature_indices[order].searchsorted(np.arange(rows.shape[1]))
+        return np.add.reduceat(terms[:, order], starts, axis=1)
 
 
 def fit_scaling(sample: WeightedRows, method: str) -> Transform:

@@ -11,7 +11,7 @@ import pytest
 from ocsvm_cli.config.features import Feature, FeatureKind
 from ocsvm_cli.features.prices import MIN_VOLATILITY
 from ocsvm_cli.reasons.feature_units import get_quantity
-from ocsvm_cli.reasons.text import describe_number
+from ocsvm_cli.reasons.text import describe_number, describe_values
 
 NUMBER = r"[-+]?\d[\d.]*(?:e[-+]\d+)?"
 
@@ -211,3 +211,15 @@ def test_reason_names_unseen_category_and_nearest_normal_level(ocsvm, write_rows
         None,
         "protocol is 'icmp', unseen in training (nearest normal 'tcp')",
     ]
+
+
+def test_describe_values_equals_describe_number_for_each_pair():
+    random, quantity = np.random.default_rng(0), get_quantity(create_feature("value"))
+    special = [0.0, -0.0, 1e-9, 2.345, 999.5, 999.7, 1000, 1e15, -1e300, np.inf, np.nan]
+    values = random.normal(size=3000) * 10 ** random.uniform(-8, 17, 3000)
+    references = values * (1 + random.normal(size=3000) * 10 ** random.uniform(-17, 1, 3000))
+    values = np.r_[values, np.repeat(special, 9)]
+    references = np.r_[references, np.tile(special[:9], len(special))]
+    pairs = zip(values.tolist(), references.tolist(), strict=True)
+    expected = [describe_number(quantity, *pair) for pair in pairs]
+    assert describe_values(quantity, values, references) == expected
