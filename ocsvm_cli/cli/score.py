@@ -4,7 +4,7 @@ import io
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -20,6 +20,7 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import check_output_not_input, open_atomically
 lazy from ocsvm_cli.experiment.run import OutputOptions
 lazy from ocsvm_cli.formatting import format_count
+lazy from ocsvm_cli.parallel.prefetch import prefetch_items
 lazy from ocsvm_cli.pipeline import MergeMode
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.report.display_tables import build_display_table, select_row_columns
@@ -139,8 +140,9 @@ def _score_files(
             frames = scorer.score_files(paths, progress)
         else:
             frames = iter([write_report(report, scorer, paths, progress)])
-        with nullcontext(file) if out is None else open_atomically(out) as output:
-            return _write_frames(frames, output)
+        destination = nullcontext(file) if out is None else open_atomically(out)
+        with destination as output, closing(prefetch_items(frames)) as prefetched:
+            return _write_frames(prefetched, output)
 
 
 def _write_frames(frames: Iterator[pl.DataFrame], file: BinaryIO | None) -> ScoreAccumulator:

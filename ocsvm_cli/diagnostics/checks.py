@@ -7,21 +7,20 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.threshold import ThresholdConfig
-from ocsvm_cli.diagnostics.drift import find_shifted_features
+from ocsvm_cli.diagnostics.drift import detect_drift
 from ocsvm_cli.features.prices import PRICE_GAMMA, has_price_moves
 from ocsvm_cli.formatting import format_count, format_list
 from ocsvm_cli.kernels import Kernel, compute_distances
-from ocsvm_cli.metrics.ranking import compute_metrics
-from ocsvm_cli.model.hyperparameters import Hyperparameters
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.pipeline import Pipeline, ScoringResult, TrainingResult
-from ocsvm_cli.pipeline.entities import describe_entities
 from ocsvm_cli.pipeline.results import LastFit
 from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import fit_preprocessing
 from ocsvm_cli.tables.counters import is_counter
-from ocsvm_cli.tables.panels import MIN_DEFAULT_TICKERS
-from ocsvm_cli.tables.price_detection import is_random_walk
+lazy from ocsvm_cli.metrics.ranking import compute_metrics
+lazy from ocsvm_cli.model.hyperparameters import Hyperparameters
+lazy from ocsvm_cli.pipeline.entities import describe_entities
+lazy from ocsvm_cli.tables.price_detection import is_random_walk
 
 PROBE_COUNT, SAMPLE_SIZE = 200, 4000
 """The geometry is measured between this many rows and that many."""
@@ -34,9 +33,6 @@ MAX_VON_NEUMANN_RATIO = 0.2
 """It is 2 for independent rows, and near 0 for a random walk."""
 MIN_REVERSAL_FRACTION = 0.3
 """A random walk both rises and falls in at least this fraction of steps; a sorted column not."""
-MAX_UPPER_HALF_FRACTION = 0.65
-"""Of new rows with a p-value under 0.5, where 0.5 is expected."""
-MIN_DRIFT_Z_SCORE = 4.0
 
 type Diagnostic = tuple[str, str]
 """A key and its message."""
@@ -212,42 +208,4 @@ def _check_labels(scoring: ScoringResult) -> Iterator[Diagnostic]:
             "unscored_anomalies",
             f"The metrics count {format_count(count, 'row')} labelled as anomalous as missed, "
             "for lack of a score: no values, too few earlier rows, or no model for the entity.",
-        )
-
-
-def detect_drift(scoring: ScoringResult) -> Iterator[Diagnostic]:
-    """Anomalies move the tail of the p-values, and drift moves their median."""
-    p_values, labels = scoring.predictions.scores.p_value, scoring.features.labels
-    included = ~np.isnan(p_values) & (labels is None or labels != 1)
-    if has_price_moves(scoring.pipeline.feature_specs):  # a price's refits follow its volatility
-        yield from _detect_common_move(scoring)
-        return
-    count = int(np.count_nonzero(included))
-    fraction = np.mean(p_values[included] < 0.5) if count else 0.0
-    if fraction <= MAX_UPPER_HALF_FRACTION or (2 * fraction - 1) * count**0.5 <= MIN_DRIFT_Z_SCORE:
-        return
-    pipeline, rows, entities = scoring.pipeline, scoring.rows[included], scoring.features.entities
-    if pipeline.entities and entities is not None:  # compare one entity with its own model
-        names, counts = np.unique(entities[included & (p_values < 0.5)], return_counts=True)
-        rows = scoring.rows[included & (entities == names[counts.argmax()])]
-        pipeline = pipeline.select_entity(str(names[counts.argmax()]))
-    shifted = [pipeline.names[i] for i in find_shifted_features(pipeline.member.model, rows)]
-    yield (
-        "drift",
-        f"The scored rows have drifted from the training rows, most in {format_list(shifted)}: "
-        f"{fraction:.0%} of them score above the training rows' median, where 50% should. Expect "
-        "more alarms, or refit.",
-    )
-
-
-def _detect_common_move(scoring: ScoringResult) -> Iterator[Diagnostic]:
-    table = scoring.source
-    if scoring.pipeline.panel or table.entities is None or table.dates is None or not len(table):
-        return
-    flags = scoring.predictions.flag[table.dates == table.dates.max()]
-    if len(flags) >= MIN_DEFAULT_TICKERS and flags.mean() > 0.5:
-        yield (
-            "market_move",
-            f"{flags.sum():,} of {len(flags):,} tickers are flagged on {table.dates.max()}, so the "
-            "market moved. With data.tickers=market, only those that moved on their own are.",
         )

@@ -7,16 +7,16 @@ import numpy as np
 
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.model.calibrator import calibrate_model
 from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.model.samples import Samples
-from ocsvm_cli.model.separated_rows import find_compact_cluster
-from ocsvm_cli.model.svm import SvmFitter
 from ocsvm_cli.model.svm_view import select_probes
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.parallel.threads import limit_blas_threads
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.solver import Certificate, TracePoint
+lazy from ocsvm_cli.model.calibrator import calibrate_model
+lazy from ocsvm_cli.model.samples import Samples
+lazy from ocsvm_cli.model.separated_rows import find_compact_cluster
+lazy from ocsvm_cli.model.svm import SvmFitter
 
 TOP_FRACTION = 0.1
 
@@ -71,9 +71,8 @@ def fit_model(
         fitter = SvmFitter(config, progress)
         samples = Samples(training, fitter, calibrate)
         svms = fitter.fit_regimes(samples.fitted)
-        probes = None if training.requires_complete_rows else select_probes(samples.fitted)
         threshold = None if training.dated else config.threshold
-        model = FittedModel(samples.imputer, svms, None, probes, threshold)
+        model = FittedModel(samples.imputer, svms, None, select_probes(samples.fitted), threshold)
         if calibrate:
             model = calibrate_model(model, samples, fitter)
         cluster_notes = samples.cluster_notes or _describe_top_cluster(model, samples)

@@ -43,7 +43,7 @@ class FittedModel:
     """The local view: one for each regime."""
     calibration: Calibration | None
     missing_value_probes: MissingValueProbes | None = None
-    """None for a model that scores only complete rows."""
+    """None for a model of format 1, which scores only complete rows."""
     threshold: ThresholdConfig | None = None
     """A reason quotes only rows that this accepts. None for dated rows."""
     local_surprise: ScoreMap | None = None

@@ -127,9 +127,7 @@ class Samples:
         training, notes = self.training, []
         anomaly_count = np.count_nonzero(training.confirmed == 1)
         if count := len(training.rows) - self._row_count - int(anomaly_count):
-            cause = "a missing or infinite value"
-            if not training.requires_complete_rows:
-                cause = "an infinity or no values"
+            cause = "an infinity or no values"
             cause += "" if training.weights is None else ", or weight 0"
             notes.append(f"Training left out {format_count(count, 'row')} with {cause}.")
         if len(self.row_hashes) > self.fit_size:

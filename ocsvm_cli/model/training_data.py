@@ -26,18 +26,12 @@ class TrainingData:
     """The indices of the columns in which a missing value counts as the median."""
     categorical: tuple[int, ...] = ()
     """The indices of the columns that hold category codes."""
-    allow_missing: bool | None = None
-    """Whether a row with missing values is trained on and scored. By default, unless `dated`."""
     feature_names: tuple[str, ...] = ()
     """For messages. Without them, features are named by their indices."""
     min_scales: Floats | float = 0.0
     """Scaling divides no feature by less than this."""
     confirmed: Floats | None = None
     """1 for a confirmed anomaly, which is not trained on, 0 for a confirmed normal row, or NaN."""
-
-    @property
-    def requires_complete_rows(self) -> bool:
-        return self.dated if self.allow_missing is None else not self.allow_missing
 
     @cached_property
     def _has_finite_norm(self) -> bool:
@@ -61,11 +55,8 @@ class TrainingData:
     def find_usable_rows(self) -> Bools:
         """Return a mask of the rows to train on: with a value, a weight, and no infinity."""
         usable = np.ones(len(self.rows), bool)
-        if not self._has_finite_norm:
-            usable = find_complete_rows(self.rows, self.optional)
-        if not self.requires_complete_rows and not usable.all():
-            infinite = np.isinf(self.rows)
-            infinite[:, self.optional] = False
+        if not self._has_finite_norm and not find_complete_rows(self.rows, self.optional).all():
+            infinite = np.delete(np.isinf(self.rows), self.optional, axis=1)
             usable = np.isfinite(self.rows).any(axis=1) & ~infinite.any(axis=1)
         if self.confirmed is not None:
             usable &= self.confirmed != 1

@@ -129,7 +129,6 @@ def build_training_data(
         dated=table.is_series,
         optional=tuple(i for i, f in enumerate(feature_specs) if f.optional or f.conditional),
         categorical=tuple(i for i, f in enumerate(feature_specs) if f.column[0] in table.levels),
-        allow_missing=True,
         feature_names=tuple(str(feature.name) for feature in feature_specs),
     )
 

@@ -92,12 +92,12 @@ class Transform:
 
     def apply(self, rows: Floats) -> Floats:
         """Map `rows` (n, features) to the kernel's space."""
-        if self.matrix is None:
+        if (matrix := self.matrix) is None:
             return self.expand_rows(rows)
-        points = np.empty((len(rows), self.matrix.shape[1]))
+        points = np.empty((len(rows), matrix.shape[1]))
 
         def map_tile(tile: slice) -> None:
-            np.matmul(self.expand_rows(rows[tile]), self.matrix, out=points[tile])
+            np.matmul(self.expand_rows(rows[tile]), matrix, out=points[tile])
 
         run_tasks(map_tile, split_range(len(rows), TILE_ROWS))
         return points

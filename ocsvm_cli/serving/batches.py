@@ -11,8 +11,10 @@ from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.overrides import override_config
 from ocsvm_cli.config.section import Section
 from ocsvm_cli.config.threshold import ThresholdConfig
-from ocsvm_cli.diagnostics.checks import collect_model_warnings, detect_drift
+from ocsvm_cli.diagnostics.checks import collect_model_warnings
+from ocsvm_cli.diagnostics.drift import detect_drift
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.parallel.prefetch import prefetch_items
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringOptions, ScoringResult, score_table
 from ocsvm_cli.pipeline.alerts import set_alert_interval
 from ocsvm_cli.progress import Progress, skip_progress
@@ -108,7 +110,7 @@ class BatchScorer:
         """Yield the rows of scores.csv in batches; in one with `at_once` or some settings."""
         options, schema, row_count = self.settings.data, self.pipeline.input_schema, 0
         if not (at_once or self.settings.needs_all_rows):
-            tables = stream_tables(paths, options, schema)
+            tables: Iterator[Table] = prefetch_items(stream_tables(paths, options, schema))
         else:
             tables = iter([self.select_test_rows(read_table(paths, options, schema))])
 

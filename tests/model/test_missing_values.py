@@ -129,3 +129,12 @@ def test_boundary_rule_incomplete_training_rows_order_has_no_effect():
     rows = remove_cells(np.random.default_rng(1), ROWS, np.array([0, 0.1, 0.1]))
     first, second = (OneClassSVM(threshold="boundary").fit(r) for r in (rows, rows[::-1]))
     np.testing.assert_allclose(first.anomaly_score(rows), second.anomaly_score(rows), atol=1e-6)
+
+
+def test_fit_incomplete_training_rows_flag_broken_relation():
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((1300, 5))
+    rows[:, 1] = rows[:, 0] + 0.1 * rows[:, 1]
+    rows[1000:, 1] += 0.8
+    detector = OneClassSVM().fit(remove_cells(rng, rows[:1000], 0.15))
+    assert np.mean(detector.predict(rows[1000:]) == -1) > 0.9  # 0.13 with medians imputed

@@ -1,0 +1,25 @@
+"""Overlapping the stages of a pipeline of iterators."""
+
+import threading
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from ocsvm_cli.parallel.threads import interrupt_on_event
+
+
+def prefetch_items[Item](items: Iterator[Item]) -> Generator[Item]:
+    """Yield `items`, which are not None. A thread computes the next while the caller has one."""
+    item, is_closed = next(items, None), threading.Event()
+
+    def compute_next() -> Item | None:
+        with interrupt_on_event(is_closed):
+            return next(items, None)
+
+    with ThreadPoolExecutor(1) as executor:
+        try:
+            while item is not None:
+                pending = executor.submit(compute_next)
+                yield item
+                item = pending.result()
+        finally:
+            is_closed.set()
