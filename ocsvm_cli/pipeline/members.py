@@ -64,8 +64,8 @@ class Pipeline:
 
     def list_used_names(self) -> list[str]:
         """Return `names`; of a series with views, only the signal that each column has now."""
-        member = self.member
-        if not isinstance(member, SeriesModel) or not (views := member.history.walk.scorer.views):
+        member = next(iter(self.series.values()), None)
+        if member is None or not (views := member.history.walk.scorer.views):
             return self.names
         signals = views.ensemble.signals.get_column_features() if views.ensemble else ()
         return [n for i, n in enumerate(self.names) if i in signals or n in member.levels]
@@ -82,7 +82,7 @@ class Pipeline:
     @property
     def is_dated(self) -> bool:
         """Whether this is a time series whose rows have dates."""
-        return isinstance(self.member, SeriesModel) and self.member.history.is_dated
+        return any(member.history.is_dated for member in self.series.values())
 
     @property
     def converged(self) -> bool:
