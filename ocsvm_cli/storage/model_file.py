@@ -169,5 +169,6 @@ def _check_model(model: FittedModel, feature_count: int) -> None:
 def _describe_error(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        field_path = ".".join(str(step) for step in first["loc"] if step != "None")
+        return f"{field_path}: {first['msg'].removeprefix('Value error, ')}"
     return (str(error) or type(error).__name__).splitlines()[0]
