@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.measure import print_table
 from ocsvm_cli import OneClassSVM
-from ocsvm_cli.model.significance import compute_fdr_level
+from ocsvm_cli.model.scores import compute_fdr_level
 
 NORMAL_COUNT, ANOMALY_COUNT = 1000, 100
 """The rows of each scored batch."""

@@ -14,8 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ocsvm_cli.arrays import Floats, Ints
-from ocsvm_cli.estimator.conversion import ConvertingEstimator
-from ocsvm_cli.estimator.parameters import validate_confirmed, validate_weights
+from ocsvm_cli.estimator.validation import ValidatingEstimator, validate_confirmed, validate_weights
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.model.fitting import FitResult, fit_model
 from ocsvm_cli.model.model import FittedModel
@@ -27,7 +26,7 @@ type Auto = Literal["auto"]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class OneClassSVM(OutlierMixin, ConvertingEstimator):  # type: ignore[misc]
+class OneClassSVM(OutlierMixin, ValidatingEstimator):  # type: ignore[misc]
     """A One-Class SVM with the command line's defaults.
 
     `OneClassSVM(nu=0.05, gamma=1.0, scale="none", threshold="boundary")` is the plain problem that

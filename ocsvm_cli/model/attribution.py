@@ -4,65 +4,115 @@ A row is compared with those, and not with the overall mean. A row between two r
 therefore explained too, although each of its features is ordinary alone.
 """
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.kernels import compute_distances
-from ocsvm_cli.model.fitted_svm import FittedSvm
+from ocsvm_cli.model.fitted_svm import FittedSvm, score_regimes
+from ocsvm_cli.model.scores import apply_threshold
 from ocsvm_cli.parallel.threads import run_tasks, split_range
-from ocsvm_cli.preprocessing.row_hash import RowHashes
+from ocsvm_cli.preprocessing.row_hash import RowHashes, hash_rows
+from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
 from ocsvm_cli.preprocessing.transform import Transform
+lazy from ocsvm_cli.model.model import FittedModel
 
 TILE_ENTRIES = 2**19
 NEIGHBOR_COUNT = 32
 """The support vectors that are averaged into a row's reference values."""
 MIN_RARE_LEVEL_RARITY = 1.0
 """A level is rare under about a quarter of the mean frequency of the levels."""
+MIN_REFERENCE_P_VALUE = 0.1
+"""A reason compares a row only with support vectors whose own p-value is above this."""
+MAX_REASON_CANDIDATES = 3000
+"""Scoring them costs their number times that of the support vectors."""
+MIN_REASON_NU = 0.5
+"""Under this, the support vectors are mostly unusual rows, so other training rows are added."""
 
 
-def attribute_scores(
-    svm: FittedSvm,
-    rows: Floats,
-    row_hashes: RowHashes,
-    missing: Bools,
-    other_views: Sequence[tuple[Transform, float]] = (),
-) -> tuple[Floats, Floats]:
-    """Return each feature's contribution to each row's score, and a near row of `svm.rows`.
+class Attributor:
+    """The rows and the distances by which the scores of a model are explained."""
 
-    `rows` are finite, and `missing` masks their imputed cells. The distances in `other_views`
-    count too, each with its weight.
-    """
-    if not svm.kernel.radial:
-        return _attribute_by_replacement(svm, rows)
-    self_indices = svm.find_support_indices(row_hashes, len(rows))
-    step = 1 + TILE_ENTRIES // max(len(svm.alpha), NEIGHBOR_COUNT * svm.support_points.shape[1])
-    contributions, references = np.empty((2, *rows.shape))
+    def __init__(self, model: FittedModel) -> None:
+        self._svms, self._imputer = model.svms, model.imputer
+        self._accepted = [_select_accepted(model, s) if s.kernel.radial else s for s in model.svms]
+        self._other_views: list[tuple[Transform, float]] = []
+        """Each transform, and the slope of the score in its distance over that in the local one."""
+        if (rank := model.rank_view) is not None and model.local_surprise is not None:
+            local_slope = model.svms[0].kernel.gamma / model.local_surprise.tail_width
+            slope = rank.share * rank.svm.kernel.gamma / rank.surprise.tail_width
+            self._other_views = [(rank.svm.transform, slope / ((1 - rank.share) * local_slope))]
 
-    def attribute_tile(tile: slice) -> None:
-        neighbors, typical = _find_neighbors(svm, rows[tile], missing[tile], self_indices[tile])
-        contributions[tile] = sum(
-            weight * transform.attribute_distances(rows[tile], typical, missing[tile])
-            for transform, weight in ((svm.transform, 1.0), *other_views)
-        )
+    def attribute_rows(self, rows: Floats) -> tuple[Floats, Floats]:
+        rows = self._imputer.fill_optional(rows)
+        filled, missing, row_hashes = self._imputer.fill(rows), ~np.isfinite(rows), hash_rows(rows)
+        contributions, references = np.empty((2, *rows.shape))
+        regimes = np.zeros(len(rows), np.intp)
+        if len(self._svms) > 1:
+            regimes = score_regimes(self._svms, filled, row_hashes, missing)[2]
+
+        def attribute_tile(svm: FittedSvm, tile: Ints) -> None:
+            contributions[tile], references[tile] = (
+                self._attribute_by_distance(svm, filled[tile], row_hashes[tile], missing[tile])
+                if svm.kernel.radial
+                else _attribute_by_replacement(svm, filled[tile])
+            )
+
+        for regime, svm in enumerate(self._accepted):
+            group = np.flatnonzero(regimes == regime)
+            width = max(len(svm.alpha), NEIGHBOR_COUNT * svm.support_points.shape[1])
+            tiles = [group[tile] for tile in split_range(len(group), 1 + TILE_ENTRIES // width)]
+            run_tasks(partial(attribute_tile, svm), tiles)
+        contributions[missing] = np.where(np.isnan(rows[missing]), -np.inf, np.inf)
+        return contributions, references
+
+    def _attribute_by_distance(
+        self, svm: FittedSvm, rows: Floats, row_hashes: RowHashes, missing: Bools
+    ) -> tuple[Floats, Floats]:
+        """`rows` are finite, and `missing` masks their imputed cells."""
+        self_indices = svm.find_support_indices(row_hashes, len(rows))
+        neighbors, typical = _find_neighbors(svm, rows, missing, self_indices)
+        contributions = svm.transform.attribute_distances(rows, typical, missing)
+        for transform, weight in self._other_views:
+            contributions += weight * transform.attribute_distances(rows, typical, missing)
         # The quoted row is the one closest to the typical values in the features that contribute.
         errors = np.abs(neighbors - typical)
-        errors /= np.maximum(np.abs(rows[tile] - typical).clip(1e-300), errors)
-        costs = np.einsum("kid,id->ik", errors, contributions[tile].clip(0))
-        references[tile] = neighbors[costs.argmin(axis=1), np.arange(len(costs))]
+        errors /= np.maximum(np.abs(rows - typical).clip(1e-300), errors)
+        costs = np.einsum("kid,id->ik", errors, contributions.clip(0))
+        references = neighbors[costs.argmin(axis=1), np.arange(len(rows))]
+        for category in svm.transform.categories:
+            # A rare level contributes even where the nearest normal rows have a rare level too.
+            index = category.column_index
+            rarities = category.compute_rarities(np.array([rows[:, index], references[:, index]]))
+            both_rare = rarities.min(axis=0) > MIN_RARE_LEVEL_RARITY
+            contributions[both_rare, index] += rarities[0, both_rare] ** 2
+            references[both_rare, index] = category.mode
+        return contributions, references
 
-    run_tasks(attribute_tile, split_range(len(rows), step))
-    for category in svm.transform.categories:
-        # A rare level contributes even where the nearest normal rows have a rare level too.
-        index = category.column_index
-        rarities, reference_rarities = (
-            category.compute_rarities(values[:, index]) for values in (rows, references)
-        )
-        both_rare = np.minimum(rarities, reference_rarities) > MIN_RARE_LEVEL_RARITY
-        contributions[both_rare, index] += rarities[both_rare] ** 2
-        references[both_rare, index] = category.mode
-    return contributions, references
+
+def _select_accepted(model: FittedModel, svm: FittedSvm) -> FittedSvm:
+    """Return `svm` with the rows that a reason may quote as its support vectors."""
+    svm = svm.select_support(select_evenly_spaced(len(svm.alpha), MAX_REASON_CANDIDATES))
+    if model.threshold is None:
+        # Without a fixed threshold, as in a time series, rank by leave-one-out score.
+        # An outlier's α is its fraction of the training rows, divided by ν.
+        order = np.argsort(svm.score_rows(svm.rows, svm.row_hashes)[0], kind="stable")
+        fractions = svm.nu * (svm.alpha.sum() - svm.alpha[order].cumsum() + svm.alpha[order])
+        accepted = np.sort(order[fractions > MIN_REFERENCE_P_VALUE])
+        return svm.select_support(accepted) if 2 * len(accepted) > len(order) else svm
+    if (complete := hash_rows(svm.rows) == svm.row_hashes).mean() > 0.1:
+        svm = svm.select_support(np.flatnonzero(complete))  # no imputed value is quoted
+    if model.missing_value_probes is not None and svm.nu < MIN_REASON_NU:
+        rows = np.unique(np.vstack([svm.rows, model.missing_value_probes.rows]), axis=0)
+        counts = np.ones(len(rows), np.intp)
+        svm = replace(svm, rows=rows, alpha=counts.astype(float), duplicate_counts=counts)
+        svm = svm.rehash_rows()
+    scores = model.score(svm.rows, model.threshold.rule)
+    flags = apply_threshold(scores, model.threshold.model_copy(update={"fdr": None})).flag
+    grades = np.where(flags, 0, 2 - (scores.p_value <= MIN_REFERENCE_P_VALUE))
+    return svm.select_support(np.flatnonzero(grades == grades.max()))
 
 
 def _find_neighbors(

@@ -21,7 +21,7 @@ from ocsvm_cli.preprocessing.statistics import compute_quartiles
 from ocsvm_cli.preprocessing.transform import AsinhFeatures, Transform, fit_scaling
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 lazy from ocsvm_cli.model.samples import Samples
-lazy from ocsvm_cli.model.svm import SvmFitter
+lazy from ocsvm_cli.model.svm import SvmTrainer
 
 # These were chosen on ADBench against itself, and on NSL-KDD (docs/quality.md).
 SAMPLE_SIZE, NEIGHBOR_FRACTION, NU = 600, 0.15, 0.9
@@ -101,7 +101,7 @@ def _fit_transform(sample: WeightedRows) -> Transform:
 
 
 def fit_global_view(
-    samples: Samples, fitter: SvmFitter, local: FittedSvm, rows: Floats, scores: Floats
+    samples: Samples, trainer: SvmTrainer, local: FittedSvm, rows: Floats, scores: Floats
 ) -> tuple[GlobalView, Floats]:
     """Return the view, and its adjustment of `scores`.
 
@@ -111,8 +111,8 @@ def fit_global_view(
     fitted = fitted.subsample_rows(SAMPLE_SIZE)
     transform = _fit_transform(samples.whole)  # the gross outliers set the ranges too
     neighbor_count = max(NEIGHBOR_FRACTION * len(fitted), 1.5)
-    svm = fitter.fit_view_svm(fitted, transform, "laplacian", neighbor_count, NU)
-    sample, rate = samples.reference, fitter.config.threshold.rate
+    svm = trainer.fit_view_svm(fitted, transform, "laplacian", neighbor_count, NU)
+    sample, rate = samples.reference, trainer.config.threshold.rate
     global_scores, weights = svm.score_rows(rows, sample.row_hashes)[0], sample.weights
     levels = np.array([0.5, 1 - MAX_GROUP_FRACTION])
     median, upper = compute_quantiles(global_scores, weights, levels).tolist()

@@ -7,31 +7,23 @@ import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.config.threshold import ThresholdConfig
-from ocsvm_cli.model.attribution import attribute_scores
+from ocsvm_cli.model.attribution import Attributor
 from ocsvm_cli.model.calibration import Calibration
 from ocsvm_cli.model.confirmed import ConfirmedRows
-from ocsvm_cli.model.fitted_svm import FittedSvm, score_regimes
+from ocsvm_cli.model.fitted_svm import FittedSvm
 from ocsvm_cli.model.global_view import GlobalView
 from ocsvm_cli.model.rank_view import RankView
 from ocsvm_cli.model.score_maps import ScoreMap
-from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores, apply_threshold
+from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores
 from ocsvm_cli.model.svm_view import INFINITY_SCORE, MissingValueProbes, SvmView
 from ocsvm_cli.parallel.threads import limit_blas_threads
 from ocsvm_cli.preprocessing.imputation import MedianImputer, find_complete_rows
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
-from ocsvm_cli.preprocessing.statistics import select_evenly_spaced
-from ocsvm_cli.preprocessing.transform import Transform
 
 __all__ = ["INFINITY_SCORE", "Calibration", "FittedModel"]
 
 MIN_CONTRIBUTION_RATIO = 0.25
 """A feature with less than this fraction of the largest contribution is left out of a reason."""
-MIN_REFERENCE_P_VALUE = 0.1
-"""A reason compares a row only with support vectors whose own p-value is above this."""
-MAX_REASON_CANDIDATES = 3000
-"""Scoring them costs their number times that of the support vectors."""
-MIN_REASON_NU = 0.5
-"""Under this, the support vectors are mostly unusual rows, so other training rows are added."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +110,7 @@ class FittedModel:
         indices = np.flatnonzero(requested & (scores.top_features[:, 0] < 0))
         if not len(indices):
             return
-        rows = self.imputer.fill_optional(rows[indices])
-        contributions, references = self.attribute_rows(rows)
+        contributions, references = self.attribute_rows(rows[indices])
         top_features = np.argsort(-contributions, axis=1, kind="stable")[:, :MAX_REASON_FEATURES]
         contributions = np.take_along_axis(contributions, top_features, axis=1)
         largest = contributions[:, :1]
@@ -134,56 +125,9 @@ class FittedModel:
         Both have the shape of `rows`. The contribution of a missing value is −inf, and that of an
         infinite value is inf.
         """
-        rows = self.imputer.fill_optional(rows)
-        filled, missing, row_hashes = self.imputer.fill(rows), ~np.isfinite(rows), hash_rows(rows)
-        contributions, references = np.empty((2, *rows.shape))
         with limit_blas_threads():
-            regimes = np.zeros(len(rows), np.intp)
-            if len(self.svms) > 1:
-                regimes = score_regimes(self.svms, filled, row_hashes, missing)[2]
-            for regime in np.unique(regimes):
-                svm, group = self._accepted_rows[regime], regimes == regime
-                contributions[group], references[group] = attribute_scores(
-                    svm,
-                    filled[group],
-                    row_hashes[group],
-                    missing[group],
-                    self._compute_rank_view_weight(),
-                )
-        contributions[missing] = np.where(np.isnan(rows[missing]), -np.inf, np.inf)
-        return contributions, references
-
-    def _compute_rank_view_weight(self) -> list[tuple[Transform, float]]:
-        """Return its transform, and the slope of the score in its distance over the local one."""
-        if (rank := self.rank_view) is None or self.local_surprise is None:
-            return []
-        local_slope = self.svms[0].kernel.gamma / self.local_surprise.tail_width
-        slope = rank.svm.kernel.gamma / rank.surprise.tail_width
-        return [(rank.svm.transform, rank.share * slope / ((1 - rank.share) * local_slope))]
+            return self._attributor.attribute_rows(rows)
 
     @cached_property
-    def _accepted_rows(self) -> list[FittedSvm]:
-        """Each regime's SVM with the rows that a reason may quote as its support vectors."""
-        return [self._select_accepted(svm) if svm.kernel.radial else svm for svm in self.svms]
-
-    def _select_accepted(self, svm: FittedSvm) -> FittedSvm:
-        svm = svm.select_support(select_evenly_spaced(len(svm.alpha), MAX_REASON_CANDIDATES))
-        if self.threshold is None:
-            # Without a fixed threshold, as in a time series, rank by leave-one-out score.
-            # An outlier's α is its fraction of the training rows, divided by ν.
-            order = np.argsort(svm.score_rows(svm.rows, svm.row_hashes)[0], kind="stable")
-            fractions = svm.nu * (svm.alpha.sum() - svm.alpha[order].cumsum() + svm.alpha[order])
-            accepted = np.sort(order[fractions > MIN_REFERENCE_P_VALUE])
-            return svm.select_support(accepted) if 2 * len(accepted) > len(order) else svm
-        if (complete := hash_rows(svm.rows) == svm.row_hashes).mean() > 0.1:
-            svm = svm.select_support(np.flatnonzero(complete))  # no imputed value is quoted
-        if self.missing_value_probes is not None and svm.nu < MIN_REASON_NU:
-            rows = np.unique(np.vstack([svm.rows, self.missing_value_probes.rows]), axis=0)
-            counts = np.ones(len(rows), np.intp)
-            svm = replace(
-                svm, rows=rows, alpha=counts.astype(float), duplicate_counts=counts
-            ).rehash_rows()
-        scores = self.score(svm.rows, self.threshold.rule)
-        flags = apply_threshold(scores, self.threshold.model_copy(update={"fdr": None})).flag
-        grades = np.where(flags, 0, 2 - (scores.p_value <= MIN_REFERENCE_P_VALUE))
-        return svm.select_support(np.flatnonzero(grades == grades.max()))
+    def _attributor(self) -> Attributor:
+        return Attributor(self)

@@ -12,7 +12,7 @@ from ocsvm_cli.model.svm_view import SvmView
 from ocsvm_cli.preprocessing.normal_scores import estimate_negentropies, fit_rank_transform
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 lazy from ocsvm_cli.model.samples import Samples
-lazy from ocsvm_cli.model.svm import SvmFitter
+lazy from ocsvm_cli.model.svm import SvmTrainer
 
 # These were chosen on ADBench and on half of OddBench (docs/quality.md).
 MAX_RANK_FEATURES = 256
@@ -45,17 +45,17 @@ def choose_rank_share(sample: WeightedRows) -> float:
 
 
 def fit_rank_view(
-    samples: Samples, fitter: SvmFitter, local_view: SvmView, share: float
+    samples: Samples, trainer: SvmTrainer, local_view: SvmView, share: float
 ) -> tuple[RankView, Floats]:
     """Return the view, and its held-out scores of `samples.reference`."""
     sample, local = samples.fitted, local_view.svms[0]
     # The whole fit learns its transform from as many rows as a fold, so their scores compare.
-    subset = sample.reweight_rows(next(iter_folds(sample, fitter.config.seed))[1])
+    subset = sample.reweight_rows(next(iter_folds(sample, trainer.config.seed))[1])
     transform = fit_rank_transform(replace(subset, shared_encodings=local.transform.categories))
     # The kernel is narrower than the local one, so it needs stronger robust weights.
     weights = sample.weights * local.robust_weights**RANK_WEIGHT_POWER
     weighted = replace(sample, weights=weights).subsample_rows(RANK_SAMPLE_SIZE)
-    svm = fitter.fit_view_svm(weighted, transform, "rbf", RANK_NEIGHBOR_COUNT, fitter.nu)
+    svm = trainer.fit_view_svm(weighted, transform, "rbf", RANK_NEIGHBOR_COUNT, trainer.nu)
     scores = samples.score_held_out(
         replace(local_view, svms=(svm,)),
         lambda subset: (reuse_multipliers(svm, fit_rank_transform(subset), sample, subset),),

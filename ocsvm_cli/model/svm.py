@@ -29,7 +29,7 @@ MIN_REGIME_FRACTION = 0.02
 MIXTURE_SAMPLE_SIZE = 20_000
 
 
-class SvmFitter(Hyperparameters):
+class SvmTrainer(Hyperparameters):
     """Fits every SVM of one model: those of its regimes, its views and its folds."""
 
     def __init__(self, config: FitConfig, progress: Progress) -> None:

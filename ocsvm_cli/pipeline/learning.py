@@ -11,7 +11,7 @@ from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.threshold import ThresholdConfig
 from ocsvm_cli.model.fitting import fit_model
 from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.model.significance import MAX_LEVEL_FACTOR
+from ocsvm_cli.model.scores import MAX_LEVEL_FACTOR
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.planning import build_training_data
 from ocsvm_cli.pipeline.results import LastFit, RecordedFit, ScoringOptions

@@ -9,8 +9,12 @@ from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
 from ocsvm_cli.config.threshold import ThresholdConfig, WalkForwardConfig
 from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.formatting import format_count
-from ocsvm_cli.model.scores import Predictions, apply_threshold, count_suppressed_alarms
-from ocsvm_cli.model.significance import compute_adaptive_levels
+from ocsvm_cli.model.scores import (
+    Predictions,
+    apply_threshold,
+    compute_adaptive_levels,
+    count_suppressed_alarms,
+)
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import convert_to_times

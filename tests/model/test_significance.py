@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import false_discovery_control
 
 from ocsvm_cli.model.calibration import CalibrationDistribution
-from ocsvm_cli.model.significance import compute_adaptive_levels, compute_fdr_level
+from ocsvm_cli.model.scores import compute_adaptive_levels, compute_fdr_level
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.05, 0.3, 0.99])

@@ -1,14 +1,18 @@
-"""How `OneClassSVM` turns arrays, frames and sparse matrices into float64 rows."""
+"""Validation of the parameters and the arguments of `OneClassSVM`."""
 
+from functools import lru_cache
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from ocsvm_cli.arrays import Floats
+from ocsvm_cli.config.model import FitConfig
+from ocsvm_cli.config.validation import validate_config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.estimator.inputs import (
     FrameSchema,
@@ -16,7 +20,6 @@ from ocsvm_cli.estimator.inputs import (
     compute_total_variance,
     infer_frame_schema,
 )
-from ocsvm_cli.estimator.parameters import resolve_categorical, resolve_config
 from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.kernels.sparse import should_densify
 from ocsvm_cli.model.training_data import TrainingData
@@ -24,13 +27,15 @@ from ocsvm_cli.parallel.fork import check_polars_after_fork
 
 MAX_SPARSE_ROWS = 20_000
 """Wide sparse rows are fitted through their kernel matrix, which takes 3.2 GB at this size."""
+MODEL_PARAMETERS = ("nu", "gamma", "kernel", "degree", "coef0", "trim", "regimes", "views")
+OTHER_PARAMETERS = ("scale", "pca", "stretch", "threshold", "rate", "solver", "tol", "max_iter")
 
 
-class ConvertingEstimator(BaseEstimator):  # type: ignore[misc]
+class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
     """Learns the layout of `X` at the fit, and applies it to each later `X`."""
 
     def _convert_training_rows(self, X: Any) -> TrainingData:
-        self._config = resolve_config(self)
+        self._config = self._resolve_config(self.kernel)
         self._frame_schema: FrameSchema | None = None
         self._sparse_map: SparseKernelMap | None = None
         self.notes_: list[str] = []
@@ -40,7 +45,7 @@ class ConvertingEstimator(BaseEstimator):  # type: ignore[misc]
         elif self.kernel == "precomputed" and rows.shape[0] != rows.shape[1]:
             raise InputError(f"A precomputed kernel must be square, not {rows.shape}.")
         names = tuple(getattr(self, "feature_names_in_", ()))
-        categorical = resolve_categorical(self)
+        categorical = self._resolve_categorical()
         if (schema := self._frame_schema) is not None:
             indices, categorical = schema.feature_indices, categorical | schema.text_indices
             categorical = {indices.index(index) for index in categorical if index in indices}
@@ -88,7 +93,7 @@ class ConvertingEstimator(BaseEstimator):  # type: ignore[misc]
                 self.scale == "none" and self.threshold == "boundary"
             )
             schema, self.notes_ = infer_frame_schema(
-                frame, resolve_categorical(self), drop_counters=not is_plain_problem
+                frame, self._resolve_categorical(), drop_counters=not is_plain_problem
             )
             self._frame_schema = None if schema == numeric_schema else schema
         return (self._frame_schema or numeric_schema).convert_frame(frame)
@@ -107,6 +112,72 @@ class ConvertingEstimator(BaseEstimator):  # type: ignore[misc]
         self._sparse_map = SparseKernelMap(
             Kernel(model.kernel, gamma, model.degree, model.coef0), rows
         )
-        self._config = resolve_config(self, kernel="precomputed")
+        self._config = self._resolve_config("precomputed")
         self.notes_.append("X is sparse and wide, so its columns are not scaled.")
         return self._sparse_map.compute_rows(rows)
+
+    def _resolve_config(self, kernel: str) -> FitConfig:
+        values = {name: getattr(self, name) for name in (*MODEL_PARAMETERS, *OTHER_PARAMETERS)}
+        values["kernel"] = kernel
+        try:
+            return _create_config(self.seed, **values)
+        except TypeError:  # an unhashable value, which validation names
+            return _create_config.__wrapped__(self.seed, **values)
+
+    def _resolve_categorical(self) -> set[int]:
+        """Return the column indices that the parameter `categorical` gives by name or by index."""
+        requested = () if self.categorical is None else self.categorical
+        names, column_count = list(getattr(self, "feature_names_in_", ())), self.n_features_in_
+        indices = set()
+        for column in [requested] if isinstance(requested, str | int) else requested:
+            if isinstance(column, str) and column in names:
+                indices.add(names.index(column))
+            elif isinstance(column, int | np.integer) and -column_count <= column < column_count:
+                indices.add(int(column) % column_count)
+            else:
+                raise InputError(f"categorical has {column!r}, which is not a column of X.")
+        return indices
+
+
+@lru_cache(maxsize=256, typed=True)
+def _create_config(seed: int, **values: Any) -> FitConfig:
+    preprocess = {name: values[name] for name in ("scale", "pca", "stretch")}
+    document = {
+        "seed": seed,
+        "model": {name: values[name] for name in MODEL_PARAMETERS},
+        "preprocess": {"scale": "none"} if values["kernel"] == "precomputed" else preprocess,
+        "solver": {"name": values["solver"], "tol": values["tol"], "max_iter": values["max_iter"]},
+        "threshold": {"rule": values["threshold"], "rate": values["rate"]},
+    }
+    return validate_config(FitConfig, document, {(): "OneClassSVM"})
+
+
+def validate_weights(sample_weight: ArrayLike | None, row_count: int) -> Floats | None:
+    """Return `sample_weight` as a (row_count,) array, or None if it is None."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(row_count, sample_weight)
+    weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64, copy=True)
+    if weights.shape != (row_count,) or weights.min() < 0 or not weights.any():
+        raise InputError(
+            f"sample_weight needs a weight for each of the {row_count} rows, none negative and "
+            "not all zero."
+        )
+    return weights
+
+
+def validate_confirmed(confirmed: ArrayLike | None, row_count: int) -> Floats | None:
+    """Return `confirmed` as a (row_count,) array of 1, 0 and NaN, or None if it is None."""
+    if confirmed is None:
+        return None
+    expected = f"confirmed needs 1 (anomaly), 0 (normal) or NaN for each of the {row_count} rows"
+    try:
+        labels = np.array(confirmed, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{expected}: {error}.") from None
+    if labels.shape != (row_count,):
+        raise InputError(f"{expected}, and has the shape {labels.shape}.")
+    if (invalid := np.flatnonzero((labels != 0) & (labels != 1) & ~np.isnan(labels))).size:
+        raise InputError(f"{expected}, and has {labels[invalid[0]]:g} at index {invalid[0]}.")
+    return labels
