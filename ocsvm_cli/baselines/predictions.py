@@ -11,14 +11,9 @@ from ocsvm_cli.errors import FitError
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.model.scores import Predictions, apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
-from ocsvm_cli.pipeline import ScoringOptions
+from ocsvm_cli.pipeline import ScoringOptions, create_feature_plan
 from ocsvm_cli.pipeline.entities import map_entities, take_entity
-from ocsvm_cli.pipeline.planning import (
-    FeaturePlan,
-    build_training_data,
-    create_feature_plan,
-    group_entity_rows,
-)
+from ocsvm_cli.pipeline.planning import FeaturePlan, build_training_data, group_entity_rows
 from ocsvm_cli.progress import skip_progress
 from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
@@ -50,22 +45,21 @@ def predict_with_baseline(
     """
     # A baseline has no boundary to flag by.
     threshold = config.threshold.model_copy(update={"rule": "calibrated"})
-    config = config.model_copy(update={"threshold": threshold})
-    plan = create_feature_plan(train, config)
-    predict = partial(_predict_one, baseline, config, plan, reference_source)
+    plan = create_feature_plan(train, config.model_copy(update={"threshold": threshold}))
+    predict = partial(_predict_series, baseline, plan, series_rows)
+    if plan.kind == "table":
+        predict = partial(_predict_table, baseline, plan, reference_source)
     scored = train if test is None else test
     if train.entities is None or scored.entities is None or is_panel(train):
-        predictions, fit_seconds = predict(train, test, series_rows)
+        predictions, fit_seconds = predict(train, test)
     else:
-        training_groups, groups = group_entity_rows(train), group_entity_rows(scored)
+        groups = group_entity_rows(scored)
         jobs = {
             name: partial(
-                predict,
-                take_entity(train, training_groups[name]),
-                test and take_entity(test, indices),
+                predict, take_entity(train, rows), test and take_entity(test, groups[name])
             )
-            for name, indices in groups.items()
-            if name in training_groups
+            for name, rows in group_entity_rows(train).items()
+            if name in groups
         }
         results, failures = map_entities(jobs, skip_progress)
         if failures and not results:
@@ -82,33 +76,35 @@ def predict_with_baseline(
     return BaselineResult(scored, predictions, fit_seconds)
 
 
-def _predict_one(
-    baseline: Baseline,
-    config: Config,
-    plan: FeaturePlan,
-    reference_source: ReferenceSource,
-    train: Table,
-    test: Table | None,
-    series_rows: Floats | None = None,
+def _predict_table(
+    baseline: Baseline, plan: FeaturePlan, source: ReferenceSource, train: Table, test: Table | None
 ) -> tuple[Predictions, float]:
     """Return the predictions, and the seconds until the fit was finished."""
-    specs, threshold = plan.feature_specs, config.threshold
-    start_time = perf_counter()
-    if plan.kind == "table":
-        training = build_training_data(train, specs, compute_feature_rows(train, specs))
-        detector = BaselineDetector(baseline, config, training, reference_source)
-        fit_seconds = perf_counter() - start_time
-        rows = training.rows if test is None else compute_feature_rows(test, specs)
-        return apply_threshold(detector.score(rows), threshold), fit_seconds
+    specs, start_time = plan.feature_specs, perf_counter()
+    training = build_training_data(train, specs, compute_feature_rows(train, specs))
+    detector = BaselineDetector(baseline, plan.config, training, source)
+    fit_seconds = perf_counter() - start_time
+    rows = training.rows if test is None else compute_feature_rows(test, specs)
+    return apply_threshold(detector.score(rows), plan.config.threshold), fit_seconds
 
-    fit_detector = partial(_fit_detector, baseline, config)
+
+def _predict_series(
+    baseline: Baseline, plan: FeaturePlan, rows: Floats | None, train: Table, test: Table | None
+) -> tuple[Predictions, float]:
+    """As `_predict_table`, for one series or for a panel, whose series is the market."""
+    config, specs, start_time = plan.config, plan.feature_specs, perf_counter()
+    threshold, is_clean = config.threshold, config.model.trim == 0
+
+    def fit_detector(training: TrainingData, last_date: str | None) -> BaselineDetector:
+        return BaselineDetector(baseline, config, training, None if last_date else "folds")
+
     fit_points = partial(PointBaseline, baseline, config.seed) if plan.is_multiscale else None
-    options, is_clean = ScoringOptions(threshold, reasons=False), config.model.trim == 0
     panel = Panel[BaselineDetector].from_table(train) if is_panel(train) else None
     series = panel.build_market_table(train) if panel else train
+    options = ScoringOptions(threshold, reasons=False)
     learner = create_learner(fit_detector, fit_points, series, specs, options)
     result = fit_series(
-        learner, series, config.walk_forward, threshold, is_clean=is_clean, rows=series_rows
+        learner, series, config.walk_forward, threshold, is_clean=is_clean, rows=rows
     )
     history, fit_seconds = result.history, perf_counter() - start_time
     if test is not None and test.dates is None and history.is_dated:
@@ -121,13 +117,7 @@ def _predict_one(
     if not panel:
         return result.predictions, fit_seconds
     scored, schedule = train if test is None else test, history.walk.schedule
-    predictions = panel.predict_rows(fit_detector, scored, result.predictions, schedule, threshold)[
-        1
-    ]
+    _, predictions = panel.predict_rows(
+        fit_detector, scored, result.predictions, schedule, threshold
+    )
     return predictions, perf_counter() - start_time
-
-
-def _fit_detector(
-    baseline: Baseline, config: Config, training: TrainingData, last_date: str | None
-) -> BaselineDetector:
-    return BaselineDetector(baseline, config, training, None if last_date else "folds")

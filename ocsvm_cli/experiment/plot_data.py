@@ -70,13 +70,12 @@ def _subsample_indices(mask: Bools, max_count: int) -> Ints:
 def _project_rows(evaluation: Evaluation) -> Projection | None:
     """Return a sample of the rows in two dimensions; with two features, also a score grid."""
     scored, pipeline = evaluation.scored, evaluation.scored.pipeline
-    names, predictions = pipeline.names, scored.predictions
-    model = next(iter(pipeline.members.values())).model
+    model, names, predictions = pipeline.member.model, pipeline.names, scored.predictions
     if evaluation.trained is None:  # a model file has no training rows
         training = build_training_data(scored.source, pipeline.feature_specs, scored.rows)
     else:
         training = evaluation.trained.reported_fit.training
-    is_anomaly = predictions.scored & (scored.features.labels == 1)
+    is_anomaly = predictions.scored & (scored.source.labels == 1)
     samples = [_subsample_indices(m, MAX_MARKED_POINTS) for m in (predictions.flag, is_anomaly)]
     indices = np.unique(np.r_[_subsample_indices(predictions.scored, MAX_POINTS), *samples])
     indices = indices[~np.isinf(scored.rows[indices]).any(axis=1)]
@@ -124,7 +123,7 @@ def _compute_score_grid(
 
 
 def _compute_curves(evaluation: Evaluation) -> dict[str, Ints]:
-    labels, curves = evaluation.scored.features.labels, {}
+    labels, curves = evaluation.scored.source.labels, {}
     if labels is None:
         return {}
     for name, detections in evaluation.detectors.items():

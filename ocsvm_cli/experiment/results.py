@@ -25,7 +25,7 @@ from ocsvm_cli.storage.schema.summary import (
     summarize_threshold,
 )
 from ocsvm_cli.storage.scores_frame import build_scores_frame
-from ocsvm_cli.timeseries.schedule import MIN_ROWS_TO_WALK
+lazy from ocsvm_cli.timeseries.schedule import MIN_ROWS_TO_WALK
 
 
 def build_results(evaluation: Evaluation, training: TrainingSummary) -> Results:
@@ -35,7 +35,7 @@ def build_results(evaluation: Evaluation, training: TrainingSummary) -> Results:
     if (smoothed := evaluation.detectors["ocsvm"].smoothed_score) is not None:
         scores = scores.with_columns(smoothed_score=pl.Series(smoothed, nan_to_null=True))
     tables = build_run_tables(evaluation, scores)
-    training["notes"] = list(dict.fromkeys([*training["notes"], *scored.features.notes]))
+    training["notes"] = list(dict.fromkeys([*training["notes"], *scored.source.notes]))
     training["warnings"] |= collect_scoring_warnings(scored, is_test_data=evaluation.has_test_rows)
     training["warnings"] |= evaluation.warnings
     summary: RunSummary = {
@@ -116,7 +116,7 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
         n_scored=int(predictions.scored.sum()),
         n_flagged=int(predictions.flag.sum()),
         scored_on="test" if evaluation.has_test_rows else scored_on,
-        dated=scored.features.dates is not None,
+        dated=scored.source.dates is not None,
         kind=pipeline.kind,
         kind_reason=trained.kind_reason if trained else "the model was fitted as such",
     )

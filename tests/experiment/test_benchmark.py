@@ -169,3 +169,9 @@ def test_latex_special_characters_compile_alone_and_as_input(tmp_path, document)
     process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert process.returncode == 0, process.stdout
     assert "(1 page" in process.stdout
+
+
+def test_benchmark_file_name_that_starts_with_a_tilde_is_read(ocsvm, read, benchmark_data):
+    shutil.copy("data/set_1.csv", "~old.csv")
+    ocsvm("benchmark ~old.csv benchmark.detectors=mahalanobis --out b --no-report")
+    assert read("b/tables/benchmark.csv")["dataset", "status"].rows() == [("~old", "ok")]

@@ -1,6 +1,7 @@
 """From a benchmark's config to its trials: protocols × data sets × detectors × seeds."""
 
 import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -140,7 +141,7 @@ def _find_sources(settings: BenchmarkConfig) -> dict[str, DatasetSource]:
 def _match_paths(entry: DatasetConfig, location: str) -> list[Path]:
     if study := list_bundled_studies().get(entry.source):
         return [study]
-    path = Path(entry.source).expanduser()
+    path = Path(os.path.expanduser(entry.source))  # noqa: PTH111 (Path's raises for ~old.csv)
     if path.is_file():
         return [path]
     if path.is_dir():
