@@ -10,8 +10,8 @@ from ocsvm_cli.pipeline import TrainingResult
 from ocsvm_cli.pipeline.alerts import list_alerts
 from ocsvm_cli.storage.scores_frame import build_alerts_frame, select_latest_rows, select_top_rows
 from ocsvm_cli.tables.table import Table
-lazy from ocsvm_cli.timeseries.episodes import MAX_EPISODE_BREAK
 lazy from ocsvm_cli.tables.events import read_events
+lazy from ocsvm_cli.timeseries.episodes import MAX_EPISODE_BREAK
 lazy from ocsvm_cli.timeseries.events import match_events
 
 MAX_LISTED_ANOMALIES = 100
