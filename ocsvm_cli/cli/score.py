@@ -3,8 +3,8 @@
 import io
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -27,16 +27,20 @@ lazy from ocsvm_cli.report.display_tables import build_display_table, select_row
 lazy from ocsvm_cli.report.findings import find_entities_status
 lazy from ocsvm_cli.report.glossary import Glossary
 lazy from ocsvm_cli.report.summary_text import describe_threshold
-lazy from ocsvm_cli.serving.batches import BatchScorer, ScoreAccumulator
-lazy from ocsvm_cli.serving.exit_status import is_flagged_now
+lazy from ocsvm_cli.serving.batches import BatchScorer
 lazy from ocsvm_cli.serving.following import iter_pipe_scores
-lazy from ocsvm_cli.serving.line_sources import PipeSource
+lazy from ocsvm_cli.serving.line_sources import read_pipe
 lazy from ocsvm_cli.serving.report import write_report
 lazy from ocsvm_cli.serving.shared_model import SharedModel
 lazy from ocsvm_cli.serving.streams import StreamScorer
+lazy from ocsvm_cli.serving.totals import ScoreTotals, is_flagged_now
 lazy from ocsvm_cli.storage.model_file import load_model, lock_model_file, write_model
 lazy from ocsvm_cli.storage.schema.summary import summarize_threshold
-lazy from ocsvm_cli.storage.scores_frame import build_alerts_frame
+lazy from ocsvm_cli.storage.scores_frame import (
+    build_alerts_frame,
+    select_latest_rows,
+    select_top_rows,
+)
 lazy from ocsvm_cli.storage.table_output import write_csv
 
 FLAGGED_STATUS = 3
@@ -75,29 +79,32 @@ def score_data(
     is_pipe = paths == ["-"] and sys.stdin is not None and not sys.stdin.isatty() and not report
     shows_table = out is None and not json and not is_pipe and sys.stdout.isatty()
     file = None if json or shows_table else sys.stdout.buffer
-    stream, signals, shared = None, list[int](), SharedModel(model) if update else None
+    mode, shared = (MergeMode.UPDATE, SharedModel(model)) if update else (MergeMode.FILE, None)
     with ExitStack() as stack:
-        if is_pipe:
-            signals = stack.enter_context(defer_stop_signals())
-        elif update:
+        signals = stack.enter_context(defer_stop_signals()) if is_pipe else []
+        if update and not is_pipe:
             stack.enter_context(lock_model_file(model))
         pipeline = shared.load_pipeline() if shared else load_model(model).pipeline
         if fail_if_alert and not pipeline.is_time_series:
             raise InputError(f"{model} is of a table, which has no alerts. Use --fail-if-flagged.")
-        scorer = BatchScorer(pipeline, overrides, MergeMode.UPDATE if update else MergeMode.FILE)
+        stream = StreamScorer(pipeline, overrides, mode) if is_pipe else None
+        scorer = stream or BatchScorer(pipeline, overrides, mode)
         paths = paths or list(scorer.settings.data.path)
         if report is not None:
             OutputOptions(report, "", reuse=False, source=model).check_inputs_outside(paths)
         if out is not None:
             check_output_not_input(out, [model, *paths])
-        if is_pipe:
-            stream = StreamScorer(scorer)
-            totals = _score_pipe(stream, shared, signals, out, file)
+        if stream:
+            reads = read_pipe(sys.stdin.buffer)
+            frames = iter_pipe_scores(reads, stream, shared, lambda: bool(signals))
         else:
-            totals = _score_files(scorer, paths, report, out, file)
+            frames = stack.enter_context(closing(_score_files(scorer, paths, report)))
+        totals = _write_frames(frames, out, file, is_live=is_pipe)
         if update and not is_pipe:
             write_model(scorer.pipeline, model)
-    _print_summary(scorer, totals, as_table=shows_table, as_json=json)
+    latest = select_latest_rows(totals.notable_rows, scorer.pipeline)
+    alerts = build_alerts_frame(list_open_alerts(scorer.pipeline), scorer.pipeline)
+    _print_summary(scorer, totals, latest, alerts, as_table=shows_table, as_json=json)
     if signals:
         raise typer.Exit(128 + signals[0])
     if stream is not None and stream.error_count:
@@ -105,66 +112,53 @@ def score_data(
             f"{format_count(stream.error_count, 'row')} of standard input could not be scored; "
             f"each has its error in the reason column. The first: {stream.first_error}"
         )
-    if (fail_if_alert and list_open_alerts(scorer.pipeline)) or (
-        fail_if_flagged and is_flagged_now(scorer, totals.select_latest_rows(scorer.pipeline))
-    ):
+    if (fail_if_alert and alerts.height) or (fail_if_flagged and is_flagged_now(scorer, latest)):
         raise typer.Exit(FLAGGED_STATUS)
 
 
-def _score_pipe(
-    stream: StreamScorer,
-    shared: SharedModel | None,
-    signals: list[int],
-    out: Path | None,
-    file: BinaryIO | None,
-) -> ScoreAccumulator:
-    """Each row goes to `out` as it is answered, or without `out` to any `file`."""
-    frames = iter_pipe_scores(PipeSource(), stream, shared, lambda: bool(signals))
-    if out is None:
-        return _write_frames(frames, file)
-    first = next(frames)  # bad input must not empty `out`
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with out.open("wb") as output:
-        return _write_frames(chain([first], frames), output)
-
-
 def _score_files(
-    scorer: BatchScorer,
-    paths: list[str],
-    report: Path | None,
-    out: Path | None,
-    file: BinaryIO | None,
-) -> ScoreAccumulator:
+    scorer: BatchScorer, paths: list[str], report: Path | None
+) -> Generator[pl.DataFrame]:
     with terminal.show_progress() as progress:
         if report is None:
-            frames = scorer.score_files(paths, progress)
+            yield from prefetch_items(scorer.score_files(paths, progress))
         else:
-            frames = iter([write_report(report, scorer, paths, progress)])
-        destination = nullcontext(file) if out is None else open_atomically(out)
-        with destination as output, closing(prefetch_items(frames)) as prefetched:
-            return _write_frames(prefetched, output)
+            yield write_report(report, scorer, paths, progress)
 
 
-def _write_frames(frames: Iterator[pl.DataFrame], file: BinaryIO | None) -> ScoreAccumulator:
-    totals = ScoreAccumulator()
-    for index, frame in enumerate(frames):
-        if file is not None:
-            # Polars would hide a closed pipe behind an error of its own.
-            write_csv(frame, batch := io.BytesIO(), header=index == 0)
-            file.write(batch.getbuffer())
-            file.flush()
-        totals.add_batch(frame)
+def _write_frames(
+    frames: Iterator[pl.DataFrame], out: Path | None, file: BinaryIO | None, *, is_live: bool
+) -> ScoreTotals:
+    """Write to `out`, atomically unless `is_live`, or without `out` to any `file`."""
+    totals, first = ScoreTotals(), next(frames)  # bad input must not empty `out`
+    with ExitStack() as stack:
+        if out is not None and is_live:
+            out.parent.mkdir(parents=True, exist_ok=True)
+        if out is not None:
+            file = stack.enter_context(out.open("wb") if is_live else open_atomically(out))
+        for frame in chain([first], frames):
+            if file is not None:
+                # Polars would hide a closed pipe behind an error of its own.
+                write_csv(frame, batch := io.BytesIO(), header=frame is first)
+                file.write(batch.getbuffer())
+                file.flush()
+            totals.add_batch(frame)
     return totals
 
 
 def _print_summary(
-    scorer: BatchScorer, totals: ScoreAccumulator, *, as_table: bool, as_json: bool
+    scorer: BatchScorer,
+    totals: ScoreTotals,
+    latest: pl.DataFrame,
+    alerts: pl.DataFrame,
+    *,
+    as_table: bool,
+    as_json: bool,
 ) -> None:
     threshold, warnings = summarize_threshold(scorer.settings.threshold), scorer.collect_warnings()
-    top, latest = totals.select_top_rows(), totals.select_latest_rows(scorer.pipeline)
+    top = select_top_rows(totals.notable_rows)
     has_entities = bool(scorer.pipeline.entities) and scorer.pipeline.is_time_series
-    notes = scorer.last_result.features.notes if scorer.last_result else ()
-    alerts = build_alerts_frame(list_open_alerts(scorer.pipeline), scorer.pipeline)
+    notes = scorer.last_result.source.notes if scorer.last_result else ()
     terminal.print_message(*notes, color="dim")
     if as_table:
         tables = {"latest": latest} if has_entities else {}

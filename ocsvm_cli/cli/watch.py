@@ -1,9 +1,10 @@
 """`watch` and `accept`: monitoring a live series."""
 
 import json
+import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -15,13 +16,12 @@ from ocsvm_cli.files import check_output_not_input, hold_lock
 lazy from ocsvm_cli.pipeline import MergeMode
 lazy from ocsvm_cli.pipeline.alerts import accept_alerts
 lazy from ocsvm_cli.report.display_tables import build_display_table
-lazy from ocsvm_cli.serving.batches import BatchScorer
-lazy from ocsvm_cli.serving.line_sources import PipeSource
 lazy from ocsvm_cli.serving.shared_model import SharedModel
 lazy from ocsvm_cli.serving.streams import StreamScorer
-lazy from ocsvm_cli.serving.watcher import Watcher, WatchOutput
+lazy from ocsvm_cli.serving.watcher import Watcher
 lazy from ocsvm_cli.storage.model_file import load_model, lock_model_file, write_model
 lazy from ocsvm_cli.storage.scores_frame import build_alerts_frame
+lazy from ocsvm_cli.tables.line_reader import SOURCE
 
 
 def watch_source(
@@ -54,17 +54,15 @@ def watch_source(
         model.stat()  # a missing model must not leave a lock file
         message = f"Another process is watching with {model}. Give each source its own model."
         stack.enter_context(hold_lock(shared.watch_lock_path, 0, message))
-        scorer, path = BatchScorer(shared.load_pipeline(), overrides, MergeMode.UPDATE), paths[0]
-        stream = StreamScorer(scorer) if path == "-" else StreamScorer(scorer, path)
-        pipe = PipeSource() if path == "-" else None
-        if Path(path).is_fifo():
-            pipe = PipeSource(stack.enter_context(Path(path).open("rb")))
-        output = WatchOutput(_print_event, terminal.print_warnings, out, metrics)
-        Watcher(shared, stream, pipe, output).run(lambda: bool(signals))
-
-
-def _print_event(event: dict[str, Any]) -> None:
-    typer.echo(json.dumps(event))
+        pipeline, path, pipe = shared.load_pipeline(), paths[0], None
+        if path == "-" or Path(path).is_fifo():
+            pipe = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+        stream = StreamScorer(
+            pipeline, overrides, MergeMode.UPDATE, SOURCE if path == "-" else path
+        )
+        watcher = Watcher(shared, stream, pipe, out, metrics)
+        for event in watcher.iter_events(lambda: bool(signals), terminal.print_warnings):
+            typer.echo(json.dumps(event))
 
 
 def accept_state(

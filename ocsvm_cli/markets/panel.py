@@ -24,7 +24,8 @@ from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import convert_to_times
 from ocsvm_cli.timeseries.learner import Detector
 from ocsvm_cli.timeseries.schedule import Schedule
-from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergeMode
+from ocsvm_cli.timeseries.update import MergeMode
+from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
 
 FIRST_DAYS, REFERENCE_DAYS, MAX_STORED_DAYS = 60, 2500, 10_000
 TRAINING_SIZE, REFERENCE_SIZE, MIN_SAMPLE_SIZE = 300, 20_000, 5

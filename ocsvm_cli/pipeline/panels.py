@@ -21,7 +21,7 @@ from ocsvm_cli.progress import Progress
 from ocsvm_cli.tables.panels import MARKET, PRICE
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import EntityAlert
-from ocsvm_cli.timeseries.update.lookback import MergeMode
+from ocsvm_cli.timeseries.update import MergeMode
 
 POOLED_ENTITY = "(tickers)"
 """Names the pooled model in the table of fits."""

@@ -14,7 +14,7 @@ from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Pipeline
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.update.lookback import MergeMode
+from ocsvm_cli.timeseries.update import MergeMode
 lazy from ocsvm_cli.timeseries.alerts.alert import EntityAlert, convert_to_times
 lazy from ocsvm_cli.timeseries.alerts.state import WalkedRows
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows

@@ -1,7 +1,6 @@
 """Scoring files and frames with a saved model, in bounded memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -16,16 +15,13 @@ from ocsvm_cli.diagnostics.drift import detect_drift
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.parallel.prefetch import prefetch_items
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringOptions, ScoringResult, score_table
-from ocsvm_cli.pipeline.alerts import set_alert_interval
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.readers.sources import Source
-from ocsvm_cli.storage.scores_frame import build_scores_frame, select_latest_rows, select_top_rows
+from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.loading import read_table, stream_tables
 from ocsvm_cli.tables.table import Table
+lazy from ocsvm_cli.pipeline.alerts import set_alert_interval
 lazy from ocsvm_cli.tables.split import split_table
-
-MAX_PENDING_FRAMES = 256
-"""A stream's one-row frames are ranked together, since ranking costs more than scoring a row."""
 
 
 class ScoringSettings(Section):
@@ -53,13 +49,11 @@ def resolve_scoring_settings(
             )
         if key == "data.review":
             raise InputError("data.review is learnt by the fit. Pass it to `ocsvm fit`.")
-    # The training file's split does not apply to other files.
-    data = (
-        pipeline.data.model_copy(update={"split": None}) if pipeline.data.split else pipeline.data
-    )
-    stored = ScoringSettings(
-        data=data, threshold=pipeline.settings.threshold, alerts=AlertsConfig()
-    )
+    data = pipeline.data
+    if data.split:  # the training file's split does not apply to other files
+        data = data.model_copy(update={"split": None})
+    threshold = pipeline.settings.threshold
+    stored = ScoringSettings(data=data, threshold=threshold, alerts=AlertsConfig())
     settings = override_config(stored, overrides, location) if overrides else stored
     if pipeline.panel is not None and settings.data.tickers != data.tickers:
         raise InputError("data.tickers cannot change once a model is fitted with `market`.")
@@ -80,9 +74,9 @@ class BatchScorer:
         self.mode, self._overrides, self._location = mode, overrides, location
         self.last_result: ScoringResult | None = None
         self.warnings: dict[str, str] = {}
-        self.replace_pipeline(pipeline)
+        self.set_pipeline(pipeline)
 
-    def replace_pipeline(self, pipeline: Pipeline) -> None:
+    def set_pipeline(self, pipeline: Pipeline) -> None:
         """Score later rows with `pipeline`, under the same overrides."""
         self.settings = resolve_scoring_settings(pipeline, self._overrides, self._location)
         if self.settings.alerts.false_alert_interval is not None:
@@ -132,43 +126,3 @@ class BatchScorer:
         if not self.pipeline.converged:
             warnings["not_converged"] = "This model's fit had not converged."
         return warnings | self.warnings
-
-
-@dataclass
-class ScoreAccumulator:
-    """Totals, top rows and latest rows over any number of batches, in constant memory."""
-
-    row_count: int = 0
-    scored_count: int = 0
-    flagged_count: int = 0
-    _top_candidates: list[pl.DataFrame] = field(default_factory=list)
-    _latest_candidates: list[pl.DataFrame] = field(default_factory=list)
-
-    def add_batch(self, frame: pl.DataFrame) -> None:
-        self.row_count += frame.height
-        self.scored_count += frame["score"].count()
-        self.flagged_count += int(frame["flag"].sum())
-        self._top_candidates.append(frame)
-        self._latest_candidates.append(frame)
-        if frame.height > MAX_PENDING_FRAMES or len(self._top_candidates) > MAX_PENDING_FRAMES:
-            self._top_candidates = [_copy_rows(self.select_top_rows())]
-            self._latest_candidates = [_copy_rows(self._select_last_rows())]
-
-    def select_top_rows(self) -> pl.DataFrame:
-        if not self._top_candidates:
-            return pl.DataFrame()
-        return select_top_rows(pl.concat(self._top_candidates, how="diagonal"))
-
-    def select_latest_rows(self, pipeline: Pipeline) -> pl.DataFrame:
-        return select_latest_rows(self._select_last_rows(), pipeline)
-
-    def _select_last_rows(self) -> pl.DataFrame:
-        rows = pl.concat(self._latest_candidates or [pl.DataFrame()], how="diagonal")
-        return (
-            rows.filter(pl.col("entity").is_last_distinct()) if "entity" in rows else rows.tail(1)
-        )
-
-
-def _copy_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return a deep copy: a selection of rows would keep its whole batch's buffers alive."""
-    return pl.DataFrame(frame.rows(), schema=frame.schema, orient="row")

@@ -1,9 +1,8 @@
-"""Reading whole lines from a pipe or from a growing file, without ever blocking for long."""
+"""Reading a pipe or a growing file, without ever blocking for long."""
 
 import glob
 import os
 import queue
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,58 +10,39 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from ocsvm_cli.errors import InputError
-from ocsvm_cli.tables.line_reader import SOURCE
-
 READ_BYTES, MAX_LINE_BYTES = 2**20, 2**23
 POLL_SECONDS = 0.1
 TAIL_BYTES = 512
 
 
-class PipeSource:
-    """A pipe that a thread reads, so that signals and timers work while it is idle."""
+def read_pipe(pipe: BinaryIO) -> Iterator[bytes]:
+    """Yield the bytes of `pipe` as they arrive, and none after each idle `POLL_SECONDS`.
 
-    def __init__(self, stream: BinaryIO | None = None) -> None:
-        """Read `stream`, by default standard input."""
-        stream = stream or sys.stdin.buffer
-        self._reads: queue.Queue[bytes | OSError] = queue.Queue(1)
-        self._pending, self._has_ended = b"", False
-        # A thread that blocks in a buffered stream would hold its lock at the interpreter's exit.
-        raw = getattr(stream, "raw", stream)
-        threading.Thread(target=self._read_stream, args=[raw], daemon=True).start()
+    A thread reads it, so that signals and timers work while it is idle.
+    """
+    reads: queue.Queue[bytes | OSError | None] = queue.Queue(1)
+    # A thread that blocks in a buffered stream would hold its lock at the interpreter's exit.
+    raw = getattr(pipe, "raw", pipe)
 
-    def read_lines(self) -> bytes | None:
-        """Return the lines that arrive within `POLL_SECONDS`, if any; None after the last."""
-        if self._has_ended:
-            return None
-        self._pending += self._wait_for_data()
-        end = len(self._pending) if self._has_ended else self._pending.rfind(b"\n") + 1
-        lines, self._pending = self._pending[:end], self._pending[end:]
-        if len(self._pending) > MAX_LINE_BYTES:
-            raise InputError(f"{SOURCE}: a line exceeds the limit of {MAX_LINE_BYTES:,} bytes.")
-        return lines
-
-    def iter_remaining_bytes(self, should_stop: Callable[[], bool]) -> Iterator[bytes]:
-        """Yield all that `read_lines` has not returned, until the input ends or `should_stop`."""
-        yield self._pending
-        while not self._has_ended and not should_stop():
-            yield self._wait_for_data()
-
-    def _wait_for_data(self) -> bytes:
-        with suppress(queue.Empty):
-            if isinstance(data := self._reads.get(timeout=POLL_SECONDS), OSError):
-                raise data
-            self._has_ended = not data
-            return data
-        return b""
-
-    def _read_stream(self, stream: BinaryIO) -> None:
+    def read_to_end() -> None:
         try:
-            while data := stream.read(READ_BYTES):
-                self._reads.put(data)
-            self._reads.put(b"")
+            while data := raw.read(READ_BYTES):
+                reads.put(data)
+            reads.put(None)
         except OSError as error:
-            self._reads.put(error)
+            reads.put(error)
+
+    threading.Thread(target=read_to_end, daemon=True).start()
+    while True:
+        try:
+            data = reads.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            data = b""
+        if isinstance(data, OSError):
+            raise data
+        if data is None:
+            return
+        yield data
 
 
 class FilePosition(NamedTuple):
@@ -110,7 +90,7 @@ class FileSource:
                 self._open_file(self.path)  # a longer copy has replaced the file
             elif end:
                 self.position = position
-                return data[:end]
+                return data[:end].removesuffix(b"\n") + b"\n"
             elif is_rotated:
                 self._restart_reading(self._find_successor(file), may_repeat_rows=False)
             if is_rotated:

@@ -34,7 +34,7 @@ def write_report(
     data = settings.data.model_copy(update={"path": absolute, "test_path": absolute})
     changes = {"data": data, "baselines": ()}
     config = Config.model_validate({**dict(original.settings), **dict(settings), **changes})
-    evaluation, member = Evaluation(config, scored), next(iter(original.members.values()))
+    evaluation, member = Evaluation(config, scored), original.member
     records = FitResult(member.model, member.converged, ()).list_records()[-1:]
     training = TrainingSummary(
         fit=summarize_last_fit(original, records),

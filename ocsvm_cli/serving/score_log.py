@@ -46,12 +46,10 @@ class ScoreLog(BaseModel):
         header, _, lines = buffer.getvalue().partition(b"\n")
         try:
             with self.path.open("a+b") as file:
-                if size := file.tell():
-                    file.seek(0)
-                    if file.readline(MAX_LINE_BYTES).rstrip() != header:
-                        raise InputError(
-                            f"{self.path} has other columns. Move it, or change --out."
-                        )
+                size = file.tell()
+                file.seek(0)
+                if size and file.readline(MAX_LINE_BYTES).rstrip() != header:
+                    raise InputError(f"{self.path} has other columns. Move it, or change --out.")
                 file.write(lines if size else buffer.getbuffer())
         except OSError as error:
             raise InputError(f"Cannot write {self.path}: {error.strerror}.") from error

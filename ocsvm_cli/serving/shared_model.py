@@ -53,7 +53,7 @@ class SharedModel:
             return False
         if self._read_signature() != self._signature:
             try:
-                stream.replace_pipeline(self.load_pipeline())
+                stream.adopt_pipeline(self.load_pipeline())
             except InputError:
                 if abs(time.time() - self.path.stat().st_mtime) > COPY_SECONDS:
                     raise
@@ -74,7 +74,7 @@ class SharedModel:
             start = time.monotonic()
             self._recover_checkpoint()
             try:
-                write_model(stream.scorer.pipeline, self._staged_model)
+                write_model(stream.pipeline, self._staged_model)
             except InputError as error:
                 raise InputError(
                     str(error).replace(str(self._staged_model), str(self.path))

@@ -1,8 +1,8 @@
 """Scoring CSV or JSON Lines rows as they arrive."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import repeat
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import MergeMode, Pipeline, ScoringResult
 from ocsvm_cli.pipeline.alerts import get_last_times, record_blank_rows
 from ocsvm_cli.serving.batches import BatchScorer
+from ocsvm_cli.serving.line_sources import MAX_LINE_BYTES
 from ocsvm_cli.serving.open_day import OpenDay
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.line_reader import SOURCE, LineReader, is_line_oriented
@@ -32,73 +33,65 @@ type StreamResult = pl.DataFrame | InputError
 
 
 class UnstreamableError(InputError):
-    """The input, which begins with `lines`, can only be scored as a whole."""
-
-    def __init__(self, name: str, lines: bytes) -> None:
-        super().__init__(
-            f"{name} cannot be scored row by row. That needs JSON Lines, or CSV without a title, "
-            "oldest row first, and neither threshold.fdr nor data.split."
-        )
-        self.lines = lines
+    """The input can only be scored as a whole."""
 
 
-class StreamScorer:
+class StreamScorer(BatchScorer):
     """Scores whichever whole lines have arrived: one on a live stream, thousands from a file."""
 
-    def __init__(self, scorer: BatchScorer, name: str = SOURCE) -> None:
-        _initialize_libraries(scorer.pipeline)
-        self.scorer, self.name = scorer, name
-        self.reader = LineReader(scorer.settings.data, scorer.pipeline.input_schema, name)
-        self._row_count = self._next_input_row = 0
-        self.template = self._create_template()
-        """The columns of every result, which the first one fixes."""
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        overrides: Mapping[str, Any],
+        mode: MergeMode = MergeMode.FILE,
+        name: str = SOURCE,
+    ) -> None:
+        super().__init__(pipeline, overrides, mode)
+        _initialize_libraries(pipeline)
+        self.name, self.reader = name, LineReader(self.settings.data, pipeline.input_schema, name)
+        self.unread_bytes = b""
+        """The start of a line, or of an input that is no stream."""
         self.unsaved_tables: list[Table] = []
         """In an update, the rows that the model file lacks."""
         self.open_day = OpenDay()
         self.has_started, self.answers_blank_rows = False, True
-        self.error_count = self.ignored_count = 0
+        self.error_count = self.ignored_count = self._row_count = self._next_input_row = 0
         self.first_error: InputError | None = None
-        self._last_dates: dict[str, np.datetime64] = {}
+        self._last_times: dict[str | None, int] = {}
+        """By entity, the time of this stream's last row."""
         self._known_times: dict[str | None, int] = {}
+        """By entity, the time up to which rows are ignored."""
+        self.template = self._create_template()
+        """The columns of every result, which the first one fixes."""
 
     def resume_input(self, header_lines: list[bytes], line_count: int, row_count: int) -> None:
         """Continue an input that starts with `header_lines`, after so many lines and rows."""
-        pipeline, self.has_started = self.scorer.pipeline, self.has_started or line_count > 0
-        self.reader = LineReader(self.scorer.settings.data, pipeline.input_schema, self.name)
+        self.has_started |= line_count > 0
+        self.reader = LineReader(self.settings.data, self.pipeline.input_schema, self.name)
         self.reader.read_lines(header_lines)
         self.reader.line_count, self.reader.row_count = line_count, row_count
-        times = get_last_times(pipeline).items()
-        self._last_dates = {name or "": np.datetime64(time, "us") for name, time in times}
+        self._last_times = get_last_times(self.pipeline)
 
     def restart_input(self, may_repeat_rows: bool) -> None:
         """Begin a file. If it `may_repeat_rows`, skip those up to the model's last one."""
         self.reader.line_count = 0
         if may_repeat_rows:
-            self._known_times = get_last_times(self.scorer.pipeline)
+            self._known_times = get_last_times(self.pipeline)
 
-    def replace_pipeline(self, pipeline: Pipeline) -> None:
+    def adopt_pipeline(self, pipeline: Pipeline) -> None:
         """Continue with `pipeline`, after giving it those of `unsaved_tables` that it lacks."""
-        self.scorer.replace_pipeline(pipeline)
+        self.set_pipeline(pipeline)
         self.resume_input(self.reader.header_lines, self.reader.line_count, self.reader.row_count)
         tables, self.unsaved_tables = self.unsaved_tables, []
         last_times = get_last_times(pipeline)
         for table in tables:
             with suppress(InputError):  # a refit may need other columns
                 if len(later := _select_later_rows(table, last_times)):
-                    self._score_batch(later)
+                    self._score_in_arrival_order(later)
 
-    def score_lines(self, lines: bytes, is_last: bool = False) -> Iterator[StreamResult]:
-        """Yield the rows of scores.csv for `lines` in their order, and an error for a bad row."""
-        if lines and not self.has_started:
-            self._check_start(lines)
-        is_panel = self.scorer.pipeline.panel is not None
-        self.reader.keeps_empty_rows = not is_panel
-        batches = self.reader.read_lines(lines.splitlines()) if lines else []
-        if is_panel:
-            tables = [each for each in batches if isinstance(each, Table)]
-            batches = [each for each in batches if isinstance(each, InputError)]
-            batches += self.open_day.release_rows(tables, self.scorer.pipeline, is_last)
-        for batch in batches:
+    def score_bytes(self, data: bytes, is_last: bool = False) -> Iterator[StreamResult]:
+        """Yield scores.csv for the lines that `data` completes, and an error for each bad row."""
+        for batch in self._read_batches(data, is_last):
             for result in self._answer_rows(batch) if isinstance(batch, Table) else [batch]:
                 if isinstance(result, InputError):
                     self.error_count += 1
@@ -111,18 +104,35 @@ class StreamScorer:
         row = pl.DataFrame([values | {"reason": f"{ERROR_PREFIX}{error}"}])
         return self._align_rows(pl.concat([self.template, row], how="diagonal_relaxed"))
 
+    def _read_batches(self, data: bytes, is_last: bool) -> list[Table | InputError]:
+        self.unread_bytes += data
+        end = len(self.unread_bytes) if is_last else self.unread_bytes.rfind(b"\n") + 1
+        if (lines := self.unread_bytes[:end]) and not self.has_started:
+            self._check_start(lines)
+        self.unread_bytes = self.unread_bytes[end:]
+        if len(self.unread_bytes) > MAX_LINE_BYTES:
+            raise InputError(f"{self.name}: a line exceeds the limit of {MAX_LINE_BYTES:,} bytes.")
+        self.reader.keeps_empty_rows = not self.pipeline.panel
+        batches = self.reader.read_lines(lines.splitlines()) if lines else []
+        if not self.pipeline.panel:
+            return batches
+        tables = [each for each in batches if isinstance(each, Table)]
+        errors = [each for each in batches if isinstance(each, InputError)]
+        return [*errors, *self.open_day.release_rows(tables, self.pipeline, is_last)]
+
     def _check_start(self, lines: bytes) -> None:
-        settings, pipeline, self.has_started = self.scorer.settings, self.scorer.pipeline, True
-        if (
-            settings.needs_all_rows
-            or b"\n" not in lines
-            or not is_line_oriented(lines, settings.data)
-        ):
-            raise UnstreamableError(self.name, lines)
-        reader = LineReader(settings.data, pipeline.input_schema, self.name)
-        for table in reader.read_lines(lines.splitlines()):
-            if isinstance(table, Table) and not _is_in_time_order(table, pipeline):
-                raise UnstreamableError(self.name, lines)
+        data, self.has_started = self.settings.data, True
+        if b"\n" in lines and not self.settings.needs_all_rows and is_line_oriented(lines, data):
+            reader = LineReader(data, self.pipeline.input_schema, self.name)
+            tables = (
+                each for each in reader.read_lines(lines.splitlines()) if isinstance(each, Table)
+            )
+            if all(_is_in_time_order(table, self.pipeline) for table in tables):
+                return
+        raise UnstreamableError(
+            f"{self.name} cannot be scored row by row. That needs JSON Lines, or CSV without a "
+            "title, oldest row first, and neither threshold.fdr nor data.split."
+        )
 
     def _answer_rows(self, table: Table) -> Iterator[StreamResult]:
         """A dated row without values is kept from the model, as in a file, but shows the time."""
@@ -130,15 +140,12 @@ class StreamScorer:
             row_count, table = len(table), _select_later_rows(table, self._known_times)
             self.ignored_count += row_count - len(table)
         is_blank = ~table.find_rows_with_values()
-        if table.dates is None or self.scorer.pipeline.panel or not is_blank.any():
+        if table.dates is None or self.pipeline.panel or not is_blank.any():
             yield from self._score_rows(table)
             return
-        changes = np.flatnonzero(np.diff(is_blank)) + 1
-        runs = (
-            np.split(np.arange(len(table)), changes)
-            if self.answers_blank_rows
-            else [np.flatnonzero(~is_blank)]
-        )
+        runs = [np.flatnonzero(~is_blank)]
+        if self.answers_blank_rows:
+            runs = np.split(np.arange(len(table)), np.flatnonzero(np.diff(is_blank)) + 1)
         for indices in runs:
             rows = table.select_rows(indices)
             if is_blank[indices].any():
@@ -146,7 +153,7 @@ class StreamScorer:
             else:
                 yield from self._score_rows(rows)
         if is_blank[-1]:
-            self.scorer.pipeline = record_blank_rows(self.scorer.pipeline, table.dates.max())
+            self.pipeline = record_blank_rows(self.pipeline, table.dates.max())
 
     def _align_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         if not self._row_count:
@@ -158,61 +165,55 @@ class StreamScorer:
             self._next_input_row = frame["input_row"][-1] + 1
         return frame
 
-    def _score_rows(self, table: Table) -> Iterator[pl.DataFrame | InputError]:
-        """Score `table` as its rows would be scored one at a time, halving it where needed."""
-        result: pl.DataFrame | InputError | None
+    def _score_rows(self, table: Table) -> Iterator[StreamResult]:
+        """Score `table` as its rows would be scored one at a time, halving it after an error."""
         try:
-            result = self._score_batch(table) if len(table) else None
+            yield from [self._score_in_arrival_order(table)] if len(table) else []
         except InputError as error:
-            result = error if len(table) == 1 or self.scorer.pipeline.panel else None
-        if result is not None:
-            yield result
-        elif len(table) > 1:
+            if len(table) == 1 or self.pipeline.panel:
+                yield error
+                return
             yield from self._score_rows(table.select_rows(slice(len(table) // 2)))
             yield from self._score_rows(table.select_rows(slice(len(table) // 2, None)))
 
-    def _score_batch(self, table: Table) -> pl.DataFrame | None:
-        """Return the rows in arrival order, or None if they cannot be scored together."""
-        grouped = _group_by_entity(table)
-        names = repeat("") if grouped.entities is None else grouped.entities.tolist()
-        dates = [] if grouped.dates is None else list(zip(names, grouped.dates, strict=False))
+    def _score_in_arrival_order(self, table: Table) -> pl.DataFrame:
+        grouped, times = _group_by_entity(table), []
+        if grouped.dates is not None:
+            names = _list_entities(grouped, self.pipeline.members)
+            times = list(zip(names, convert_to_times(grouped.dates).tolist(), strict=True))
         # Only a timestamp that this stream has repeated marks a new row; others are corrections.
-        repeats = {self._last_dates.get(name) == date for name, date in dict(dates[::-1]).items()}
-        if (len(repeats) > 1 and not self.scorer.pipeline.panel) or (
-            _compute_date_steps(grouped) < 0
-        ).any():
-            return None
-        scorer, previous = self.scorer, self.scorer.pipeline
-        mode = MergeMode.APPEND if any(repeats) else MergeMode.FILE
-        frame = scorer.score_batch(grouped, self._row_count, mode=mode)
-        assert scorer.last_result is not None
-        for name, cause in scorer.last_result.skipped_entities.items():
-            scorer.pipeline = previous
+        repeats = {self._last_times.get(name) == time for name, time in dict(times[::-1]).items()}
+        is_mixed = len(repeats) > 1 and not self.pipeline.panel
+        if is_mixed or (_compute_date_steps(grouped) < 0).any():
+            raise InputError("These rows mix corrections with new rows.")
+        previous, mode = self.pipeline, MergeMode.APPEND if any(repeats) else MergeMode.FILE
+        frame = self.score_batch(grouped, self._row_count, mode=mode)
+        assert self.last_result is not None
+        for name, cause in self.last_result.skipped_entities.items():
+            self.pipeline = previous
             raise InputError(f"{name}: {cause}")
-        self._last_dates.update(dates)
-        if MergeMode.UPDATE in scorer.mode:
+        self._last_times.update(times)
+        if MergeMode.UPDATE in self.mode:
             self.unsaved_tables.append(table)
-        if table.entities is None:
+        if table.entities is None or len(table) == 1:
             return frame
         return frame.sort("input_row", maintain_order=True).with_columns(frame["row"])
 
     def _create_template(self) -> pl.DataFrame:
         """Return a frame with no rows and the columns that the model's training file leads to."""
-        pipeline, schema = self.scorer.pipeline, self.scorer.pipeline.input_schema
-        texts = np.empty(0, np.str_)
+        schema, texts = self.pipeline.input_schema, np.empty(0, np.str_)
         table = Table(
             SOURCE,
             {},
-            ids=dict.fromkeys(self.scorer.settings.data.id or schema.list_names("id"), texts),
+            ids=dict.fromkeys(self.settings.data.id or schema.list_names("id"), texts),
             date_texts=texts if schema.list_names("date") else None,
-            entities=texts if pipeline.entities else None,
+            entities=texts if self.pipeline.entities else None,
         )
         return self._create_unscored_frame(table)
 
     def _create_unscored_frame(self, table: Table) -> pl.DataFrame:
-        pipeline, predictions = self.scorer.pipeline, Predictions.create_unscored(len(table))
-        rows = np.full((len(table), len(pipeline.feature_specs)), np.nan)
-        scored = ScoringResult(pipeline, table, rows, predictions)
+        rows = np.full((len(table), len(self.pipeline.feature_specs)), np.nan)
+        scored = ScoringResult(self.pipeline, table, rows, Predictions.create_unscored(len(table)))
         return build_scores_frame(scored, self._row_count)
 
 
@@ -221,7 +222,7 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
     LineReader(DataConfig(), Schema(expected_columns=("x",))).read_lines(
         [b"time,x", b"2024-01-31 09:30:00,1.5"]
     )
-    model = next(iter(pipeline.members.values())).model
+    model = pipeline.member.model
     rows = model.svms[0].rows[:1]
     model.add_reasons(model.score(rows, "calibrated"), rows, np.ones(1, bool))
     if pipeline.is_time_series:
@@ -229,23 +230,26 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
         fit_model(TrainingData(sample, dated=True), FitConfig(), calibrate=False)
 
 
+def _list_entities(table: Table, known: Collection[str | None]) -> list[str | None]:
+    """Return each row's entity, or None for a model whose `known` entities are only that."""
+    has_entities = table.entities is not None and None not in known
+    return np.asarray(table.entities).tolist() if has_entities else [None] * len(table)
+
+
 def _select_later_rows(table: Table, last_times: dict[str | None, int]) -> Table:
     """Return the rows after their entity's time in `last_times`; without dates, all rows."""
     if table.dates is None:
         return table
-    names = [None] if table.entities is None or None in last_times else table.entities.tolist()
-    names = [MARKET] if MARKET in last_times else names  # a panel's day is known as a whole
-    limits = [last_times.get(name, -(2**63)) for name in names]
-    is_later = convert_to_times(table.dates) > limits
+    # A panel's day is known as a whole.
+    names = [MARKET] if MARKET in last_times else _list_entities(table, last_times)
+    is_later = convert_to_times(table.dates) > [last_times.get(name, -(2**63)) for name in names]
     return table if is_later.all() else table.select_rows(is_later)
 
 
 def _group_by_entity(table: Table) -> Table:
-    return (
-        table
-        if table.entities is None
-        else table.select_rows(np.argsort(table.entities, stable=True))
-    )
+    if table.entities is None:
+        return table
+    return table.select_rows(np.argsort(table.entities, stable=True))
 
 
 def _compute_date_steps(table: Table) -> Ints:

@@ -2,10 +2,9 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 from pydantic import BaseModel, Field, ValidationError
@@ -15,13 +14,14 @@ from ocsvm_cli.files import write_atomically
 from ocsvm_cli.pipeline.alerts import get_last_times, list_open_alerts
 from ocsvm_cli.serving.events import list_events
 from ocsvm_cli.serving.following import follow_source
-from ocsvm_cli.serving.line_sources import FilePosition, FileSource, PipeSource
+from ocsvm_cli.serving.line_sources import FilePosition, FileSource, read_pipe
 from ocsvm_cli.serving.score_log import ScoreLog
 from ocsvm_cli.serving.shared_model import SAVE_SECONDS, SharedModel
 from ocsvm_cli.serving.streams import StreamResult, StreamScorer
 from ocsvm_cli.timeseries.alerts.alert import EntityAlert
 lazy from ocsvm_cli.serving.metrics import MetricsFile
 
+PIPE = "-"
 TICK_SECONDS = 1.0
 """How often metrics are written, and an anomaly's rows are saved for `ocsvm accept` to learn."""
 MIN_IDLE_SECONDS, IDLE_FACTOR, STORED_WAITS = 1.0, 3, 5
@@ -44,29 +44,24 @@ class Checkpoint(BaseModel):
     """The seconds that the latest rows were waited for."""
 
 
-@dataclass(frozen=True)
-class WatchOutput:
-    """Where a watcher's results go."""
-
-    emit_event: Callable[[dict[str, Any]], None]
-    warn: Callable[[str], None]
-    scores_path: Path | None
-    metrics_path: Path | None
-
-
 class Watcher:
     """Scores a source's rows as they arrive, from where the last watcher of the model stopped."""
 
     def __init__(
-        self, model: SharedModel, stream: StreamScorer, pipe: PipeSource | None, output: WatchOutput
+        self,
+        model: SharedModel,
+        stream: StreamScorer,
+        pipe: BinaryIO | None,
+        scores_path: Path | None,
+        metrics_path: Path | None,
     ) -> None:
         """Follow `pipe`, or without it the file that `stream` is named after."""
-        self._model, self._stream, self._output = model, stream, output
-        stream.answers_blank_rows = False
-        self._state = state = _restore_checkpoint(model, None if pipe else stream.name, output)
-        self._source = pipe or FileSource(Path(stream.name), state.position, stream.restart_input)
-        self._metrics = output.metrics_path and MetricsFile(output.metrics_path, model.path.stem)
-        self._seen_times, self._has_waited = get_last_times(stream.scorer.pipeline), False
+        self._model, self._stream, stream.answers_blank_rows = model, stream, False
+        self._state = state = _restore_checkpoint(model, None if pipe else stream.name, scores_path)
+        self._file = FileSource(Path(stream.name), state.position, stream.restart_input)
+        self._reads = read_pipe(pipe) if pipe else iter(self._file.read_lines, None)
+        self._metrics = metrics_path and MetricsFile(metrics_path, model.path.stem)
+        self._seen_times, self._has_waited = get_last_times(stream.pipeline), False
         if state.position.offset:
             stream.resume_input(list(map(bytes.fromhex, state.header_lines_hex)), *state.counts)
         else:
@@ -74,32 +69,36 @@ class Watcher:
         self._saved = self._format_checkpoint()
         write_atomically(model.checkpoint_path, self._saved)
 
-    def run(self, should_stop: Callable[[], bool]) -> None:
-        """Follow the source until it ends or `should_stop`, and then save."""
+    def iter_events(
+        self, should_stop: Callable[[], bool], warn: Callable[[str], None]
+    ) -> Iterator[dict[str, Any]]:
+        """Yield each change of an alert until the source ends or `should_stop`, and then save."""
         model, tick_time = self._model, 0.0
-        for results in follow_source(self._source, self._stream, model, should_stop):
-            has_events = self._report_alerts(self._store_results(results))
+        for results in follow_source(self._reads, self._stream, model, should_stop):
+            yield from (events := self._update_alerts(self._store_results(results, warn)))
             is_anomalous = any(alert.kind == "anomaly" for _, alert in self._state.reported_alerts)
-            if has_events or model.is_save_due(TICK_SECONDS if is_anomalous else SAVE_SECONDS):
+            if events or model.is_save_due(TICK_SECONDS if is_anomalous else SAVE_SECONDS):
                 self._save_state()
-            if has_events or time.monotonic() - tick_time >= TICK_SECONDS:
+            if events or time.monotonic() - tick_time >= TICK_SECONDS:
                 tick_time = time.monotonic()
                 self._write_metrics()
         self._save_state()
         self._write_metrics()
 
-    def _store_results(self, results: Iterable[StreamResult]) -> list[EntityAlert]:
+    def _store_results(
+        self, results: Iterable[StreamResult], warn: Callable[[str], None]
+    ) -> list[EntityAlert]:
         """Write the scores of one read, and return the alerts that its rows have finished."""
         stream, state, ignored_count = self._stream, self._state, self._stream.ignored_count
         frames, finished, error_count = [], list[EntityAlert](), stream.error_count
         for result in results:
             if isinstance(result, InputError):
-                self._output.warn(f"{result} The row is skipped.")
-            elif stream.scorer.last_result is not None:
+                warn(f"{result} The row is skipped.")
+            elif stream.last_result is not None:
                 frames.append(result)
-                finished += stream.scorer.last_result.finished_alerts
+                finished += stream.last_result.finished_alerts
         if stream.ignored_count and not ignored_count:
-            self._output.warn(f"{stream.name}: rows up to the model's last one are skipped.")
+            warn(f"{stream.name}: rows up to the model's last one are skipped.")
         if has_arrived := bool(frames) or stream.ignored_count > ignored_count:
             if self._has_waited:
                 state.waits = [*state.waits, time.time() - state.arrival_time][-STORED_WAITS:]
@@ -112,17 +111,15 @@ class Watcher:
             self._metrics.add_rows(scores, stream.error_count - error_count)
         return finished
 
-    def _report_alerts(self, finished: list[EntityAlert]) -> bool:
-        """Emit the changes since the last call, and return whether there were any."""
-        pipeline, seen_times = self._stream.scorer.pipeline, self._seen_times
+    def _update_alerts(self, finished: list[EntityAlert]) -> list[dict[str, Any]]:
+        """Return the events since the last call."""
+        pipeline, seen_times = self._stream.pipeline, self._seen_times
         opened = list_open_alerts(pipeline, self._measure_silence())
         events = list_events(self._state.reported_alerts, finished + opened, pipeline, seen_times)
-        for event in events:
-            self._output.emit_event(event)
         self._state.reported_alerts = opened
         for name, last_time in get_last_times(pipeline).items():
             seen_times[name] = max(last_time, seen_times.get(name, last_time))
-        return bool(events)
+        return events
 
     def _measure_silence(self) -> float:
         """Return the seconds by which the series' clock has run on since the latest row."""
@@ -136,9 +133,9 @@ class Watcher:
 
     def _format_checkpoint(self) -> bytes:
         state, reader = self._state, self._stream.reader
-        if isinstance(self._source, FileSource):
+        if state.source != PIPE:
             state.position, state.counts = (
-                self._source.position,
+                self._file.position,
                 (reader.line_count, reader.row_count),
             )
             state.header_lines_hex = [line.hex() for line in reader.header_lines]
@@ -155,16 +152,17 @@ class Watcher:
 
     def _write_metrics(self) -> None:
         if self._metrics:
-            alerts, idle_seconds = (
-                self._state.reported_alerts,
-                time.time() - self._state.arrival_time,
+            idle_seconds = max(time.time() - self._state.arrival_time, 0.0)
+            self._metrics.write_file(
+                self._stream.pipeline, self._state.reported_alerts, idle_seconds
             )
-            self._metrics.write_file(self._stream.scorer.pipeline, alerts, max(idle_seconds, 0.0))
 
 
-def _restore_checkpoint(model: SharedModel, path: str | None, output: WatchOutput) -> Checkpoint:
+def _restore_checkpoint(
+    model: SharedModel, path: str | None, scores_path: Path | None
+) -> Checkpoint:
     """Return the state to go on from, for the source `path` or a pipe, with its scores file."""
-    source = "-" if path is None else str(Path(path).absolute())
+    source = PIPE if path is None else str(Path(path).absolute())
     try:
         saved = Checkpoint.model_validate_json(model.read_checkpoint() or '{"source": ""}')
     except ValidationError:
@@ -172,11 +170,11 @@ def _restore_checkpoint(model: SharedModel, path: str | None, output: WatchOutpu
     state = saved if saved.source == source else Checkpoint(source=source)
     if path is not None and state is not saved:
         Path(path).open("rb").close()  # a first start does not wait for a mistyped name
-    if output.scores_path is None:
+    if scores_path is None:
         state.log = None
-    elif saved.log and saved.log.path == output.scores_path.absolute():
+    elif saved.log and saved.log.path == scores_path.absolute():
         state.log = saved.log
         state.log.restore_rows(will_repeat_rows=path is not None and state is saved)
     else:
-        state.log = ScoreLog(path=output.scores_path.absolute())
+        state.log = ScoreLog(path=scores_path.absolute())
     return state

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli.pipeline import Pipeline, ScoringResult
-from ocsvm_cli.pipeline.alerts import list_stopped_entities
 from ocsvm_cli.reasons.text import format_reasons
 from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.alerts.alert import KINDS, PUBLIC_FIELDS, EntityAlert
+lazy from ocsvm_cli.pipeline.alerts import list_stopped_entities
+lazy from ocsvm_cli.timeseries.alerts.alert import KINDS, PUBLIC_FIELDS, EntityAlert
 
 TOP_ROWS = 20
 RESERVED_COLUMNS = frozenset(
@@ -36,7 +36,7 @@ RESERVED_COLUMNS = frozenset(
 
 def build_scores_frame(scored: ScoringResult, first_row: int = 0) -> pl.DataFrame:
     """Return the rows of scores.csv, numbered from `first_row`. Unscored rows have null results."""
-    predictions, table = scored.predictions, scored.features
+    predictions, table = scored.predictions, scored.source
     row_numbers = np.arange(len(predictions.flag)) + first_row
     columns: dict[str, np.ndarray | pl.Series] = {"row": row_numbers}
     if table.entities is not None:
@@ -48,16 +48,18 @@ def build_scores_frame(scored: ScoringResult, first_row: int = 0) -> pl.DataFram
             name = f"input_{name}"
         columns[name] = pl.Series(values, dtype=pl.String)
     columns |= {name: getattr(predictions.scores, name) for name in ("score", "margin", "p_value")}
-    flag = pl.Series(np.where(predictions.scored, predictions.flag, np.nan), nan_to_null=True)
+    flag = pl.Series(predictions.flag.astype(np.int8))
+    if not predictions.scored.all():
+        flag.scatter(np.flatnonzero(~predictions.scored), None)
     columns |= {
         "level": predictions.level,
-        "flag": flag.cast(pl.Int8),
+        "flag": flag,
         "reason": format_reasons(scored),
         "input_row": row_numbers if table.input_rows is None else table.input_rows,
     }
     if scored.pipeline.is_time_series:
         codes = np.zeros_like(row_numbers) if scored.alert_codes is None else scored.alert_codes
-        columns["alert"] = pl.Series([None, *KINDS]).gather(codes)
+        columns["alert"] = pl.Series([None, *KINDS])[codes]
     return pl.DataFrame([pl.Series(*each, nan_to_null=True) for each in columns.items()])
 
 

@@ -21,8 +21,9 @@ from ocsvm_cli.timeseries.alerts.alert import convert_to_times
 from ocsvm_cli.timeseries.alerts.state import WalkedRows
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.schedule import Schedule
+from ocsvm_cli.timeseries.update import MergeMode
 from ocsvm_cli.timeseries.update.continuity import OtherRecordingError
-from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, MergeMode
+from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
 from ocsvm_cli.timeseries.update.plan import MergePlan, plan_update
 from ocsvm_cli.timeseries.views.scores import get_alert_scores
 from ocsvm_cli.timeseries.walk_forward import Walk

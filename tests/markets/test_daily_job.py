@@ -15,7 +15,6 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.markets import panel
 from ocsvm_cli.pipeline import MergeMode
 from ocsvm_cli.serving import open_day
-from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.serving.streams import StreamScorer
 from ocsvm_cli.storage.model_file import load_model
 
@@ -124,12 +123,12 @@ def test_stream_holds_rows_until_their_day_is_complete(
     wide = blank(wide, "AAA", 601, 602)
     whole = run(prices=to_long(wide)).scores
     run(prices=to_long(wide[:600])).model.save("m")
-    stream = StreamScorer(BatchScorer(load_model(tmp_path / "m").pipeline, {}, MergeMode.UPDATE))
+    stream = StreamScorer(load_model(tmp_path / "m").pipeline, {}, MergeMode.UPDATE)
     lines = to_long(wide[600:603]).write_csv().encode().splitlines(keepends=True)
-    results = [list(stream.score_lines(line)) for line in lines]
+    results = [list(stream.score_bytes(line)) for line in lines]
     assert [index for index, frames in enumerate(results) if frames] == [8, 16]
     monkeypatch.setattr(open_day, "TIMEOUT_SECONDS", 0)
-    frames = [frame for each in [*results, stream.score_lines(b"")] for frame in each]
+    frames = [frame for each in [*results, stream.score_bytes(b"")] for frame in each]
     assert_equal_results(pl.concat(frames), whole)
 
 

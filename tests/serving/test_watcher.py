@@ -13,10 +13,9 @@ import ocsvm_cli
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.pipeline import MergeMode
 from ocsvm_cli.serving import line_sources
-from ocsvm_cli.serving.batches import BatchScorer
 from ocsvm_cli.serving.shared_model import SharedModel
 from ocsvm_cli.serving.streams import StreamScorer
-from ocsvm_cli.serving.watcher import Watcher, WatchOutput
+from ocsvm_cli.serving.watcher import Watcher
 
 
 class CrashError(BaseException):
@@ -31,10 +30,7 @@ def watch(readings, monkeypatch):
 
     def run_watcher(*actions, out="s.csv"):
         model, steps = SharedModel(Path("m")), iter([None, *actions, None, None])
-        stream = StreamScorer(BatchScorer(model.load_pipeline(), {}, MergeMode.UPDATE), "live.csv")
-        output = WatchOutput(
-            run_watcher.events.append, run_watcher.warnings.append, Path(out), Path("m.prom")
-        )
+        stream = StreamScorer(model.load_pipeline(), {}, MergeMode.UPDATE, "live.csv")
 
         def do_next_action():
             action = next(steps, "stop")
@@ -47,7 +43,9 @@ def watch(readings, monkeypatch):
                     file.write(action)
             return action == "stop"
 
-        Watcher(model, stream, None, output).run(do_next_action)
+        watcher = Watcher(model, stream, None, Path(out), Path("m.prom"))
+        for event in watcher.iter_events(do_next_action, run_watcher.warnings.append):
+            run_watcher.events.append(event)
 
     run_watcher.events, run_watcher.warnings = [], []
     return run_watcher

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Flag, auto
 
 import numpy as np
 
@@ -10,21 +9,10 @@ from ocsvm_cli.arrays import Dates, Floats, Ints
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.computation import find_lookback_start
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.update import continuity
+from ocsvm_cli.timeseries.update import MergeMode, continuity
 
 REVISABLE_ROWS = 64
 """A correction of one of this many last rows replaces it in the model."""
-
-
-class MergeMode(Flag):
-    """How a file's rows relate to those that a model knows."""
-
-    FILE = 0
-    """A known timestamp is a correction, and another recording is scored on its own."""
-    APPEND = auto()
-    """As in a stream, a row that repeats the last timestamp is a new row."""
-    UPDATE = auto()
-    """The caller keeps the new state, so another recording of a sensor is refused."""
 
 
 @dataclass(frozen=True, eq=False)

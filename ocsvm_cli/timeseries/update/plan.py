@@ -14,12 +14,8 @@ from ocsvm_cli.formatting import format_count
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.memory import RowLog
-from ocsvm_cli.timeseries.update.lookback import (
-    REVISABLE_ROWS,
-    LookbackBuffer,
-    MergeMode,
-    match_dates,
-)
+from ocsvm_cli.timeseries.update import MergeMode
+from ocsvm_cli.timeseries.update.lookback import REVISABLE_ROWS, LookbackBuffer, match_dates
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk
 
 ROUNDING_TOLERANCE, ADJUSTMENT_TOLERANCE = 1e-4, 0.05
