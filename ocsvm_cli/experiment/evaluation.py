@@ -63,7 +63,8 @@ class Detections:
 
     def _iter_labelled_series(self, labels: Floats) -> Iterator[tuple[Ints, int]]:
         """Yield the labelled rows of each entity with both classes, and its buffer length."""
-        first_column, indices = next(iter(self.table.columns.values())), np.arange(len(labels))
+        first_column = next(iter(self.table.columns.values()))
+        indices = np.arange(len(labels))
         for rows in _list_entity_rows(self.table):
             labelled = indices[rows][~np.isnan(labels[rows])]
             if (is_anomaly := labels[labelled] == 1).any() and not is_anomaly.all():

@@ -35,7 +35,8 @@ def build_review_frame(table: Table, scores: pl.DataFrame, columns: Sequence[str
     rows = table.select_rows(indices)
     frame = scores[indices].drop("margin", "level", "input_row")
     frame = frame.drop(ANSWER_COLUMN, KEY_COLUMN, strict=False)
-    values, used_names = [], {*frame.columns, ANSWER_COLUMN, KEY_COLUMN, "input_row"}
+    values = []
+    used_names = {*frame.columns, ANSWER_COLUMN, KEY_COLUMN, "input_row"}
     for name in columns:
         series = pl.Series(name, rows.columns[name], nan_to_null=True)
         if (levels := table.levels.get(name)) is not None:

@@ -54,7 +54,8 @@ def run_pairwise_tests(values: Floats) -> dict[tuple[int, int], dict[str, float]
     `wins` and a positive `rank_difference` are in favor of the first of the pair.
     """
     n, k = values.shape
-    mean_ranks, tests = rank_detectors(values).mean(axis=0), {}
+    mean_ranks = rank_detectors(values).mean(axis=0)
+    tests = {}
     for i, j in itertools.combinations(range(k), 2):
         leads = (values[:, i] - values[:, j]).round(TIE_DECIMALS)
         rank_difference = float(mean_ranks[j] - mean_ranks[i])

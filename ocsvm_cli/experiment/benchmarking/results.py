@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import batched, compress
 
 import numpy as np
@@ -12,6 +13,7 @@ from ocsvm_cli.config.benchmark import BenchmarkConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.benchmarking import rank_tests
+from ocsvm_cli.experiment.dataset import load_dataset
 from ocsvm_cli.experiment.trials.results import (
     TrialResult,
     average_results,
@@ -25,7 +27,6 @@ from ocsvm_cli.experiment.trials.trial import Trial
 from ocsvm_cli.formatting import format_count, format_list
 from ocsvm_cli.storage.run_directory import BenchmarkResults
 from ocsvm_cli.storage.schema import benchmark as schema
-from ocsvm_cli.tables.split import draw_split
 
 MAX_FAILED_FRACTION = 0.5
 """A detector that fails on more of the data sets is not ranked, so that the others still are."""
@@ -88,14 +89,11 @@ def iter_splits(trials: Sequence[Trial]) -> Iterator[tuple[str, Ints]]:
     for key, trial in {tuple(map(each.coordinates.get, keys)): each for each in trials}.items():
         if trial.unsplit is None or trial.config.data.split is None:
             continue
-        table, prefix = trial.unsplit.train, "/".join(str(part) for part in key if part is not None)
-        try:
-            sides = draw_split(table, trial.config.data.split, trial.config.seed)
-        except InputError:  # its trials have failed with this reason
-            continue
-        for side, indices in zip(("train", "test"), sides, strict=True):
-            input_rows = indices if table.input_rows is None else table.input_rows[indices]
-            yield f"{prefix}/{side}", input_rows
+        prefix = "/".join(str(part) for part in key if part is not None)
+        with suppress(InputError):  # its trials have failed with this reason
+            dataset = load_dataset(trial.config, trial.unsplit)
+            for side, table in (("train", dataset.train), ("test", dataset.scored)):
+                yield f"{prefix}/{side}", np.asarray(table.input_rows)
 
 
 def _require_metric(result: TrialResult, metric: str) -> TrialResult:
@@ -122,7 +120,8 @@ def _compare_detectors(
     means = np.array([cell.get(settings.metric) for cell in cells], float)
     means = means.reshape(len(datasets), len(detectors))
     is_dataset_ranked, is_detector_ranked = _find_complete_block(means)
-    block, ranks = np.ix_(is_dataset_ranked, is_detector_ranked), np.full(means.shape, np.nan)
+    block = np.ix_(is_dataset_ranked, is_detector_ranked)
+    ranks = np.full(means.shape, np.nan)
     ranks[block] = rank_tests.rank_detectors(means[block])
     rows = [cell | {"rank": rank} for cell, rank in zip(cells, ranks.flat, strict=True)]
     ranked_datasets = set(compress(datasets, is_dataset_ranked))
@@ -130,7 +129,8 @@ def _compare_detectors(
         by_seed = group_results((r for r in group if r["dataset"] in ranked_datasets), "seed")
         mean = summarize_seeds([average_results(each) for each in by_seed.values()])
         rows.append(mean | {"dataset": schema.MEAN_ROW, "detector": detector})
-    tables, names = {"means": rows}, list(compress(detectors, is_detector_ranked))
+    tables = {"means": rows}
+    names = list(compress(detectors, is_detector_ranked))
     if min(means[block].shape) > 1:
         friedman = rank_tests.run_friedman_test(means[block], settings.significance)
         tables[schema.FRIEDMAN_TABLE] = [friedman]
@@ -174,7 +174,8 @@ def _build_summary_table(
 
 def _describe_datasets(trials: Sequence[Trial]) -> Iterator[str]:
     """Yield the reader's notes, each once for all files, and name the sets without test rows."""
-    sources_by_note, unsplit_names = defaultdict(list), []
+    sources_by_note = defaultdict(list)
+    unsplit_names = []
     for name, trial in {each.coordinates["dataset"]: each for each in trials}.items():
         if trial.config.data.split is None and not trial.config.has_test_rows:
             unsplit_names.append(name)

@@ -90,7 +90,8 @@ def _expand_sweep(config: Config, name: str, dataset: Dataset | None) -> list[Tr
         raise InputError(f"The sweep {name} has {count:,} trials; the limit is {MAX_TRIALS:,}.")
     fixed = {resolve_key(key): value for key, value in config.sweep[name].set.items()}
     base = override_config(config, {"sweep": None, "baselines": [], **fixed}, f"sweep.{name}.set")
-    keys, points = [resolve_key(axis) for axis in axes], []
+    keys = [resolve_key(axis) for axis in axes]
+    points = []
     cells = itertools.product(*(_convert_to_cells(*axis) for axis in axes.items()))
     for values, row in zip(itertools.product(*axes.values()), cells, strict=True):
         overrides = dict(zip(keys, values, strict=True))

@@ -81,7 +81,8 @@ def _select_best_rows(params: list[str], rows: list[TrialResult]) -> set[int]:
 
 def _add_repeats(run: Results, results: list[TrialResult]) -> None:
     """Add `repeats`, with a row for each trial, and with labels `repeats_summary`."""
-    metric_names, means = list_metric_names(results), []
+    metric_names = list_metric_names(results)
+    means = []
     columns = ["detector", "seed", "status", "n_flagged", *metric_names, "error"]
     run.tables["repeats"] = build_table(results, columns)
     for detector, group in group_results(results, "detector").items():

@@ -68,17 +68,12 @@ def _find_changed_inputs(
     directory: Path, manifest: files.Manifest, paths: Sequence[str]
 ) -> list[str]:
     """Return the names of the changed and added inputs. Raise `InputError` for a missing one."""
-    unmatched = Counter((entry.name, entry.sha256) for entry in manifest.inputs)
-    if any(digest is None for _, digest in unmatched):
+    stored = Counter((entry.name, entry.sha256) for entry in manifest.inputs)
+    if any(digest is None for _, digest in stored):
         raise InputError(f"The run in {directory} read a stream, so it cannot be run again.")
-    changed_names = []
-    for path in paths:
-        key = Path(path).name, hash_file(path)
-        if unmatched[key]:
-            unmatched[key] -= 1
-        elif Path(path).exists():
-            changed_names.append(Path(path).name)
-    for name, _ in unmatched.elements():
+    current = Counter((Path(path).name, hash_file(path)) for path in paths if Path(path).exists())
+    changed_names = [name for name, _ in (current - stored).elements()]
+    for name, _ in stored - current:
         if name not in changed_names:
             location = next((os.path.relpath(p) for p in paths if Path(p).name == name), name)
             raise InputError(f"The run in {directory} read {location}, which no longer exists.")

@@ -53,7 +53,8 @@ def compare_results(
     """Yield the differences of two runs of `config`. What only `actual` has is no difference."""
     summary: dict[str, Any] = dict(expected.summary)
     fits = [summary.get("fit", {}), *expected.tables.get("fits", pl.DataFrame()).to_dicts()]
-    unpolished, actual_values = any(map(_is_unpolished, fits)), flatten_keys(actual.summary)
+    unpolished = any(map(_is_unpolished, fits))
+    actual_values = flatten_keys(actual.summary)
     for key, value in flatten_keys(summary).items():
         section, name = key.partition(".")[0], key.rpartition(".")[2]
         if section in {*WORDING_KEYS, "tables"} or name in WORDING_COLUMNS:
