@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ocsvm_cli.config.data import DataConfig
-from ocsvm_cli.config.schema import Config
 from ocsvm_cli.config.section import MAX_DEPTH, NULLS, Key, Locations, Section
 from ocsvm_cli.config.validation import describe_unknown_key, list_dotted_keys, validate_config
 from ocsvm_cli.errors import InputError
+lazy from ocsvm_cli.config.schema import Config
 lazy from ocsvm_cli.config.yaml_loader import parse_yaml
 
 LIST_KEYS = {"baselines", "benchmark.datasets", "benchmark.detectors"} | {

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
@@ -11,6 +10,7 @@ from ocsvm_cli.pipeline.tabular import TableModel, create_fdr_error, fit_table
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.update import MergeMode
+lazy from ocsvm_cli.config.schema import Config
 lazy from ocsvm_cli.pipeline.alerts import record_blank_rows
 lazy from ocsvm_cli.pipeline.entities import fit_entities, score_entities
 lazy from ocsvm_cli.pipeline.panels import PanelModel, fit_panel

@@ -19,6 +19,9 @@ lazy from ocsvm_cli.timeseries.alerts.alert import EntityAlert, convert_to_times
 lazy from ocsvm_cli.timeseries.alerts.state import WalkedRows
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
 
+# A dataclass evaluates its annotations, but not the value of an alias, which a table never needs.
+type OptionalWalkedRows = WalkedRows | None
+
 
 @dataclass(frozen=True)
 class ScoringOptions:
@@ -60,7 +63,7 @@ class ScoringResult:
     """By the name of each return feature: the raw price that a row's return starts from."""
     skipped_entities: dict[str, str] = field(default_factory=dict)
     """The cause, for each entity whose rows are unscored."""
-    walked: WalkedRows | None = None
+    walked: OptionalWalkedRows = None
     """What the alerts of a single series are computed from."""
     alert_codes: Ints | None = None
     """For each row of a time series, the code in `CODES` of the alert that is open, or 0."""
