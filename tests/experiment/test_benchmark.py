@@ -175,3 +175,17 @@ def test_benchmark_file_name_that_starts_with_a_tilde_is_read(ocsvm, read, bench
     shutil.copy("data/set_1.csv", "~old.csv")
     ocsvm("benchmark ~old.csv benchmark.detectors=mahalanobis --out b --no-report")
     assert read("b/tables/benchmark.csv")["dataset", "status"].rows() == [("~old", "ok")]
+
+
+def test_benchmark_stored_split_has_the_confirmed_training_rows(
+    ocsvm, read, benchmark_data, write_rows
+):
+    rows, labels = benchmark_data["set_1"]
+    write_rows(
+        "rows.csv", rows, label=labels, checked=np.where(np.arange(120) < 30, labels, np.nan)
+    )
+    keys = "data.confirmed=checked data.split.train=0.5 benchmark.detectors=ocsvm"
+    ocsvm(f"benchmark rows.csv {keys} --out b --no-report")
+    train = np.load("b/splits.npz")["rows/0/train"]
+    assert set(range(30)) <= set(train)
+    assert len(train) == read("b/tables/benchmark.csv")["n_train"].item()
