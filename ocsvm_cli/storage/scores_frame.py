@@ -73,7 +73,7 @@ def build_alerts_frame(alerts: Iterable[EntityAlert], pipeline: Pipeline) -> pl.
 def select_top_rows(scores: pl.DataFrame) -> pl.DataFrame:
     """Return the `TOP_ROWS` highest scores, flagged or not. Rounding keeps ties in file order."""
     order = [-pl.col("score").round(9), pl.col("row")]
-    ranked = scores.drop_nulls("score").bottom_k(TOP_ROWS, by=order).sort(order)
+    ranked = scores.bottom_k(TOP_ROWS, by=order).drop_nulls("score").sort(order)
     return ranked.select(
         pl.exclude("margin", "level", "reason", "alert", "smoothed_score"), "reason"
     )
@@ -95,5 +95,6 @@ def select_latest_rows(scores: pl.DataFrame, pipeline: Pipeline) -> pl.DataFrame
 
 def _format_dates(table: Table) -> pl.Series:
     if table.date_texts is None and table.dates is not None:
-        return pl.Series(np.datetime_as_string(table.dates))
+        # As bytes, the ISO 8601 text takes a quarter of the time and memory of a Unicode array.
+        return pl.Series(table.dates.astype(bytes)).cast(pl.String)
     return pl.Series(table.date_texts, dtype=pl.String)
