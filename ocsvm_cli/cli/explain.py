@@ -38,10 +38,11 @@ def explain_row(
     with start_renderer() as renderer, terminal.show_progress() as progress:
         read_finished_manifest(directory)
         run = RunView(read_results(directory, plots=True))
+        renderer.expect_rows(run.frame.height)
         row_index, notes = find_row_index(run.frame, row, date, entity)
         explanation = build_explanation(directory, run, row_index, progress)
         figure_path, figure_warnings = renderer.call_function(
-            render_explanation, directory, explanation, row_index
+            render_explanation, directory, run.results, explanation, row_index
         )
     terminal.print_message(*notes, color="dim")
     if json:

@@ -1,6 +1,7 @@
 """`run`, the sweeps and `benchmark`: the commands that write a run directory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -53,7 +54,7 @@ def run_sweep(
     json: Json = False,
 ) -> None:
     """Try each value of a key, or each combination of several."""
-    _run_config(*load_source(source), out, cluster, report, json, param, values or [])
+    _run_config(partial(load_source, source), out, cluster, report, json, param, values or [])
 
 
 def compare_detectors(
@@ -64,12 +65,11 @@ def compare_detectors(
     json: Json = False,
 ) -> None:
     """Compare detectors over data sets and seeds: a results table, ranks and rank tests."""
-    _run_config(*load_benchmark_source(arguments), out, cluster, report, json)
+    _run_config(partial(load_benchmark_source, arguments), out, cluster, report, json)
 
 
 def _run_config(
-    source: Path,
-    config: Config,
+    load_config: Callable[[], tuple[Path, Config]],
     out: Path | None,
     cluster: str | None,
     report: bool,
@@ -77,11 +77,13 @@ def _run_config(
     params: Sequence[str] = (),
     values: Sequence[str] = (),
 ) -> None:
-    """Run `config`, or its sweep of `params`, and print the results."""
-    name, dataset = source.name.split(".")[0].strip("-") or "run", None
+    """Run a config, or its sweep of `params`, and print the results. The renderer starts first."""
     with start_renderer(enabled=report) as renderer, terminal.show_progress() as progress:
+        source, config = load_config()
+        name, dataset = source.name.split(".")[0].strip("-") or "run", None
         if params or config.benchmark is None:
             dataset = load_dataset(config)
+            renderer.expect_rows(len(dataset.scored))
             if params:
                 config, name = select_sweep(config, dataset, params, values), f"{name}-sweep"
         output = OutputOptions(out, name, reuse=bool(params or config.benchmark), source=source)
@@ -89,7 +91,7 @@ def _run_config(
             config, dataset, output, cluster=cluster, render_report=renderer, progress=progress
         )
     results, directory = run.results, run.run_paths.directory
-    warnings = [*results.summary["warnings"].values(), *(renderer.warnings if renderer else [])]
+    warnings = [*results.summary["warnings"].values(), *renderer.warnings]
     outcome = run.describe_output(has_report=report)
     if isinstance(results, Results):
         _print_notes(results, has_findings=not (json or params))

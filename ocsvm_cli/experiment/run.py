@@ -1,7 +1,9 @@
 """A whole run or benchmark: from a config and its data to a run directory with a report."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ocsvm_cli.config.schema import Config
@@ -17,6 +19,7 @@ from ocsvm_cli.experiment.sweeps.tables import add_trial_tables, sanitize_file_s
 from ocsvm_cli.experiment.trials.scheduler import TrialScheduler, attach_data
 from ocsvm_cli.experiment.trials.trial import Trial
 from ocsvm_cli.features.resolution import list_required_columns
+from ocsvm_cli.parallel.threads import run_tasks
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import save_model
@@ -24,7 +27,7 @@ from ocsvm_cli.storage.run_lock import RunDirectoryPaths, lock_run_directory
 lazy from ocsvm_cli.experiment.benchmarking.plan import plan_benchmark
 lazy from ocsvm_cli.experiment.benchmarking.results import build_benchmark_results, iter_splits
 
-type ReportRenderer = Callable[[Path, Progress], object]
+type ReportRenderer = Callable[[Path, Progress, files.Results | None], object]
 
 
 @dataclass(frozen=True)
@@ -107,8 +110,11 @@ def run_experiment(
         trial_directories = [paths.work / files.TRIALS, paths.directory / files.TRIALS]
         scheduler = TrialScheduler(progress, cluster, trial_directories)
         results = compute_results(config, dataset, trials, scheduler, paths.work)
-        if render_report is not None:
-            render_report(paths.work, progress)
+        computed = results if isinstance(results, files.Results) else None
+        # The report takes the rows from memory, so it is drawn while they are written.
+        tasks = [partial(render_report, paths.work, progress, computed)] if render_report else []
+        tasks += [partial(files.write_rows, paths.work, computed)] if computed else []
+        run_tasks(operator.call, tasks)
     return RunResult(paths, results, scheduler.reused_count)
 
 
@@ -119,7 +125,7 @@ def compute_results(
     scheduler: TrialScheduler,
     directory: Path | None = None,
 ) -> files.Results | files.BenchmarkResults:
-    """Return the results of `config` and its `trials`, and write them to `directory`, if given."""
+    """Return the results of `config` and `trials`. Any `directory` gets all but `write_rows`."""
     trials = attach_data(trials, config, dataset, scheduler.progress)
     if dataset is None:
         benchmark = build_benchmark_results(config, trials, scheduler.run_trials(trials))
@@ -139,6 +145,5 @@ def compute_results(
             columns = list_required_columns(pipeline.feature_specs)
             frame = build_review_frame(evaluation.scored.source, results.scores, columns)
             files.write_review(directory, frame)
-        del evaluation  # a long series' features and view scores take more memory than the rest
-        files.write_results(directory, results)
+        files.write_tables_and_summary(directory, results)
     return results

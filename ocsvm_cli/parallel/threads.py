@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 lazy from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
+lazy import numpy as np
 lazy from threadpoolctl import ThreadpoolController
 
 LIMIT_VARIABLES = (
@@ -125,13 +125,17 @@ def limit_blas_threads() -> Iterator[None]:
         _state.release_blas_limit(owner)
 
 
-def get_thread_count() -> int:
-    """Return the thread count of `run_tasks`: the minimum of every limit in force."""
+def count_allowed_cpus() -> int:
+    """Return the CPUs that the system and `LIMIT_VARIABLES` allow, without importing NumPy."""
     settings = (os.environ.get(name, "").split(",")[0] for name in LIMIT_VARIABLES)
     requested = [int(text) for text in settings if text.isdecimal() and int(text) > 0]
+    return min([_count_cpus(), *requested])
+
+
+def get_thread_count() -> int:
+    """Return the thread count of `run_tasks`: the minimum of every limit in force."""
     with limit_blas_threads():
-        limit = min(math.inf, _thread_limit.get(), *requested, *_state.original_blas_counts)
-    return 1 if limit == 1 else int(min(limit, _count_cpus()))
+        return int(min(count_allowed_cpus(), _thread_limit.get(), *_state.original_blas_counts))
 
 
 def split_range(count: int, max_length: int) -> list[slice]:

@@ -31,16 +31,23 @@ COMPARISON = re.compile(r"(\(nearest normal [^()]*\))(; |$)")
 
 
 def render_report(
-    directory: Path, progress: Progress = skip_progress, *, all_formats: bool = False
+    directory: Path,
+    progress: Progress = skip_progress,
+    computed: files.Results | None = None,
+    *,
+    all_formats: bool = False,
 ) -> list[str]:
-    """Write figures/ and report.html from the files of `directory` alone; return any warnings.
+    """Write figures/ and report.html from the files of `directory`; return any warnings.
 
-    The page needs only PNG files. Sweeps and benchmarks, which go into papers, always get
-    `all_formats`.
+    The rows of `computed` stand for those files that a run is still writing. The page needs only
+    PNG files; sweeps and benchmarks, which go into papers, always get `all_formats`.
     """
     if files.is_benchmark(directory):
         return _render_benchmark_report(directory, progress)
-    run = RunView(files.read_results(directory, plots=True))
+    if computed is None:
+        run = RunView(files.read_results(directory, plots=True))
+    else:
+        run = RunView(files.read_unfinished_results(directory, computed))
     all_formats |= bool(run.summary["sweeps"])
     has_timeline = run.is_time_series and run.data["n_scored"] > 0
     created = _create_figures(run, has_timeline=has_timeline, all_figures=all_formats)
@@ -63,11 +70,10 @@ def render_report(
 
 
 def render_explanation(
-    directory: Path, explanation: Explanation, row_index: int
+    directory: Path, results: files.Results, explanation: Explanation, row_index: int
 ) -> tuple[Path | None, list[str]]:
     """Write the figure of `ocsvm explain`; return its path, if there is one, and any warnings."""
-    run = RunView(files.read_results(directory, plots=True))
-    created = create_explanation_figure(run, explanation, row_index)
+    created = create_explanation_figure(RunView(results), explanation, row_index)
     try:
         saved, warnings = saving.save_figures(created, directory, skip_progress)
     except InputError as error:  # a read-only run directory

@@ -18,6 +18,7 @@ type Times = NDArray[Any]
 
 MAX_PLOTTED_SCORE = 1e30
 """A row with an infinite value has this score."""
+INSTANT_FORMAT = "%Y-%m-%dT%H:%M:%S.%3f"
 FIRST_INSTANT, LAST_INSTANT = "0001-01-01T00:00:00.000", "0001-01-01T23:59:59.000"
 """They complete a date that has fewer fields."""
 UTC_OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
@@ -151,7 +152,6 @@ class RunView:
     def _parse_times(self, labels: pl.Series, filler: str = FIRST_INSTANT) -> Times:
         if not self.has_dates:
             return labels.cast(pl.Int64).to_numpy()
-        local = pl.first().cast(pl.String).str.replace(UTC_OFFSET, "")
-        completed = local + pl.lit(filler).str.slice(local.str.len_bytes())
-        times = completed.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="ms", cache=False)
-        return labels.to_frame().select(times).to_series().to_numpy()
+        local = labels.cast(pl.String).str.replace(UTC_OFFSET, "").str.head(len(filler))
+        completed = local + pl.select(pl.lit(filler).str.slice(local.str.len_bytes())).to_series()
+        return completed.str.to_datetime(INSTANT_FORMAT, time_unit="ms", cache=False).to_numpy()

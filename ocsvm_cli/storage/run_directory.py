@@ -18,7 +18,7 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import open_atomically, write_atomically
 from ocsvm_cli.storage.schema.benchmark import SUMMARY_TABLE, BenchmarkSummary
 from ocsvm_cli.storage.schema.summary import RunSummary
-from ocsvm_cli.storage.table_output import format_markdown, strip_formula_guards, write_csv
+from ocsvm_cli.storage.table_output import CONTROL, format_markdown, strip_formula_guards, write_csv
 lazy from ocsvm_cli.storage import results_table
 lazy from ocsvm_cli.storage.migrations import format1_run
 
@@ -112,9 +112,14 @@ def read_finished_manifest(directory: Path) -> Manifest:
 
 
 def write_results(directory: Path, results: Results) -> None:
+    write_tables_and_summary(directory, results)
+    write_rows(directory, results)
+
+
+def write_rows(directory: Path, results: Results) -> None:
+    """Write the files that grow with the number of rows."""
     _write_csv_file(directory / SCORES, results.scores)
     _write_arrays(directory / PLOTS, results.plots.items())
-    _write_tables_and_summary(directory, results, {})
 
 
 def write_review(directory: Path, frame: pl.DataFrame) -> None:
@@ -131,7 +136,7 @@ def write_benchmark_results(directory: Path, results: BenchmarkResults) -> None:
     latex = results_table.format_results_latex(tables)
     write_atomically(directory / TABLES / f"{SUMMARY_TABLE}.tex", latex)
     markdown = {SUMMARY_TABLE: results_table.format_results_markdown(tables)}
-    _write_tables_and_summary(directory, results, markdown)
+    write_tables_and_summary(directory, results, markdown)
 
 
 def write_splits(directory: Path, arrays: Iterator[tuple[str, Ints]]) -> None:
@@ -154,10 +159,9 @@ def read_results(directory: Path, *, plots: bool = False) -> Results:
             "on one of its data sets."
         )
     with _report_read_errors(directory, directory / SCORES) as path:
-        scores = strip_formula_guards(pl.read_csv(path.read_bytes(), infer_schema=False))
-        scores = scores.cast({n: t for n, t in SCORE_COLUMN_TYPES.items() if n in scores.columns})
-    id_columns = [name for name in scores.columns if name not in SCORE_COLUMN_TYPES]
-    results = Results(summary, scores, _read_tables(directory, summary["tables"], id_columns))
+        types = {name: SCORE_COLUMN_TYPES.get(name, pl.String()) for name in _read_header(path)}
+        scores = _read_csv_file(path, types, infer_schema=False)
+    results = Results(summary, scores, _read_tables(directory, summary["tables"], scores.columns))
     if plots:
         with _report_read_errors(directory, directory / PLOTS) as path, np.load(path) as arrays:
             results.plots.update(arrays)
@@ -166,6 +170,14 @@ def read_results(directory: Path, *, plots: bool = False) -> Results:
         if plots:
             format1_run.migrate_format1_plots(summary, results.plots)
     return results
+
+
+def read_unfinished_results(directory: Path, computed: Results) -> Results:
+    """Return what `read_results` will, without reading the files of `write_rows`."""
+    summary, text = _read_summary(directory), pl.col(pl.String).exclude("date")
+    scores = computed.scores.with_columns(text.str.replace_all(CONTROL, "�"))
+    tables = _read_tables(directory, summary["tables"], scores.columns)
+    return Results(summary, scores, tables, computed.plots)
 
 
 def read_benchmark_results(directory: Path) -> BenchmarkResults:
@@ -190,8 +202,8 @@ def _write_csv_file(path: Path, frame: pl.DataFrame) -> None:
         write_csv(frame, file)
 
 
-def _write_tables_and_summary(
-    directory: Path, results: Results | BenchmarkResults, markdown: Mapping[str, str]
+def write_tables_and_summary(
+    directory: Path, results: Results | BenchmarkResults, markdown: Mapping[str, str] = frozendict()
 ) -> None:
     for name, table in results.tables.items():
         _write_csv_file(directory / TABLES / f"{name}.csv", table)
@@ -209,18 +221,27 @@ def _read_summary(directory: Path) -> Any:
 
 
 def _read_tables(
-    directory: Path, names: Iterable[str], id_columns: list[str]
+    directory: Path, names: Iterable[str], score_columns: list[str]
 ) -> dict[str, pl.DataFrame]:
-    tables = {}
+    tables, id_columns = {}, [name for name in score_columns if name not in SCORE_COLUMN_TYPES]
     for name in names:
         with _report_read_errors(directory, directory / TABLES / f"{name}.csv") as path:
-            content = path.read_bytes()
-            header = pl.read_csv(content, n_rows=0, infer_schema=False).columns
+            header = _read_header(path)
             text_columns = (*TEXT_COLUMNS, *(id_columns if "row" in header else ()))
-            types = {column: pl.String for column in header if column in text_columns}
-            table = pl.read_csv(content, infer_schema_length=None, schema_overrides=types)
-            tables[name] = strip_formula_guards(table)
+            types = {column: pl.String() for column in header if column in text_columns}
+            tables[name] = _read_csv_file(path, types, infer_schema_length=None)
     return tables
+
+
+def _read_header(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        return pl.read_csv(file, n_rows=0, infer_schema=False).columns
+
+
+def _read_csv_file(path: Path, types: Mapping[str, pl.DataType], **options: Any) -> pl.DataFrame:
+    """Polars maps an open file into memory, and would treat a path as a pattern."""
+    with path.open("rb") as file:
+        return strip_formula_guards(pl.read_csv(file, schema_overrides=types, **options))
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from ocsvm_cli.report.figures.plane import create_plane_figures
 from ocsvm_cli.report.figures.series import create_series_figures
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.timeline import MAX_ENCODED_BYTES, encode_timeline, select_extreme_rows
-from ocsvm_cli.report.worker import ReportRenderer
+from ocsvm_cli.report.worker import MAX_WORKER_ROWS, ReportRenderer
 from ocsvm_cli.storage.plot_data import PlotData
 from ocsvm_cli.storage.run_directory import Results, read_results
 
@@ -50,6 +50,26 @@ def test_report_of_moved_directory_without_input_has_same_bytes(ocsvm, write_row
     assert set(MARKUP_NAMES) <= set(ElementTree.fromstring(second["boundary.svg"]).itertext())
 
 
+def test_report_from_memory_equals_report_from_files(ocsvm, write_rows):
+    values = np.random.default_rng(0).standard_normal((400, 1))
+    values[[150, 350]] = 9
+    write_rows("rows.csv", values, ["=a\x07"], site=["-n\x1b"] * 200 + ["007"] * 200)
+    ocsvm("run rows.csv data.entity=site data.kind=series --out r")
+    first = read_outputs("r")
+    ocsvm("report r")
+    assert first.items() <= read_outputs("r").items()
+
+
+def test_renderer_of_many_rows_stops_its_worker():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=PIPE, stdout=PIPE) as worker:
+        renderer = ReportRenderer(worker)
+        renderer.expect_rows(MAX_WORKER_ROWS)
+        assert worker.poll() is None
+        renderer.expect_rows(MAX_WORKER_ROWS + 1)
+        assert renderer.call_function(os.getpid) == os.getpid()
+        assert worker.wait(10)
+
+
 def test_run_and_report_with_notebook_backend_give_same_bytes(crash_date, tmp_path):
     def run_command(*arguments):
         environment = os.environ | {"MPLBACKEND": "not_installed", "OCSVM_THREADS": "2"}
@@ -70,7 +90,7 @@ def test_run_and_report_with_notebook_backend_give_same_bytes(crash_date, tmp_pa
 def test_renderer_after_worker_failure_raises_cause(tmp_path):
     worker = subprocess.Popen([sys.executable, "-c", ""], stdin=PIPE, stdout=PIPE)
     with worker, pytest.raises(InputError, match=r"summary\.json is missing"):
-        ReportRenderer(worker)(tmp_path, skip_progress)
+        ReportRenderer(worker)(tmp_path, skip_progress, None)
 
 
 def test_report_of_format_1_directory_has_findings(ocsvm):

@@ -97,6 +97,7 @@ class _Plane:
         """Label `axes`, ring the labelled anomalies, and mark the clipped points."""
         points, labels = self.points, self.run.plots.labels
         style.set_labels(axes, title + self.title_suffix, *self.projection.axis_labels)
+        axes.locator_params(nbins=style.MAX_TICK_INTERVALS)
         if labels is not None and (is_anomaly := labels[self.projection.row_indices] == 1).any():
             x, y = points[is_anomaly].T
             size, width = (70, 0.9) if len(x) < MAX_LARGE_RINGS else (34, 0.4)

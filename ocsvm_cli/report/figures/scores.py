@@ -51,6 +51,7 @@ def set_score_scale(axes: Axes, axis_name: Literal["x", "y"], scores: Floats) ->
 def _plot_distribution(run: RunView) -> CaptionedFigure:
     scores, labels = run.plot_scores, run.plots.labels
     figure, axes = style.create_figure("Scores", "score (higher is more abnormal)", "rows")
+    axes.locator_params(nbins=style.MAX_TICK_INTERVALS)
     edges = set_score_scale(axes, "x", scores)
     classes, names = run.flags.astype(float), ("not flagged", "flagged")
     if labels is not None:

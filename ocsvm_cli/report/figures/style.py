@@ -24,9 +24,13 @@ SINGLE_SIZE, WIDE_SIZE = (5.6, 4.2), (9.6, 3.8)
 LEGEND_KEY_WIDTH, CHARACTER_WIDTH = 0.6, 0.07
 """In inches."""
 MAX_LABEL_LENGTH = 60
+MAX_TICK_INTERVALS = 6
+"""Ticks take most of a figure's drawing time."""
 RC_PARAMS: dict[str, Any] = {
     "font.sans-serif": [DEFAULT_FONT, "Verdana"],  # an SVG viewer may lack the first
     "text.parse_math": False,  # a column may be named $a_b$
+    "text.hinting": "no_hinting",  # at this resolution it only takes time
+    "agg.path.chunksize": 101,  # a noisy line is drawn several times faster in pieces
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
