@@ -112,8 +112,11 @@ def run_experiment(
         results = compute_results(config, dataset, trials, scheduler, paths.work)
         computed = results if isinstance(results, files.Results) else None
         # The report takes the rows from memory, so it is drawn while they are written.
-        tasks = [partial(render_report, paths.work, progress, computed)] if render_report else []
-        tasks += [partial(files.write_rows, paths.work, computed)] if computed else []
+        tasks: list[Callable[[], object]] = []
+        if render_report is not None:
+            tasks.append(partial(render_report, paths.work, progress, computed))
+        if computed is not None:
+            tasks.append(partial(files.write_rows, paths.work, computed))
         run_tasks(operator.call, tasks)
     return RunResult(paths, results, scheduler.reused_count)
 

@@ -1,5 +1,6 @@
 """A run's stored results, with the typed views of them that figures and text need."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.report.summary_text import format_date
 from ocsvm_cli.storage.plot_data import PlotData
 from ocsvm_cli.storage.run_directory import Results
+from ocsvm_cli.storage.table_output import CONTROL
 
 type Times = NDArray[Any]
 """Milliseconds on the file's own clock, without the UTC offset; or integer row positions."""
@@ -140,10 +142,12 @@ class RunView:
     def _renumber_alerts(self, alerts: pl.DataFrame) -> pl.DataFrame:
         """Count the rows of undated `alerts` as the input does, not from the first training row."""
         columns, rows = ["start", "end", "peak"], alerts.to_dicts()
+        numbers = self.data["last_row_numbers"].items()  # only CSV files replace such characters
+        last_numbers = {re.sub(CONTROL, "�", name): number for name, number in numbers}
         for row in rows:
             entity = row.get("entity") or ""
             labels = self.time_labels[self.entity_slices.get(entity, slice(1))]
-            first_number = self.data["last_row_numbers"][entity] + 1 - len(labels)
+            first_number = last_numbers[re.sub(CONTROL, "�", entity)] + 1 - len(labels)
             for name in filter(row.get, columns):
                 index = int(row[name]) - first_number  # negative before the input's first row
                 row[name] = labels[max(index, 0)] + min(index, 0)
