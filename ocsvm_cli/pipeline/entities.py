@@ -19,6 +19,7 @@ from ocsvm_cli.pipeline.planning import FeaturePlan, group_entity_rows
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
+lazy from ocsvm_cli.timeseries.update.feature_rows import compute_appended_rows
 
 MIN_ENTITY_ROWS = 20
 """With fewer training rows, no p-value can reach the default rate."""
@@ -96,14 +97,21 @@ def score_entities(
             f"{table.source} has no column that names the entity. Add it, or set data.entity."
         )
     groups = group_entity_rows(table)
+    tables = {name: take_entity(table, groups[name]) for name in groups if name in pipeline.members}
+    is_parallel, features = len(table) >= MIN_PARALLEL_ROWS * len(tables), {}
+    if pipeline.is_dated and not is_parallel:
+        updates = {n: (pipeline.series[n].history.lookback, rows) for n, rows in tables.items()}
+        features = compute_appended_rows(updates, pipeline.feature_specs)
     jobs = {
         name: partial(
-            _score_entity, pipeline.select_entity(name), take_entity(table, rows), options
+            _score_entity,
+            pipeline.select_entity(name),
+            rows,
+            replace(options, features=features.get(name)),
         )
-        for name, rows in groups.items()
-        if name in pipeline.members
+        for name, rows in tables.items()
     }
-    results, skipped = map_entities(jobs, progress, len(table) >= MIN_PARALLEL_ROWS * len(jobs))
+    results, skipped = map_entities(jobs, progress, is_parallel)
     if skipped and not results:
         raise InputError(describe_entities(skipped)[0])
     skipped |= {name: "The model has no fit for it." for name in groups if name not in jobs}

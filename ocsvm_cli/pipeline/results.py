@@ -18,6 +18,7 @@ from ocsvm_cli.timeseries.update import MergeMode
 lazy from ocsvm_cli.timeseries.alerts.alert import EntityAlert, convert_to_times
 lazy from ocsvm_cli.timeseries.alerts.state import WalkedRows
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
+lazy from ocsvm_cli.timeseries.update.feature_rows import FeatureRows
 
 # A dataclass evaluates its annotations, but not the value of an alias, which a table never needs.
 type OptionalWalkedRows = WalkedRows | None
@@ -30,6 +31,8 @@ class ScoringOptions:
     threshold: ThresholdConfig
     reasons: bool = True
     mode: MergeMode = MergeMode.FILE
+    features: FeatureRows | None = None
+    """Those of rows that continue a series, if they are computed already."""
 
 
 class LastFit(NamedTuple):

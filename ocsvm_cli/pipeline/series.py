@@ -61,7 +61,13 @@ class SeriesModel(Member):
             return score_rows(pipeline, table, options, progress)
         fitter, learner = self._create_learner(pipeline, options)
         result = score_series(
-            learner, self.history, table, options.threshold, progress, options.mode
+            learner,
+            self.history,
+            table,
+            options.threshold,
+            progress,
+            options.mode,
+            options.features,
         )
         member = replace(
             self, converged=self.converged and fitter.converged, history=result.history

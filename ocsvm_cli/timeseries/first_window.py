@@ -18,8 +18,9 @@ from ocsvm_cli.timeseries.memory import RowLog
 from ocsvm_cli.timeseries.normality import find_minority_rows
 from ocsvm_cli.timeseries.schedule import Schedule, create_schedule
 from ocsvm_cli.timeseries.update.continuity import has_price_features
+from ocsvm_cli.timeseries.update.feature_rows import compute_rows
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
-from ocsvm_cli.timeseries.update.plan import MergePlan, compute_rows
+from ocsvm_cli.timeseries.update.plan import MergePlan
 from ocsvm_cli.timeseries.view_learner import ViewLearner
 from ocsvm_cli.timeseries.views.scores import get_alert_scores
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, start_walk

@@ -23,6 +23,7 @@ from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.schedule import Schedule
 from ocsvm_cli.timeseries.update import MergeMode
 from ocsvm_cli.timeseries.update.continuity import OtherRecordingError
+from ocsvm_cli.timeseries.update.feature_rows import FeatureRows
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
 from ocsvm_cli.timeseries.update.plan import MergePlan, plan_update
 from ocsvm_cli.timeseries.views.scores import get_alert_scores
@@ -91,6 +92,7 @@ def score_series[M: Detector](
     threshold: ThresholdConfig,
     progress: Progress = skip_progress,
     mode: MergeMode = MergeMode.FILE,
+    features: FeatureRows | None = None,
 ) -> SeriesResult[M]:
     """Score the file `table`, and advance `history` through its new and corrected rows."""
     lookback = history.lookback
@@ -100,7 +102,7 @@ def score_series[M: Detector](
         table = _add_utc_offsets(table, lookback.columns[CLOCK][-1])
     assert table.dates is not None
     try:
-        plan = plan_update(learner, history.walk, lookback, table, mode)
+        plan = plan_update(learner, history.walk, lookback, table, mode, features)
     except OtherRecordingError:
         if MergeMode.UPDATE in mode:
             raise

@@ -59,7 +59,7 @@ class LookbackBuffer:
         continuity.check_frequency(self.dates, table.dates, self.step, table.source)
         last_date, has_overlap, factors = self.dates[-1], False, {}
         if self.is_followed_by(table.dates, mode):
-            spliced = _append_rows(self.dates, self.columns, table)
+            spliced = append_rows(self.dates, self.columns, table)
         else:
             positions = match_dates(self.dates, table.dates)
             factors = continuity.find_adjustments(self.columns, table, positions, specs)
@@ -82,7 +82,7 @@ def match_dates(known_dates: Dates, dates: Dates) -> Ints:
     return np.where(is_found, indices, -1)
 
 
-def _append_rows(dates: Dates, columns: dict[str, Floats], table: Table) -> Table:
+def append_rows(dates: Dates, columns: dict[str, Floats], table: Table) -> Table:
     assert table.dates is not None
     columns = {name: np.concatenate([x, table.get_column(name)]) for name, x in columns.items()}
     return Table(table.source, columns, np.concatenate([dates, table.dates]))
@@ -91,7 +91,7 @@ def _append_rows(dates: Dates, columns: dict[str, Floats], table: Table) -> Tabl
 def _overlay_rows(dates: Dates, columns: dict[str, Floats], table: Table, positions: Ints) -> Table:
     """`positions` has each file row's index in `dates`, or −1. A blank cell keeps its value."""
     is_matched = positions >= 0
-    stacked = _append_rows(dates, columns, table.select_rows(~is_matched))
+    stacked = append_rows(dates, columns, table.select_rows(~is_matched))
     for name, values in stacked.columns.items():
         given, indices = table.get_column(name)[is_matched], positions[is_matched]
         values[indices] = np.where(np.isnan(given), values[indices], given)

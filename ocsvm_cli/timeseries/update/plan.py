@@ -7,14 +7,13 @@ import numpy as np
 
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.features import Feature
-from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.features.formulas import resolve_window
-from ocsvm_cli.features.prices import RETURN_KINDS
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.memory import RowLog
 from ocsvm_cli.timeseries.update import MergeMode
+from ocsvm_cli.timeseries.update.feature_rows import FeatureRows, compute_rows
 from ocsvm_cli.timeseries.update.lookback import REVISABLE_ROWS, LookbackBuffer, match_dates
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk
 
@@ -48,7 +47,12 @@ class MergePlan[M: Detector](NamedTuple):
 
 
 def plan_update[M: Detector](
-    learner: Learner[M], walk: Walk[M], lookback: LookbackBuffer, table: Table, mode: MergeMode
+    learner: Learner[M],
+    walk: Walk[M],
+    lookback: LookbackBuffer,
+    table: Table,
+    mode: MergeMode,
+    features: FeatureRows | None,
 ) -> MergePlan[M]:
     """Return the plan for the dated file `table`, or raise `InputError` if it conflicts."""
     specs = learner.feature_specs
@@ -60,7 +64,7 @@ def plan_update[M: Detector](
         file_indices = match_dates(spliced.dates, table.dates)
         known_count = int(match_dates(spliced.dates, lookback.dates).max()) + 1
     start = int(file_indices[0])
-    rows, previous_prices = compute_rows(spliced, specs, lookback.step, start)
+    rows, previous_prices = features or compute_rows(spliced, specs, lookback.step, start)
     weights = np.ones(len(rows))
     if table.weights is not None:
         weights[file_indices - start] = table.weights
@@ -109,16 +113,6 @@ def plan_update[M: Detector](
         notes,
         has_new_rows,
     )
-
-
-def compute_rows(
-    table: Table, specs: Sequence[Feature], step: float, start: int = 0
-) -> tuple[Floats, dict[str, Floats]]:
-    """Return the feature rows from `start` on, and the previous prices of their returns."""
-    lags = [f.model_copy(update={"kind": "lag"}) for f in specs if f.kind in RETURN_KINDS]
-    matrix = compute_feature_rows(table, [*specs, *lags], step, start)
-    prices = {str(lag.name): matrix[:, index] for index, lag in enumerate(lags, len(specs))}
-    return np.ascontiguousarray(matrix[:, : len(specs)]), prices
 
 
 def _match_equal_rows(
