@@ -7,7 +7,7 @@ import polars as pl
 
 FORMULA_START = r"^(\s*[=+@\t\r-])"
 CONTROL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
-UNSAFE = re.compile(f"{FORMULA_START}|{CONTROL}")
+PLAIN_TEXT, PLAIN_NUMBER = re.compile(r'\w[^,"\x00-\x1f\x7f-\x9f]*'), re.compile(r"-?[\d.]+")
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 PRECISE_COLUMNS = ("objective",)
 
@@ -17,14 +17,22 @@ def write_csv(frame: pl.DataFrame, file: BinaryIO, *, header: bool = True) -> No
 
     Text that would be a formula gets a leading apostrophe, and control characters are replaced.
     """
-    # The expression takes 0.3 ms, which a stream's single row usually need not wait for.
-    if frame.height != 1 or any(UNSAFE.search(c) for c in frame.row(0) if isinstance(c, str)):
-        text = pl.col(pl.String)
-        guarded = text.str.replace_all(CONTROL, "�").str.replace(FORMULA_START, "'$1")
-        frame = frame.with_columns(
-            pl.when(text.str.contains(NUMBER)).then(text).otherwise(guarded).name.keep()
-        )
-    frame.write_csv(file, include_header=header)
+    if frame.height == 1 and not header and all(map(_is_plain_cell, cells := frame.row(0))):
+        # A stream's row does not wait for Polars' queries, which take 0.7 ms.
+        file.write(f"{','.join('' if cell is None else str(cell) for cell in cells)}\n".encode())
+        return
+    text = pl.col(pl.String)
+    guarded = text.str.replace_all(CONTROL, "�").str.replace(FORMULA_START, "'$1")
+    safe = frame.with_columns(
+        pl.when(text.str.contains(NUMBER)).then(text).otherwise(guarded).name.keep()
+    )
+    safe.write_csv(file, include_header=header)
+
+
+def _is_plain_cell(cell: object) -> bool:
+    """Whether `cell` needs no guard and no quotes, and Python formats it as Polars does."""
+    pattern = PLAIN_TEXT if isinstance(cell, str) else PLAIN_NUMBER
+    return cell is None or bool(pattern.fullmatch(str(cell)))
 
 
 def strip_formula_guards(frame: pl.DataFrame) -> pl.DataFrame:
