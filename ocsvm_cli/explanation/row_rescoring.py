@@ -77,20 +77,21 @@ class SourceRow:
     def _score_prefix(self, progress: Progress) -> ScoringResult:
         pipeline, prefix = self.pipeline.select_entity(self.record.get("entity")), self.prefix
         options = ScoringOptions(self.config.threshold.model_copy(update={"fdr": None}))
-        if not isinstance(pipeline.member, SeriesModel) or not prefix.is_series:
+        if not isinstance(member := pipeline.member, SeriesModel) or not prefix.is_series:
             return score_table(pipeline, self.row, options)
         if self.dataset.test is not None:
             return score_table(pipeline, prefix, options, progress)
-        walk = pipeline.member.history.walk
-        if not walk.schedule.hides_first_window:
-            # The saved model holds all results. Without dates, it recognizes only the whole file.
-            table = self.training if prefix.dates is None else prefix
-            return score_table(pipeline, table, options).select_rows(np.arange(len(prefix)))
-        # The saved model scored the rows since its refit, so those need no walk.
-        recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
-        if prefix.dates is not None and len(recent_dates) and prefix.dates[-1] > recent_dates[0]:
-            recent_rows = prefix.select_rows(prefix.dates > recent_dates[0])
-            return score_table(pipeline, recent_rows, options)
+        # The saved model holds the rows that it scored, by date or else by row number.
+        walk, dated_history = member.history.walk, replace(member.history, is_dated=True)
+        if (dates := prefix.dates) is None:
+            dates = np.arange(len(prefix)).astype("datetime64[s]")
+        is_held = np.ones(len(dates), bool)
+        if walk.schedule.hides_first_window:  # earlier models scored the rows up to its refit
+            recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
+            is_held = dates > (recent_dates[0] if len(recent_dates) else dates[-1])
+        if is_held[-1]:
+            pipeline = pipeline.replace_member(replace(member, history=dated_history))
+            return score_table(pipeline, replace(prefix, dates=dates).select_rows(is_held), options)
         update = {
             "features": "auto" if walk.schedule.is_multiscale else list(pipeline.feature_specs),
             "walk_forward": self.config.walk_forward.model_copy(update={"enabled": True}),

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ocsvm_cli.explanation import row_rescoring
 from ocsvm_cli.explanation.row_selection import find_row_index
 
 FORMAT_1_RUN = Path(__file__).parents[1] / "fixtures/format1/run"
@@ -41,6 +42,21 @@ def test_explain_date_uses_model_of_that_date(ocsvm, crash_date):
     assert "is not scored.\nThe rows before 202" in ocsvm("explain r --row 0").out
     assert "start with the year" in ocsvm("explain r --date 03/16/2020", status=2).err
     assert "2020-01-03 and 2020-01-06" in ocsvm("explain r --date 2020-01-04", status=2).err
+
+
+@pytest.mark.parametrize("row_count", [300, 700])
+def test_explain_last_rows_of_undated_series_needs_no_walk(
+    ocsvm, write_rows, monkeypatch, row_count
+):
+    values = np.sin(np.arange(row_count) / 5) + np.random.default_rng(0).normal(0, 0.05, row_count)
+    values[-2] = 9
+    write_rows("signal.csv", values[:, None])
+    ocsvm("run signal.csv data.kind=series --out r --no-report")
+    monkeypatch.delattr(row_rescoring, "fit_pipeline")
+    explanation = json.loads(ocsvm(f"explain r --row {row_count - 2} --json").out)
+    assert explanation["warnings"] == []
+    assert explanation["reason"].startswith(explanation["features"][0]["description"])
+    assert explanation["subsequence"]["values"][-1] == 9
 
 
 def test_explain_row_without_entity_names_cause(ocsvm):
