@@ -6,7 +6,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Bools, Floats
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.explanation.row_rescoring import SourceRow, encode_value
 from ocsvm_cli.explanation.subsequence import find_subsequence
@@ -17,7 +17,7 @@ from ocsvm_cli.progress import Progress
 from ocsvm_cli.reasons.feature_units import format_quantity, get_quantity
 from ocsvm_cli.reasons.text import describe_deviation, describe_top_feature, restore_values
 from ocsvm_cli.report.run_view import RunView
-from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation
+from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation, Record
 from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
 
 QUANTILE_LEVELS = (0.01, 0.25, 0.5, 0.75, 0.99)
@@ -35,15 +35,18 @@ def build_explanation(
     entity = record.get("entity") or ""
     scores = (run.frame.filter(entity=entity) if entity else run.frame)["score"].drop_nulls()
     rank = None if record["score"] is None else int((scores > record["score"]).sum()) + 1
-    episodes, events = (
-        [row for start, end, row in spans if start <= run.times[row_index].view(np.int64) <= end]
-        for spans in (run.list_spans("episodes", entity), run.list_spans("events", entity))
-    )
-    stored = Explanation(record, rank, len(scores), next(iter(episodes), None), events)
+    episodes = _list_containing_spans(run, "episodes", entity, row_index)
+    events = _list_containing_spans(run, "events", entity, row_index)
+    stored = Explanation(record, rank, len(scores), episodes[0] if episodes else None, events)
     try:
         return _add_details(stored, SourceRow(directory, run.frame, row_index), run, progress)
     except InputError as error:
         return replace(stored, warnings=[f"Only the stored results are shown. {error}"])
+
+
+def _list_containing_spans(run: RunView, table_name: str, entity: str, index: int) -> list[Record]:
+    spans = run.list_spans(table_name, entity)
+    return [row for start, end, row in spans if start <= run.times[index].view(np.int64) <= end]
 
 
 def _add_details(
@@ -73,9 +76,9 @@ def _has_view_reason(scores: Scores) -> TypeGuard[ViewScores]:
     return isinstance(scores, ViewScores) and scores.top_kinds[-1, 0] != ViewKind.ROW
 
 
-def _explain_features(scored: ScoringResult, training_rows: Floats) -> list[FeatureExplanation]:
-    """Return the features that the model uses, for the last row of `scored`."""
-    member, row, scores = scored.pipeline.member, scored.rows[-1:], scored.predictions.scores
+def _attribute_last_row(scored: ScoringResult) -> tuple[Floats, Floats, Bools]:
+    """Return each feature's contribution and nearest normal value, and whether it is used."""
+    member, row = scored.pipeline.member, scored.rows[-1:]
     (contributions,), (references,) = member.model.attribute_rows(row)
     is_infinite = np.isinf(row[0])
     fractions = is_infinite.astype(float) if is_infinite.any() else np.maximum(contributions, 0)
@@ -85,12 +88,19 @@ def _explain_features(scored: ScoringResult, training_rows: Floats) -> list[Feat
     if isinstance(member, SeriesModel):  # a drifting level adds a penalty outside the kernel
         bounds = member.history.walk.scorer.bounds
         penalties = bounds.add_penalties(Scores.create_unscored(1), row)[0]
-        total = max(abs(scores.score[-1]), penalties.sum()) or 1
+        total = max(abs(scored.predictions.scores.score[-1]), penalties.sum()) or 1
         fractions *= 1 - penalties.sum() / total
         fractions[bounds.columns] += penalties / total
         is_bounded = ~is_used[bounds.columns] | (penalties > 0)  # the kernel may use it too
         references[bounds.columns[is_bounded]] = bounds.clip_rows(row)[0][is_bounded]
         is_used[bounds.columns] = True
+    return fractions, references, is_used
+
+
+def _explain_features(scored: ScoringResult, training_rows: Floats) -> list[FeatureExplanation]:
+    """Return the features that the model uses, for the last row of `scored`."""
+    fractions, references, is_used = _attribute_last_row(scored)
+    member, scores = scored.pipeline.member, scored.predictions.scores
     is_named, descriptions = scores.top_features[-1] >= 0, {}
     if _has_view_reason(scores):
         fractions[:] = 0.0
@@ -102,7 +112,7 @@ def _explain_features(scored: ScoringResult, training_rows: Floats) -> list[Feat
 
     def explain_feature(index: int) -> FeatureExplanation:
         feature, reference = scored.pipeline.feature_specs[index], float(references[index])
-        quantity, name, value = get_quantity(feature), str(feature.name), row[0, index]
+        quantity, name, value = get_quantity(feature), str(feature.name), scored.rows[-1, index]
         if (levels := member.levels.get(name)) is not None:
             levels = levels | scored.features.levels.get(name, {})
         shown_value, shown_reference = restore_values(scored, -1, index, reference)

@@ -75,31 +75,28 @@ class SourceRow:
         return scored
 
     def _score_prefix(self, progress: Progress) -> ScoringResult:
-        pipeline, prefix = self.pipeline.select_entity(self.record.get("entity")), self.prefix
+        pipeline = self.pipeline.select_entity(self.record.get("entity"))
         options = ScoringOptions(self.config.threshold.model_copy(update={"fdr": None}))
-        if not isinstance(member := pipeline.member, SeriesModel) or not prefix.is_series:
+        member, prefix = pipeline.member, self.prefix
+        if not isinstance(member, SeriesModel) or not prefix.is_series:
             return score_table(pipeline, self.row, options)
         if self.dataset.test is not None:
             return score_table(pipeline, prefix, options, progress)
-        # The saved model holds the rows that it scored, by date or else by row number.
-        walk, dated_history = member.history.walk, replace(member.history, is_dated=True)
-        if (dates := prefix.dates) is None:
-            dates = np.arange(len(prefix)).astype("datetime64[s]")
-        is_held = np.ones(len(dates), bool)
-        if walk.schedule.hides_first_window:  # earlier models scored the rows up to its refit
-            recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
-            is_held = dates > (recent_dates[0] if len(recent_dates) else dates[-1])
-        if is_held[-1]:
-            pipeline = pipeline.replace_member(replace(member, history=dated_history))
-            return score_table(pipeline, replace(prefix, dates=dates).select_rows(is_held), options)
+        schedule = member.history.walk.schedule
+        if not schedule.hides_first_window:  # a score out of fold depends on later rows too
+            scored = score_table(pipeline, self.training, options, progress)
+            return scored.select_rows(np.arange(len(prefix)))
+        if len(recent_rows := _select_rows_since_refit(prefix, member)):
+            dated_member = replace(member, history=replace(member.history, is_dated=True))
+            return score_table(pipeline.replace_member(dated_member), recent_rows, options)
         update = {
-            "features": "auto" if walk.schedule.is_multiscale else list(pipeline.feature_specs),
+            "features": "auto" if schedule.is_multiscale else list(pipeline.feature_specs),
             "walk_forward": self.config.walk_forward.model_copy(update={"enabled": True}),
             "threshold": options.threshold,
         }
-        scored = fit_pipeline(prefix, self.config.model_copy(update=update), progress).scored
-        assert scored is not None
-        return scored
+        scored_prefix = fit_pipeline(prefix, self.config.model_copy(update=update), progress).scored
+        assert scored_prefix is not None
+        return scored_prefix
 
     def _select_entity(self, table: Table) -> Table:
         if not self.pipeline.entities:
@@ -112,6 +109,16 @@ def encode_value(value: float, levels: Levels | None = None) -> float | str | No
     if levels is not None:
         return levels.get(value)
     return None if math.isnan(value) else float(value) if math.isfinite(value) else str(value)
+
+
+def _select_rows_since_refit(table: Table, member: SeriesModel) -> Table:
+    """Return the rows that the saved model has scored itself, and holds, so they need no walk."""
+    walk, dates = member.history.walk, table.dates
+    if dates is None:  # the walk takes a row's number for its date
+        dates = np.arange(len(table)).astype("datetime64[s]")
+    recent_dates = walk.memory.log.dates[max(walk.refit_count - walk.memory.log_start, 0) :]
+    refit_date = recent_dates[0] if len(recent_dates) else dates[-1]
+    return replace(table, dates=dates).select_rows(dates > refit_date)
 
 
 def _locate_row(table: Table, scores: pl.DataFrame, row_index: int) -> int:

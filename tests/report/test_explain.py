@@ -59,6 +59,15 @@ def test_explain_last_rows_of_undated_series_needs_no_walk(
     assert explanation["subsequence"]["values"][-1] == 9
 
 
+def test_explain_early_row_of_long_series_without_walk_has_features(ocsvm, write_rows):
+    values = np.sin(np.arange(2000) / 5) + np.random.default_rng(0).normal(0, 0.05, 2000)
+    write_rows("signal.csv", values[:, None], time=np.arange(2000).astype("M8[m]").astype(str))
+    ocsvm("run signal.csv walk_forward.enabled=false baselines=[] --out r --no-report")
+    explanation = json.loads(ocsvm("explain r --row 300 --json").out)
+    assert explanation["warnings"] == []
+    assert explanation["values"] == {"x1": pytest.approx(values[300])}
+
+
 def test_explain_row_without_entity_names_cause(ocsvm):
     values = np.random.default_rng(0).standard_normal(81)
     pl.DataFrame({"site": [None, *["north", "south"] * 40], "load": values}).write_csv("sites.csv")
