@@ -6,6 +6,7 @@ python -m benchmarks.alert_quality simulated
 
 import argparse
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -14,13 +15,13 @@ from benchmarks.measure import print_table
 from benchmarks.series_quality import simulate_table
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.experiment.dataset import load_dataset
-from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows
+from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows, series
 from ocsvm_cli.timeseries.alerts import tracker as alert_tracker
-from ocsvm_cli.timeseries.alerts.alert import KINDS
+from ocsvm_cli.timeseries.alerts.alert import CODES
 from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
+from ocsvm_cli.timeseries.views.scores import get_alert_scores
 
 TOLERANCE_ROWS, SKAB_TRAINING_ROWS = 5, 400
-ANOMALY = KINDS.index("anomaly") + 1
 PROCESSES = "GARCH returns,independent,AR(0.9),daily cycle,random walk,linear trend,rare counts"
 SIMULATED_ROWS, SIMULATION_SEEDS = 50_000, range(200, 204)
 
@@ -75,26 +76,34 @@ def run_labelled_suite(suite, directory):
     counts = {}
     for name, config, train, test in iter_cases(suite, directory):
         scored = score_reported_rows(fit_pipeline(train, config), train, test, reasons=False)
-        counts[name] = [count_alerts(scored.alert_codes == ANOMALY, test.labels == 1)]
+        counts[name] = [count_alerts(scored.alert_codes == CODES["anomaly"], test.labels == 1)]
     counts["all"] = [each[0] for each in counts.values()]
     figures = {name: summarize_counts(each) for name, each in counts.items()}
     rows = ([name, *(f"{value:.3g}" for value in row.values())] for name, row in figures.items())
     print_table(["file", *figures["all"]], rows)
 
 
+def fit_alert_scores(table, config):
+    """Return the training result, and the alert scores that start its tracker and that follow."""
+    with mock.patch.object(series, "start_alert_tracker", wraps=series.start_alert_tracker) as spy:
+        training = fit_pipeline(table, config)
+    scores = get_alert_scores(training.scored.predictions.scores)
+    return training, spy.call_args.args[1], scores[~np.isnan(scores)]
+
+
 def walk_simulation(process, seed):
     table = simulate_table(process, SIMULATED_ROWS, seed)
-    return fit_pipeline(table, Config(data={"path": "generated"})).scored.walked
+    return fit_alert_scores(table, Config(data={"path": "generated"}))[1:]
 
 
 def measure_false_alert_ratio(walks, interval_rows):
     """Scores do not depend on the interval, so the same walks serve for each one."""
     alert_count = row_count = 0
-    for walked in walks:
+    for normal_scores, scores in walks:
         tracker = AnomalyTracker.from_scores(
-            walked.normal_scores, interval_rows, alert_tracker.BASELINE_ROWS
+            normal_scores, interval_rows, alert_tracker.BASELINE_ROWS
         )
-        ages = tracker.advance(walked.alert_scores[len(walked.normal_scores) :])[1]
+        ages = tracker.advance(scores)[1]
         alert_count, row_count = alert_count + np.sum(ages == 1), row_count + len(ages)
     return alert_count * interval_rows / row_count
 

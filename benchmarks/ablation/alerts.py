@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 
 from benchmarks import alert_quality as quality
-from ocsvm_cli.pipeline import fit_pipeline, score_reported_rows
+from ocsvm_cli.pipeline import score_reported_rows
 from ocsvm_cli.timeseries.alerts import tracker as alert_tracker
 from ocsvm_cli.timeseries.alerts.tracker import AnomalyTracker
+from ocsvm_cli.timeseries.views.scores import get_alert_scores
 
 THRESHOLD, TRACKER = (f"ocsvm_cli.timeseries.alerts.{name}" for name in ("threshold", "tracker"))
 RULES = {
@@ -32,19 +33,19 @@ ROWS_IN_A_DAY = 1440
 def walk_series(data_directory):
     servers = []
     for _, config, train, test in quality.iter_cases("smd", data_directory / "smd"):
-        training = fit_pipeline(train, config)
+        training, normal_scores, scores = quality.fit_alert_scores(train, config)
         scored = score_reported_rows(training, train, test, reasons=False)
-        servers.append((training.scored.walked, scored.walked.alert_scores, test.labels == 1))
+        scores = np.append(scores, get_alert_scores(scored.predictions.scores))
+        servers.append((normal_scores, scores, test.labels == 1))
     return servers, [quality.walk_simulation(name, 0) for name in quality.PROCESSES.split(",")]
 
 
 def measure_suite(data_directory):
     (servers, simulations), counts = walk_series(data_directory), []
-    for walked, test_scores, is_incident in servers:
+    for normal_scores, scores, is_incident in servers:
         tracker = AnomalyTracker.from_scores(
-            walked.normal_scores, ROWS_IN_A_DAY, alert_tracker.BASELINE_ROWS
+            normal_scores, ROWS_IN_A_DAY, alert_tracker.BASELINE_ROWS
         )
-        scores = np.append(walked.alert_scores[len(walked.normal_scores) :], test_scores)
         is_open = tracker.advance(scores)[1][-len(is_incident) :] > 0
         counts.append(quality.count_alerts(is_open, is_incident))
     figures = quality.summarize_counts(counts)

@@ -110,7 +110,7 @@ def inspect_model(model: ModelPath, json: Json = False) -> None:
 
 def _format_last_date(member: Member) -> str | None:
     if isinstance(member, SeriesModel) and member.history.is_dated:
-        return str(member.history.dates[-1])
+        return str(member.history.lookback.dates[-1])
     return None
 
 

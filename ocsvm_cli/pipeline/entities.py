@@ -102,15 +102,11 @@ def score_entities(
     if pipeline.is_dated and not is_parallel:
         updates = {n: (pipeline.series[n].history.lookback, rows) for n, rows in tables.items()}
         features = compute_appended_rows(updates, pipeline.feature_specs)
-    jobs = {
-        name: partial(
-            _score_entity,
-            pipeline.select_entity(name),
-            rows,
-            replace(options, features=features.get(name)),
-        )
-        for name, rows in tables.items()
-    }
+    jobs = {}
+    for name, rows in tables.items():
+        single = pipeline.select_entity(name)
+        options = replace(options, features=features.get(name))
+        jobs[name] = partial(single.member.score_table, single, rows, options, skip_progress)
     results, skipped = map_entities(jobs, progress, is_parallel)
     if skipped and not results:
         raise InputError(describe_entities(skipped)[0])
@@ -138,10 +134,6 @@ def _fit_entity(fit_member: FitFunction, table: Table, plan: FeaturePlan) -> Tra
         if row_count >= MIN_ENTITY_ROWS:
             return training
     raise InputError(f"It has {row_count} rows to train on, and needs {MIN_ENTITY_ROWS}.")
-
-
-def _score_entity(pipeline: Pipeline, table: Table, options: ScoringOptions) -> ScoringResult:
-    return pipeline.member.score_table(pipeline, table, options, skip_progress)
 
 
 def combine_scores(

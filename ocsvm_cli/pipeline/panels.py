@@ -1,7 +1,7 @@
 """Fitting and scoring a panel: the market as a series, and its tickers with one pooled model."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self, cast
 
 import numpy as np
@@ -33,6 +33,12 @@ class PanelModel(SeriesModel):
 
     panel: Panel[FittedModel]
 
+    @cached_property
+    def _open_ticker_alerts(self) -> list[EntityAlert]:
+        """An idle `watch` asks for them ten times a second."""
+        recent = list_ticker_alerts(self.panel, len(self.panel.times) - 1)[0]
+        return [(ticker, alert) for ticker, alert in recent if alert.status == "open"]
+
     def score_table(
         self, pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress
     ) -> ScoringResult:
@@ -54,16 +60,15 @@ class PanelModel(SeriesModel):
         return super().list_stopped_entities(name, now) + tickers
 
     def list_open_alerts(self, name: str | None, now: int) -> list[EntityAlert]:
-        recent = list_ticker_alerts(self.panel, len(self.panel.times) - 1)[0] if name else []
-        return super().list_open_alerts(name, now) + [a for a in recent if a[1].status == "open"]
+        return super().list_open_alerts(name, now) + (self._open_ticker_alerts if name else [])
 
     def accept_alerts(
         self, pipeline: Pipeline, name: str | None, entity: str | None, now: int
     ) -> tuple[Self, list[EntityAlert]]:
         member, accepted = super().accept_alerts(pipeline, name, entity, now)
         times, end = dict(self.panel.accepted_times), str(self.panel.prices.dates[-1])
-        for ticker, alert in self.list_open_alerts(name, now):
-            if ticker != name and entity in (None, ticker):
+        for ticker, alert in self._open_ticker_alerts:
+            if entity in (None, ticker):
                 times[str(ticker)] = now
                 accepted.append((ticker, alert._replace(status="accepted", end=end, end_time=now)))
         return replace(member, panel=replace(self.panel, accepted_times=times)), accepted

@@ -14,14 +14,9 @@ from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Pipeline
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.update import MergeMode
+from ocsvm_cli.timeseries.update import FeatureRows, MergeMode
 lazy from ocsvm_cli.timeseries.alerts.alert import EntityAlert, convert_to_times
-lazy from ocsvm_cli.timeseries.alerts.state import WalkedRows
 lazy from ocsvm_cli.timeseries.periods import find_reported_rows
-lazy from ocsvm_cli.timeseries.update.feature_rows import FeatureRows
-
-# A dataclass evaluates its annotations, but not the value of an alias, which a table never needs.
-type OptionalWalkedRows = WalkedRows | None
 
 
 @dataclass(frozen=True)
@@ -66,8 +61,6 @@ class ScoringResult:
     """By the name of each return feature: the raw price that a row's return starts from."""
     skipped_entities: dict[str, str] = field(default_factory=dict)
     """The cause, for each entity whose rows are unscored."""
-    walked: OptionalWalkedRows = None
-    """What the alerts of a single series are computed from."""
     alert_codes: Ints | None = None
     """For each row of a time series, the code in `CODES` of the alert that is open, or 0."""
     finished_alerts: Sequence[EntityAlert] = ()

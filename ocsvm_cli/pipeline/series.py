@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ocsvm_cli.arrays import Ints
+from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.alerts import AlertsConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
@@ -21,7 +21,7 @@ from ocsvm_cli.pipeline.tabular import score_rows
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.alerts.alert import Alert, EntityAlert, convert_to_times
-from ocsvm_cli.timeseries.alerts.state import AlertState, WalkedRows
+from ocsvm_cli.timeseries.alerts.state import AlertState
 from ocsvm_cli.timeseries.alerts.tracker import BASELINE_ROWS, AnomalyTracker
 from ocsvm_cli.timeseries.history import History, SeriesResult, fit_series, score_series
 from ocsvm_cli.timeseries.learner import Learner
@@ -60,26 +60,20 @@ class SeriesModel(Member):
                 )
             return score_rows(pipeline, table, options, progress)
         fitter, learner = self._create_learner(pipeline, options)
+        threshold, mode = options.threshold, options.mode
         result = score_series(
-            learner,
-            self.history,
-            table,
-            options.threshold,
-            progress,
-            options.mode,
-            options.features,
+            learner, self.history, table, threshold, progress, mode, options.features
         )
-        member = replace(
-            self, converged=self.converged and fitter.converged, history=result.history
-        )
-        predictions, scorer = result.predictions, result.history.walk.scorer
+        predictions, scorer, plan = result.predictions, result.history.walk.scorer, result.plan
         if options.reasons and scorer.views is None and predictions.flag.any():
             scorer.model.add_reasons(predictions.scores, result.rows, predictions.flag)
-        state = self.alerts
-        if table.dates is not None and table.dates[0] != result.walked.file_dates[0]:
-            tracker = state.anomalies.tracker.close_anomaly()  # it is another recording
-            state = AlertState.from_table(table, result.walked, self.history.lookback, tracker)
-        return _track_alerts(pipeline, member, state, table, result)
+        state, dates = self.alerts, plan.log.dates[plan.file_indices]
+        if table.dates is not None and table.dates[0] != dates[0]:  # it is another recording
+            tracker = state.anomalies.tracker.close_anomaly()
+            state = AlertState.from_table(table, dates, plan.lookback, tracker, plan.kept_count)
+        converged = self.converged and fitter.converged
+        member = replace(self, converged=converged, history=result.history, alerts=state)
+        return _track_alerts(pipeline, member, table, result)
 
     def get_last_times(self, name: str | None) -> dict[str | None, int]:
         """Return the time of each entity's last row, in microseconds since 1970."""
@@ -101,9 +95,8 @@ class SeriesModel(Member):
             return self, []
         member = replace(self, alerts=self.alerts.accept_alerts(now))
         if any(alert.kind != "no_data" for alert in alerts):
-            fitter, learner = self._create_learner(
-                pipeline, ScoringOptions(pipeline.settings.threshold)
-            )
+            options = ScoringOptions(pipeline.settings.threshold)
+            fitter, learner = self._create_learner(pipeline, options)
             walk = self.history.walk.accept_state(learner, self.alerts.anomalies.tracker.age)
             history = replace(self.history, walk=walk)
             member = replace(member, converged=self.converged and fitter.converged, history=history)
@@ -135,12 +128,13 @@ def fit_series_table(
     result = fit_series(
         learner, table, config.walk_forward, config.threshold, progress, is_clean=is_clean
     )
-    assert fitter.last is not None
+    assert fitter.last is not None and result.plan.normal_scores is not None
     history, (training, fit), fits = result.history, fitter.last, fitter.fits
-    state = create_alert_state(history, table, result.walked, config.alerts)
+    tracker = start_alert_tracker(history, result.plan.normal_scores, config.alerts)
+    state = AlertState.from_table(table, result.plan.log.dates, history.lookback, tracker, 0)
     identity = plan.identify_rows(table, result.rows)
     member = create_member(fitter.converged, *identity, history, state)
-    scored = _track_alerts(plan.create_pipeline(table, member), member, state, table, result)
+    scored = _track_alerts(plan.create_pipeline(table, member), member, table, result)
     scored = replace(scored, source=scored.source.add_notes(*_describe_shifts(scored)))
     if not history.walk.schedule.hides_first_window:
         fits = [each._replace(trained_until=None) for each in fits]
@@ -156,14 +150,12 @@ def fit_series_table(
     )
 
 
-def create_alert_state(
-    history: History[FittedModel], table: Table, walked: WalkedRows, config: AlertsConfig
-) -> AlertState:
-    """Return the state before the training rows `table`, with thresholds from the first window."""
-    assert walked.normal_scores is not None
+def start_alert_tracker(
+    history: History[FittedModel], normal_scores: Floats, config: AlertsConfig
+) -> AnomalyTracker:
+    """Return the tracker whose first thresholds come from `normal_scores`."""
     interval_rows = compute_alert_interval(history, config)
-    tracker = AnomalyTracker.from_scores(walked.normal_scores, interval_rows, BASELINE_ROWS)
-    return AlertState.from_table(table, walked, history.lookback, tracker)
+    return AnomalyTracker.from_scores(normal_scores, interval_rows, BASELINE_ROWS)
 
 
 def compute_alert_interval(history: History[FittedModel], config: AlertsConfig) -> float:
@@ -172,32 +164,24 @@ def compute_alert_interval(history: History[FittedModel], config: AlertsConfig) 
 
 
 def _track_alerts(
-    pipeline: Pipeline,
-    member: SeriesModel,
-    previous: AlertState,
-    table: Table,
-    result: SeriesResult[FittedModel],
+    pipeline: Pipeline, member: SeriesModel, table: Table, result: SeriesResult[FittedModel]
 ) -> ScoringResult:
-    """Return the results of `table`, and `member` with the alerts that follow `previous`."""
-    state, codes = previous.track_rows(table, result.walked, result.predictions.scores.score)
+    """Return the results of `table`, with the alerts of `member` advanced through its rows."""
+    state, codes = member.alerts.track_rows(table, result)
+    source, pipeline = table.add_notes(*result.notes), pipeline.replace_member(member)
     scored = ScoringResult(
-        pipeline.replace_member(member),
-        table.add_notes(*result.notes),
-        result.rows,
-        result.predictions,
-        result.previous_prices,
-        walked=result.walked,
-        alert_codes=codes,
+        pipeline, source, result.rows, result.predictions, result.previous_prices
     )
-    times, known_ids = convert_to_times(result.walked.file_dates), set(map(id, previous.alerts))
+    times = convert_to_times(result.plan.log.dates[result.plan.file_indices])
+    known_ids = set(map(id, member.alerts.alerts))
     alerts = tuple(_add_reason(alert, scored, times) for alert in state.alerts)
     finished: list[EntityAlert] = [
         (None, alert)
         for alert in alerts
         if alert.status != "open" and (id(alert) not in known_ids or alert.end_time >= times[0])
     ]
-    member = replace(member, alerts=state.keep_latest_alerts(alerts))
-    return replace(scored, pipeline=pipeline.replace_member(member), finished_alerts=finished)
+    pipeline = pipeline.replace_member(replace(member, alerts=state.keep_latest_alerts(alerts)))
+    return replace(scored, pipeline=pipeline, alert_codes=codes, finished_alerts=finished)
 
 
 def _add_reason(alert: Alert, scored: ScoringResult, times: Ints) -> Alert:

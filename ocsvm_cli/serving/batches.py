@@ -37,29 +37,6 @@ class ScoringSettings(Section):
         return self.threshold.fdr is not None or self.data.split is not None
 
 
-def resolve_scoring_settings(
-    pipeline: Pipeline, overrides: Mapping[str, Any], location: str
-) -> ScoringSettings:
-    """Return the pipeline's settings with `overrides`, which were given at `location`."""
-    for key in overrides:
-        if key.split(".")[0] not in ScoringSettings.model_fields:
-            raise InputError(
-                f"{key} cannot change once a model is fitted. `score` takes threshold.*, alerts.* "
-                "and data.* keys; for others, run `ocsvm fit` again."
-            )
-        if key == "data.review":
-            raise InputError("data.review is learnt by the fit. Pass it to `ocsvm fit`.")
-    data = pipeline.data
-    if data.split:  # the training file's split does not apply to other files
-        data = data.model_copy(update={"split": None})
-    threshold = pipeline.settings.threshold
-    stored = ScoringSettings(data=data, threshold=threshold, alerts=AlertsConfig())
-    settings = override_config(stored, overrides, location) if overrides else stored
-    if pipeline.panel is not None and settings.data.tickers != data.tickers:
-        raise InputError("data.tickers cannot change once a model is fitted with `market`.")
-    return settings
-
-
 class BatchScorer:
     """Scores consecutive batches of rows, and carries a time series' state from one to the next."""
 
@@ -71,6 +48,14 @@ class BatchScorer:
         location: str = "the command line",
     ) -> None:
         """`overrides` are config keys that were given at `location`."""
+        for key in overrides:
+            if key.split(".")[0] not in ScoringSettings.model_fields:
+                raise InputError(
+                    f"{key} cannot change once a model is fitted. `score` takes threshold.*, "
+                    "alerts.* and data.* keys; for others, run `ocsvm fit` again."
+                )
+            if key == "data.review":
+                raise InputError("data.review is learnt by the fit. Pass it to `ocsvm fit`.")
         self.mode, self._overrides, self._location = mode, overrides, location
         self.last_result: ScoringResult | None = None
         self.warnings: dict[str, str] = {}
@@ -78,7 +63,14 @@ class BatchScorer:
 
     def set_pipeline(self, pipeline: Pipeline) -> None:
         """Score later rows with `pipeline`, under the same overrides."""
-        self.settings = resolve_scoring_settings(pipeline, self._overrides, self._location)
+        data, threshold = pipeline.data, pipeline.settings.threshold
+        if data.split:  # the training file's split does not apply to other files
+            data = data.model_copy(update={"split": None})
+        self.settings = ScoringSettings(data=data, threshold=threshold, alerts=AlertsConfig())
+        if self._overrides:
+            self.settings = override_config(self.settings, self._overrides, self._location)
+        if pipeline.panel and self.settings.data.tickers != data.tickers:
+            raise InputError("data.tickers cannot change once a model is fitted with `market`.")
         if self.settings.alerts.false_alert_interval is not None:
             pipeline = set_alert_interval(pipeline, self.settings.alerts)
         self.pipeline = pipeline

@@ -7,8 +7,8 @@ from pathlib import Path
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import derive_lock_path, write_atomically
 from ocsvm_cli.pipeline import Pipeline
-from ocsvm_cli.serving.streams import StreamScorer
 from ocsvm_cli.storage.model_file import load_model, lock_model_file, write_model
+lazy from ocsvm_cli.serving.streams import StreamScorer
 
 SAVE_SECONDS = 10.0
 MAX_SAVING_FRACTION = 0.05
@@ -76,9 +76,8 @@ class SharedModel:
             try:
                 write_model(stream.pipeline, self._staged_model)
             except InputError as error:
-                raise InputError(
-                    str(error).replace(str(self._staged_model), str(self.path))
-                ) from None
+                message = str(error).replace(str(self._staged_model), str(self.path))
+                raise InputError(message) from None
             shutil.copymode(self.path, self._staged_model)
             if checkpoint is not None:
                 write_atomically(self._staged_checkpoint, checkpoint)

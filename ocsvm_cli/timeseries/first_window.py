@@ -74,7 +74,6 @@ def plan_first_file[M: Detector](
         walked_indices=indices,
         kept_count=0,
         recalled_indices=np.full(len(rows), -1),
-        is_evicted=np.zeros(len(rows), bool),
         notes=_describe_minority(log, minority, is_dated=is_dated),
         normal_scores=get_alert_scores(scores)[weights[first] > 0],
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
+from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.threshold import ThresholdConfig, WalkForwardConfig
 from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.formatting import format_count
@@ -17,16 +17,12 @@ from ocsvm_cli.model.scores import (
 )
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.alerts.alert import convert_to_times
-from ocsvm_cli.timeseries.alerts.state import WalkedRows
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.schedule import Schedule
-from ocsvm_cli.timeseries.update import MergeMode
+from ocsvm_cli.timeseries.update import FeatureRows, MergeMode
 from ocsvm_cli.timeseries.update.continuity import OtherRecordingError
-from ocsvm_cli.timeseries.update.feature_rows import FeatureRows
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
 from ocsvm_cli.timeseries.update.plan import MergePlan, plan_update
-from ocsvm_cli.timeseries.views.scores import get_alert_scores
 from ocsvm_cli.timeseries.walk_forward import Walk
 lazy from ocsvm_cli.timeseries.first_window import plan_first_file
 
@@ -45,11 +41,6 @@ class History[M: Detector]:
     is_dated: bool = True
     """Without dates, the walk takes a row's number for its seconds since 1970."""
 
-    @property
-    def dates(self) -> Dates:
-        """The instants of the latest rows."""
-        return self.lookback.dates
-
 
 class SeriesResult[M: Detector](NamedTuple):
     """The results for the rows of one file, and the state after them."""
@@ -58,8 +49,11 @@ class SeriesResult[M: Detector](NamedTuple):
     rows: Floats
     predictions: Predictions
     previous_prices: dict[str, Floats]
-    walked: WalkedRows
     notes: tuple[str, ...]
+    plan: MergePlan[M]
+    """With the scores of the walk."""
+    shift_states: Ints
+    """For each row of `plan`, as `Walk.advance_rows` returns them."""
 
 
 def fit_series[M: Detector](
@@ -107,7 +101,7 @@ def score_series[M: Detector](
         if MergeMode.UPDATE in mode:
             raise
         # It is scored as if it followed after a break. Whole weeks keep its seasons.
-        shift = ((history.dates[-1] - table.dates[0]) // WEEK + 2) * WEEK
+        shift = ((lookback.dates[-1] - table.dates[0]) // WEEK + 2) * WEEK
         shifted = replace(table, dates=table.dates + shift)
         note = (
             f"{table.source} has other values at the model's timestamps, so it is scored as "
@@ -118,12 +112,13 @@ def score_series[M: Detector](
     result = _apply_plan(learner, history, plan, threshold, progress)
     notes, predictions = list(result.notes), result.predictions
     if not plan.has_new_rows:
-        last_row = history.dates[-1] if history.is_dated else f"row {history.dates[-1].astype(int)}"
+        last_date = lookback.dates[-1]
+        last_row = last_date if history.is_dated else f"row {last_date.astype(int)}"
         notes.append(f"{table.source} has no new rows: the model's last is {last_row}.")
     if _is_budgeted(threshold) and (count := count_suppressed_alarms(predictions, threshold)):
         notes.append(f"threshold.adaptive suppressed {format_count(count, 'alarm')}.")
-    if (is_evicted := plan.is_evicted[plan.file_indices]).any():
-        notes += _replay_evicted_rows(learner, history, table, threshold, is_evicted, predictions)
+    if table.dates[0] < history.walk.memory.log.dates[0]:
+        notes += _replay_evicted_rows(learner, history, table, threshold, result)
     return result._replace(notes=tuple(notes))
 
 
@@ -134,8 +129,8 @@ def _apply_plan[M: Detector](
     threshold: ThresholdConfig,
     progress: Progress,
 ) -> SeriesResult[M]:
-    log, indices = plan.log, plan.walked_indices
-    pending = _convert_to_slice(indices[plan.walk.memory.row_count - plan.kept_count :])
+    log, done_count = plan.log, plan.walk.memory.row_count - plan.kept_count
+    pending = _convert_to_slice(plan.walked_indices[done_count:])
     new, states = log.select_rows(pending), np.zeros(len(log), np.intp)
     walk, states[pending] = plan.walk.advance_rows(
         learner, new.dates, new.rows, new.weights, new.scores, progress
@@ -149,19 +144,10 @@ def _apply_plan[M: Detector](
         is_fixed = np.isnan(levels[in_file] + predictions.level)
         levels = np.where(is_fixed, predictions.level, levels[in_file])
         predictions = Predictions(file_log.scores, levels, file_log.scores.p_value <= levels)
-    file_positions = np.full(len(log), -1)
-    file_positions[in_file] = np.arange(len(file_log))
-    walked = WalkedRows(
-        plan.kept_count,
-        convert_to_times(log.dates[indices]),
-        file_positions[indices],
-        get_alert_scores(log.scores)[indices],
-        states[indices],
-        file_log.dates,
-        plan.normal_scores,
-    )
     previous_prices = {name: prices[in_file] for name, prices in plan.previous_prices.items()}
-    return SeriesResult(history, file_log.rows, predictions, previous_prices, walked, plan.notes)
+    return SeriesResult(
+        history, file_log.rows, predictions, previous_prices, plan.notes, plan, states
+    )
 
 
 def _is_budgeted(threshold: ThresholdConfig) -> bool:
@@ -195,22 +181,21 @@ def _replay_evicted_rows[M: Detector](
     history: History[M],
     table: Table,
     threshold: ThresholdConfig,
-    is_evicted: Bools,
-    predictions: Predictions,
+    result: SeriesResult[M],
 ) -> list[str]:
     """Give the rows that are older than the log their results in the walk, if `table` allows it."""
     assert table.dates is not None
-    indices, schedule = np.flatnonzero(is_evicted), history.walk.schedule
+    walk, lookback = history.walk, history.lookback
+    is_evicted = (table.dates < walk.memory.log.dates[0]) & learner.find_scorable_rows(result.rows)
+    if not len(indices := np.flatnonzero(is_evicted)):
+        return []
     # Only rows that the model still holds can show that the file is its own history.
-    has_same_start = table.dates[0] == np.datetime64(history.first_date)
-    if (
-        has_same_start
-        and table.dates[-1] >= history.dates[0]
-        and len(table) >= schedule.first_count
-    ):
-        stop = indices[-1] + 1 + schedule.first_count + history.lookback.required_row_count
-        replay = fit_series(learner, table.select_rows(slice(stop)), schedule, threshold)
-        predictions.assign_rows(indices, replay.predictions.select_rows(indices))
+    is_history = table.dates[0] == np.datetime64(history.first_date)
+    is_history &= table.dates[-1] >= lookback.dates[0]
+    if is_history and len(table) >= walk.schedule.first_count:
+        stop = indices[-1] + 1 + walk.schedule.first_count + lookback.required_row_count
+        replay = fit_series(learner, table.select_rows(slice(stop)), walk.schedule, threshold)
+        result.predictions.assign_rows(indices, replay.predictions.select_rows(indices))
         return []
     return [
         f"{format_count(len(indices), 'row')} older than the model's recent rows: scored by the "

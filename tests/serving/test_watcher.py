@@ -13,6 +13,7 @@ import ocsvm_cli
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.pipeline import MergeMode
 from ocsvm_cli.serving import line_sources
+from ocsvm_cli.serving.following import iter_pipe_scores
 from ocsvm_cli.serving.shared_model import SharedModel
 from ocsvm_cli.serving.streams import StreamScorer
 from ocsvm_cli.serving.watcher import Watcher
@@ -204,3 +205,10 @@ def test_foreign_file_is_not_appended_to(watch, readings):
     with pytest.raises(InputError, match="has other columns"):
         watch(readings[:5], out="train.csv")
     assert Path("train.csv").read_text() == content
+
+
+def test_stop_discards_half_a_line_of_a_pipe(readings):
+    content, stops = readings[:3].write_csv().encode(), iter([False, True, True])
+    stream = StreamScorer(SharedModel(Path("m")).load_pipeline(), {})
+    frames = iter_pipe_scores(iter([content[:-3]]), stream, None, lambda: next(stops))
+    assert pl.concat(frames)["date"].to_list() == readings["time"][:2].to_list()

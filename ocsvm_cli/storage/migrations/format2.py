@@ -1,13 +1,11 @@
 """Model files, from format 2 to 3. A field that format 2 lacks has its default."""
 
-import numpy as np
-
 from ocsvm_cli.config.alerts import AlertsConfig
 from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.pipeline.series import create_alert_state
+from ocsvm_cli.pipeline.series import start_alert_tracker
 from ocsvm_cli.storage.documents import Document, decode_document, encode_document, rename_keys
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.alerts.state import AlertState, WalkedRows
+from ocsvm_cli.timeseries.alerts.state import AlertState
 from ocsvm_cli.timeseries.history import History
 from ocsvm_cli.timeseries.memory import Memory
 from ocsvm_cli.timeseries.schedule import Schedule
@@ -48,11 +46,11 @@ def _migrate_member(member: Document) -> Document:
 
 def _derive_alert_state(history: History[FittedModel]) -> AlertState:
     """Format 2 has no alerts, so the logged scores and the lookback stand for the training rows."""
-    lookback, memory, none = history.lookback, history.walk.memory, np.empty(0, np.intp)
-    table, scores = Table("", lookback.columns, lookback.dates), memory.log.scores.score
-    walked = WalkedRows(memory.row_count, none, none, scores[:0], none, lookback.dates, scores)
-    state = create_alert_state(history, table, walked, AlertsConfig())
-    return state.track_rows(table, walked, scores[:0])[0]
+    lookback, memory = history.lookback, history.walk.memory
+    table = Table("", lookback.columns, lookback.dates)
+    tracker = start_alert_tracker(history, memory.log.scores.score, AlertsConfig())
+    state = AlertState.from_table(table, lookback.dates, lookback, tracker, memory.row_count)
+    return state.track_silence(table, lookback.dates, is_training=True)
 
 
 def _migrate_model(model: Document) -> Document:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Dates, Floats, Ints
+from ocsvm_cli.arrays import Bools, Dates, Ints
 from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.tables.table import Table
@@ -19,25 +19,11 @@ from ocsvm_cli.timeseries.alerts.anomalies import (
 )
 from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME, Gap, SilenceTracker, group_gaps
 from ocsvm_cli.timeseries.alerts.tracker import LASTING_ROWS, AnomalyTracker
+from ocsvm_cli.timeseries.history import SeriesResult
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
+from ocsvm_cli.timeseries.views.scores import get_alert_scores
 
 MAX_STORED_ALERTS = 200
-
-
-class WalkedRows(NamedTuple):
-    """The rows that one file has pushed through a walk."""
-
-    first_number: int
-    """How many rows of the walk precede them. It falls after a correction."""
-    times: Ints
-    file_indices: Ints
-    """Each row's index in the file, or −1."""
-    alert_scores: Floats
-    shift_states: Ints
-    file_dates: Dates
-    """The date that the walk gives each row of the file, walked or not."""
-    normal_scores: Floats | None
-    """In a fit, the alert scores of the first window's normal rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +44,17 @@ class AlertState:
 
     @classmethod
     def from_table(
-        cls, table: Table, walked: WalkedRows, lookback: LookbackBuffer, tracker: AnomalyTracker
+        cls,
+        table: Table,
+        dates: Dates,
+        lookback: LookbackBuffer,
+        tracker: AnomalyTracker,
+        row_count: int,
     ) -> Self:
-        """Return the state before the file `table`, with timeouts that suit its rows."""
-        clock, step = _create_clock(table, walked.file_dates), round(1e6 * lookback.step)
+        """Return the state after `row_count` rows and before `table`, which is at `dates`."""
+        clock, step = _create_clock(table, dates), round(1e6 * lookback.step)
         columns = tuple(n for n in lookback.columns if n not in (CLOCK, *table.context_columns))
-        anomalies = RevisableTracker.from_tracker(tracker, walked.first_number, clock.times)
+        anomalies = RevisableTracker.from_tracker(tracker, row_count, clock.times)
         silence = SilenceTracker.from_rows(clock.times, _find_values(table, columns), step)
         return cls(anomalies, silence, columns, step, int(clock.times[0]), str(clock.dates[0]))
 
@@ -91,31 +82,34 @@ class AlertState:
         expected_count = np.count_nonzero(self.silence.last_times != UNKNOWN_TIME)
         return len(self.silence.list_overdue_gaps(now)) == expected_count
 
-    def track_rows(self, table: Table, walked: WalkedRows, scores: Floats) -> tuple[Self, Ints]:
-        """Return the state after the file `table` with these `scores`, and its rows' codes."""
-        clock = _create_clock(table, walked.file_dates, self.clock)
-        anomalies, alerts = self.anomalies.rewind(walked.first_number), list(self.alerts)
+    def track_rows(self, table: Table, result: SeriesResult[Any]) -> tuple[Self, Ints]:
+        """Return the state after the file `table` with its `result`, and its rows' codes."""
+        plan, log = result.plan, result.plan.log
+        times, dates = convert_to_times(log.dates), log.dates[plan.file_indices]
+        anomalies, alerts = self.anomalies.rewind(plan.kept_count), list(self.alerts)
         previous_time = int(anomalies.times[-1])
         if anomalies is not self.anomalies:
             alerts = rewind_alerts(alerts, previous_time)
-        new = slice(max(anomalies.row_count - walked.first_number, 0), None)
-        indices = new_codes = walked.file_indices[new]
-        if len(indices):
-            anomalies, ages = anomalies.advance(walked.times[new], walked.alert_scores[new])
-            scores = np.where(indices >= 0, scores[indices], np.nan)
-            rows = TrackedRows(walked.times[new], ages, walked.shift_states[new], scores)
+        new = new_codes = plan.walked_indices[max(anomalies.row_count - plan.kept_count, 0) :]
+        if len(new):
+            anomalies, ages = anomalies.advance(times[new], get_alert_scores(log.scores)[new])
+            scores = np.full(len(log), np.nan)  # only a row of the file can be a peak
+            scores[plan.file_indices] = result.predictions.scores.score
+            rows = TrackedRows(times[new], ages, result.shift_states[new], scores[new])
+            clock = _create_clock(table, dates, self.clock)
             alerts, new_codes = update_alerts(alerts, rows, previous_time, clock)
-        anomalies = replace(anomalies, row_count=walked.first_number + len(walked.times))
+        anomalies = replace(anomalies, row_count=plan.kept_count + len(plan.walked_indices))
         state = replace(self, anomalies=anomalies, alerts=tuple(alerts))
-        state = state._track_silence(table, clock, is_training=walked.normal_scores is not None)
-        codes = compute_alert_codes([a for a in alerts if a.kind != "no_data"], clock.times)
-        codes[indices[indices >= 0]] = new_codes[indices >= 0]  # timestamps may repeat
+        state = state.track_silence(table, dates, is_training=plan.normal_scores is not None)
+        codes = compute_alert_codes([each for each in alerts if each.kind != "no_data"], times)
+        codes[new] = new_codes  # timestamps may repeat
         alerts = [*state.alerts, *state.list_open_alerts(state.last_time)]
-        outages = [each for each in alerts if each.kind == "no_data"]
-        return state, np.maximum(codes, compute_alert_codes(outages, clock.times))
+        outages = compute_alert_codes([each for each in alerts if each.kind == "no_data"], times)
+        return state, np.maximum(codes, outages)[plan.file_indices]
 
-    def _track_silence(self, table: Table, clock: Clock, *, is_training: bool) -> Self:
-        """Return the state after the rows of `table`, whose times `clock` has."""
+    def track_silence(self, table: Table, dates: Dates, *, is_training: bool) -> Self:
+        """Return the state after the rows of `table`, which the walk has at `dates`."""
+        clock = _create_clock(table, dates, self.clock)
         times, has_value = clock.times, _find_values(table, self.columns)
         if not is_training and times[0] <= self.last_time and self.alerts:
             is_expected = self.silence.last_times != UNKNOWN_TIME
@@ -155,10 +149,9 @@ class AlertState:
         last_times = self.silence.last_times.copy()
         for gap in self.silence.list_overdue_gaps(max(now, self.last_time)):
             last_times[gap.column] = UNKNOWN_TIME
-        state = replace(self, silence=replace(self.silence, last_times=last_times), ended_gaps=())
-        return replace(state, alerts=tuple(alerts)).replace_tracker(
-            self.anomalies.tracker.close_anomaly()
-        )
+        silence = replace(self.silence, last_times=last_times)
+        state = replace(self, silence=silence, alerts=tuple(alerts), ended_gaps=())
+        return state.replace_tracker(self.anomalies.tracker.close_anomaly())
 
     def replace_tracker(self, tracker: AnomalyTracker) -> Self:
         """Return the state with `tracker`. Corrections of earlier rows no longer change alerts."""

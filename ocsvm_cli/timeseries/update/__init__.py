@@ -2,6 +2,11 @@
 
 from enum import Flag, auto
 
+from ocsvm_cli.arrays import Floats
+
+type FeatureRows = tuple[Floats, dict[str, Floats]]
+"""A feature matrix and, by the name of each return, the raw price that a row's starts from."""
+
 
 class MergeMode(Flag):
     """How a file's rows relate to those that a model knows."""

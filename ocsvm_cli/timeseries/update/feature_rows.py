@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import batched
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,19 +13,11 @@ from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.features.prices import RETURN_KINDS
 from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.update import MergeMode
+from ocsvm_cli.timeseries.update import FeatureRows, MergeMode
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, append_rows
 
 SERIES_PER_BATCH = 32
 """Enough to share NumPy's cost for each call, while their windows fit in the processor's cache."""
-
-
-class FeatureRows(NamedTuple):
-    """The features of consecutive rows."""
-
-    rows: Floats
-    previous_prices: dict[str, Floats]
-    """By the name of each return feature: the raw price that a row's return starts from."""
 
 
 def compute_rows(
@@ -83,4 +74,4 @@ def _prefix_columns(specs: tuple[Feature, ...], index: int) -> list[Feature]:
 def _split_matrix(matrix: Floats, specs: Sequence[Feature]) -> FeatureRows:
     names = [str(each.name) for each in specs if each.kind in RETURN_KINDS]
     prices = dict(zip(names, matrix.T[len(specs) :], strict=True))
-    return FeatureRows(np.ascontiguousarray(matrix[:, : len(specs)]), prices)
+    return np.ascontiguousarray(matrix[:, : len(specs)]), prices

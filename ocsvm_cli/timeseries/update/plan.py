@@ -12,8 +12,8 @@ from ocsvm_cli.formatting import format_count
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.learner import Detector, Learner
 from ocsvm_cli.timeseries.memory import RowLog
-from ocsvm_cli.timeseries.update import MergeMode
-from ocsvm_cli.timeseries.update.feature_rows import FeatureRows, compute_rows
+from ocsvm_cli.timeseries.update import FeatureRows, MergeMode
+from ocsvm_cli.timeseries.update.feature_rows import compute_rows
 from ocsvm_cli.timeseries.update.lookback import REVISABLE_ROWS, LookbackBuffer, match_dates
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, Walk
 
@@ -27,7 +27,6 @@ class MergePlan[M: Detector](NamedTuple):
     log: RowLog
     """The rows of the file and the model's rows among them, with the scores that need no walk."""
     previous_prices: dict[str, Floats]
-    """By the name of each return feature: the raw price that a row's return starts from."""
     lookback: LookbackBuffer
     """The buffer after these rows."""
     walk: Walk[M]
@@ -38,8 +37,6 @@ class MergePlan[M: Detector](NamedTuple):
     kept_count: int
     recalled_indices: Ints
     """For each row, its index in the log of `walk` if it keeps that result; otherwise −1."""
-    is_evicted: Bools
-    """The rows that are older than the log of `walk`, which its current fit has scored."""
     notes: tuple[str, ...]
     has_new_rows: bool = True
     normal_scores: Floats | None = None
@@ -70,7 +67,7 @@ def plan_update[M: Detector](
         weights[file_indices - start] = table.weights
     log = RowLog(spliced.dates[start:], rows, weights, learner.create_unscored(len(rows)))
     is_scorable, stored, notes = learner.find_scorable_rows(rows), walk.memory.log, spliced.notes
-    recalled_indices, is_evicted = np.full(len(rows), -1), np.zeros(len(rows), bool)
+    recalled_indices = np.full(len(rows), -1)
     # The log ends later than the known rows if those with a mistyped date have been dropped.
     kept_count = int(stored.dates.searchsorted(spliced.dates[known_count - 1], "right"))
 
@@ -82,8 +79,7 @@ def plan_update[M: Detector](
         has_lookback = np.arange(start, known_count) >= first_complete
         matches = _match_equal_rows(specs, known, stored, has_lookback, is_rescaled)
         is_rescored = is_scorable[:walk_start] & (matches < 0)
-        is_evicted[:walk_start] = is_rescored & (known.dates < stored.dates[0])
-        is_changed = is_rescored & ~is_evicted[:walk_start]
+        is_changed = is_rescored & (known.dates >= stored.dates[0])
         if changed_count := int(is_changed.sum()):
             cause = "Scored anew, because values or the rows before them have changed"
             notes += (f"{cause}: {format_count(changed_count, 'known row')}.",)
@@ -109,7 +105,6 @@ def plan_update[M: Detector](
         walk_start + np.flatnonzero(is_scorable[walk_start:]),
         kept_count,
         recalled_indices,
-        is_evicted,
         notes,
         has_new_rows,
     )
