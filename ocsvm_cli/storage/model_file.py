@@ -61,8 +61,9 @@ def write_model(pipeline: Pipeline, path: Path) -> None:
         arrays.append(array.ravel("A"))
         return {ARRAY: name, "shape": array.shape, "order": "F" if np.isfortran(array) else "C"}
 
+    text = json.dumps(header, default=add_array, separators=(",", ":"), check_circular=False)
     with open_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, default=add_array))
+        archive.writestr(zipfile.ZipInfo(HEADER), text)
         for dtype, (name, arrays) in members.items():
             stream = archive.open(zipfile.ZipInfo(name), "w", force_zip64=True)
             with io.BufferedWriter(stream, WRITE_BUFFER_BYTES) as member:
