@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +17,17 @@ def normalize_name(name: str) -> str:
 def create_name_set(text: str) -> frozenset[str]:
     """Return the normalized form of each space-separated name in `text`."""
     return frozenset(map(normalize_name, text.split()))
+
+
+@lru_cache(maxsize=65_536)
+def _split_words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _create_word_test(text: str) -> Callable[[str], bool]:
+    """Return a test of whether a name has a word of `text`, as `lapTime` has `lap`."""
+    words = create_name_set(text)
+    return lambda name: not words.isdisjoint(_split_words(name))
 
 
 UNAMBIGUOUS_DATE_NAMES = create_name_set(
@@ -67,15 +78,34 @@ PRICES = ("adjusted", "close")
 """The roles from which returns are taken, the better one first."""
 QUOTES = (*PRICES, "open", "high", "low")
 
-_DERIVED = create_name_set(
+is_derived = _create_word_test(
     "return returns ret logret change chg diff delta pct log ratio spread volatility vol rv std "
     "sigma z zscore score rate rf yield range"
 )
-_MEASUREMENTS = create_name_set(
+"""A ready-made feature, such as `log_price` or `vol20`."""
+is_measurement = _create_word_test(
     "temp temperature pressure humidity sensor speed voltage rpm cpu memory load"
 )
-_VOLATILITY_INDICES = create_name_set(
+"""A physical quantity, whose level matters, unlike a price's."""
+is_volatility_index = _create_word_test(
     "vix vixcls vxn vxncls vxo vxd vvix rvx ovx ovxcls gvz vstoxx vdax"
+)
+is_attribute_date = _create_word_test(
+    "birth birthdate birthday dob born geburtsdatum hire hired signup expiry expiration maturity"
+)
+"""A date under such a name describes its row, and is not the row's time."""
+is_duration = _create_word_test(
+    "duration elapsed uptime runtime length wait latency lap response handle talk hold cycle dauer"
+)
+"""Under such a name, `1:30:00` is a length of time and no time of day."""
+has_label_word = _create_word_test("label anomaly outlier fraud attack failure fault")
+has_calendar_word = _create_word_test(
+    "holiday holidays isholiday feiertag weekend workday workingday promo promotion"
+)
+_has_time_word = _create_word_test("date time timestamp ts epoch unix unixtime utc at created")
+_has_amount_word = _create_word_test(
+    "age amount amt price cost value revenue sales income salary profit balance cap size "
+    "score rating weight height length duration latency quantity qty population tax"
 )
 _CERTAIN_IDS = create_name_set(
     "id rowid userid customerid uuid guid zip zipcode postcode postalcode plz phone phonenumber "
@@ -89,32 +119,14 @@ _ID_SUFFIXES = _CERTAIN_IDS | create_name_set("no nr num number serial ref key c
 _JOINED_ID = re.compile(
     r"(?:order|product|item|session|client|cust|account|transaction|employee)id|.{4,}(?:nummer|nr)"
 )
-_TIME_WORDS = create_name_set("date time timestamp ts epoch unix unixtime utc at created")
-ATTRIBUTE_WORDS = create_name_set(
-    "birth birthdate birthday dob born geburtsdatum hire hired signup expiry expiration maturity"
-)
-"""A date under such a name describes its row, and is not the row's time."""
-DURATION_WORDS = create_name_set(
-    "duration elapsed uptime runtime length wait latency lap response handle talk hold cycle dauer"
-)
-"""Under such a name, `1:30:00` is a length of time and no time of day."""
 _COUNTER_WORDS = create_name_set("elapsed uptime counter cumulative odometer seq sequence record")
 _TIME_UNITS = create_name_set(
     "t time timestamp s sec seconds ms millis min minutes h hours day days year step cycle runtime"
 )
-_QUANTITY_WORDS = _MEASUREMENTS | create_name_set(
-    "age amount amt price cost value revenue sales income salary profit balance cap size "
-    "score rating weight height length duration latency quantity qty population tax"
-)
 _ENTITY_WORDS = create_name_set(
     "sensor tag metric machine station device unit host server node meter store site"
 )
-LABEL_WORDS = create_name_set("label anomaly outlier fraud attack failure fault")
-CALENDAR_WORDS = create_name_set(
-    "holiday holidays isholiday feiertag weekend workday workingday promo promotion"
-)
 _UNITS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
-_GENERATED = re.compile(r"column_[0-9]+")
 
 
 class PriceName(NamedTuple):
@@ -135,43 +147,16 @@ def parse_price_name(name: str) -> PriceName:
     candidates += [(bare[end:], bare[:start]) for start, end in reversed(cuts)]
     for instrument, rest in candidates:
         # In `rates.Close` a file's name comes first; `log_price` and `Close.diff` are no prices.
-        qualified = bare.startswith(f"{instrument}.")
-        if normalize_name(rest) in _ROLES and (
-            qualified or not is_derived(instrument.rpartition(".")[2])
-        ):
+        is_owner = bare.startswith(f"{instrument}.") or not is_derived(instrument.split(".")[-1])
+        if is_owner and normalize_name(rest) in _ROLES:
             return PriceName(instrument, _ROLES[normalize_name(rest)])
     return PriceName(name, None)
-
-
-@lru_cache(maxsize=65_536)
-def _split_words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-
-
-def has_word(name: str, words: frozenset[str]) -> bool:
-    """Return whether one of `words` is a word of `name`, as `lap` is of `lapTime`."""
-    return not words.isdisjoint(_split_words(name))
-
-
-def is_derived(name: str) -> bool:
-    """Whether the name is that of a ready-made feature, such as `log_price` or `vol20`."""
-    return has_word(name, _DERIVED)
-
-
-def is_measurement(name: str) -> bool:
-    """Whether the name is that of a physical quantity, whose level matters, unlike a price's."""
-    return has_word(name, _MEASUREMENTS)
-
-
-def is_volatility_index(name: str) -> bool:
-    """Return whether the name is that of an implied volatility index, such as VIX."""
-    return has_word(name, _VOLATILITY_INDICES)
 
 
 def is_date_name(name: str) -> bool:
     """Return whether the name is such as `day`, `created_at` or `datadate`."""
     key = normalize_name(name)
-    return key in DATES or key.endswith(("date", "datum")) or has_word(name, _TIME_WORDS)
+    return key in DATES or key.endswith(("date", "datum")) or _has_time_word(name)
 
 
 def is_counter_name(name: str) -> bool:
@@ -182,7 +167,7 @@ def is_counter_name(name: str) -> bool:
 
 def is_quantity(name: str) -> bool:
     """Return whether the name is that of an amount, by which a table may be sorted."""
-    return has_word(name, _QUANTITY_WORDS) or parse_price_name(name).role in QUOTES
+    return _has_amount_word(name) or is_measurement(name) or parse_price_name(name).role in QUOTES
 
 
 def is_entity_name(name: str) -> bool:
@@ -217,7 +202,7 @@ def generate_name(index: int) -> str:
 
 def is_generated(name: str) -> bool:
     """Return whether `generate_name` gives this name."""
-    return _GENERATED.fullmatch(name) is not None
+    return re.fullmatch("column_[0-9]+", name) is not None
 
 
 def find_name(requested: str, names: Iterable[str]) -> str | None:
@@ -227,8 +212,7 @@ def find_name(requested: str, names: Iterable[str]) -> str | None:
         return requested
     for key in (str.casefold, _normalize_spelling, _normalize_meaning):
         target = key(requested)
-        matches = [name for name in names if key(name) == target]
-        if matches:
+        if matches := [name for name in names if key(name) == target]:
             return matches[0] if len(matches) == 1 else None
     return None
 
@@ -245,9 +229,8 @@ def list_match_keys(name: str) -> set[str]:
     parts = name.split(".")
     endings = {_normalize_spelling(".".join(parts[start:])) for start in range(len(parts))}
     role = parse_price_name(name).role
-    return {key for key in endings if key == _normalize_spelling(name) or not key.isdigit()} | (
-        {f"<{role}>"} if role not in (None, "extra") else set()
-    )
+    keys = {key for key in endings if key == _normalize_spelling(name) or not key.isdigit()}
+    return keys if role in (None, "extra") else {*keys, f"<{role}>"}
 
 
 @lru_cache(maxsize=65_536)

@@ -17,8 +17,8 @@ RULES = {
     "status_vocabulary": {f"{TABLES}.numbers._STATUS": re.compile("(?!)")},
     "recurring_status": {f"{TABLES}.numbers.MIN_STATUS_COUNT": math.inf},
     "second_labels": {f"{TABLES}.labels.MIN_SECOND_LABEL_ROWS": math.inf},
-    "label_sets": {f"{TABLES}.series_keys._iter_label_sets": lambda *arguments: ()},
-    "series_labels": {f"{TABLES}.roles.find_series_labels": lambda *arguments: {}},
+    "label_sets": {f"{TABLES}.roles._iter_label_sets": lambda *arguments: ()},
+    "series_labels": {f"{TABLES}.roles._find_series_labels": lambda *arguments: {}},
 }
 ROW_COUNT = 600
 

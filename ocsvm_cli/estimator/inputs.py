@@ -14,9 +14,9 @@ from ocsvm_cli.formatting import format_list
 from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.kernels.sparse import compute_sparse_kernel_matrix
 from ocsvm_cli.tables.schema import Column, Schema
+lazy from ocsvm_cli.readers.frames import convert_data
 lazy from ocsvm_cli.readers.raw_table import create_column_names
 lazy from ocsvm_cli.tables.builder import TableBuilder
-lazy from ocsvm_cli.tables.frames import convert_data
 lazy from ocsvm_cli.tables.loading import read_frame
 
 BATCH_VALUES = 2**21
@@ -59,8 +59,8 @@ def infer_frame_schema(
     """
     raw = convert_data(data := _split_frame(frame), names := list(data))
     config = DataConfig(kind="table", categorical=tuple(names[index] for index in categorical))
-    (builder := TableBuilder(raw, config, Schema())).build_table([raw])
-    features = {column.name: column for column in builder.schema.select_columns("feature")}
+    table = TableBuilder(raw, config, Schema()).build_table([raw])
+    features = {column.name: column for column in table.schema.select_columns("feature")}
     for name, dtype in zip(names, () if drop_counters else frame.schema.values(), strict=False):
         if dtype.is_numeric() or dtype == nw.Boolean:
             features.setdefault(name, Column(name=name))

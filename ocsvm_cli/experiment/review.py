@@ -13,7 +13,6 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_count
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
 from ocsvm_cli.tables.table import Table, concatenate_tables
-lazy from ocsvm_cli.readers.dialect import Dialect
 lazy from ocsvm_cli.readers.sources import read_raw_tables
 lazy from ocsvm_cli.tables.labels import parse_confirmed
 
@@ -83,7 +82,7 @@ def apply_review(
 
 def _read_answers(path: str) -> tuple[RowHashes, Floats]:
     keys, answers = [], []
-    for raw in read_raw_tables(path, DataConfig(), Dialect()):
+    for raw in read_raw_tables(path, DataConfig()):
         if not {ANSWER_COLUMN, KEY_COLUMN} <= raw.columns.keys():
             raise InputError(
                 f"data.review: {raw.source} needs the columns {ANSWER_COLUMN!r} and "

@@ -19,8 +19,7 @@ from ocsvm_cli.pipeline.entities import take_entity
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.storage import run_directory as files
 from ocsvm_cli.storage.model_file import load_model
-from ocsvm_cli.tables.categories import Levels
-from ocsvm_cli.tables.table import Table
+from ocsvm_cli.tables.table import Levels, Table
 
 SCORE_TOLERANCE = 1e-4
 """Relative and absolute. A refit on another processor differs by less."""

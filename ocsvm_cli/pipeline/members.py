@@ -10,9 +10,8 @@ from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.features.timing import CLOCK
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.progress import Progress
-from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.schema import Schema
-from ocsvm_cli.tables.table import Table
+from ocsvm_cli.tables.table import Levels, Table
 lazy from ocsvm_cli.markets.panel import Panel
 lazy from ocsvm_cli.pipeline.panels import PanelModel
 lazy from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult

@@ -24,9 +24,8 @@ from ocsvm_cli.model.hyperparameters import Hyperparameters
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.preprocessing.row_hash import hash_rows
-from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.panels import PRICE, is_panel, select_market_rows
-from ocsvm_cli.tables.table import Table
+from ocsvm_cli.tables.table import Levels, Table
 lazy from ocsvm_cli.timeseries.schedule import is_walk_requested
 
 UNSTORED_DATA_KEYS: dict[str, object] = {"path": (), "test_path": ()}

@@ -1,19 +1,18 @@
-"""NumPy and MATLAB files: a matrix `X`, and optional vectors such as the labels `y`."""
+"""Numeric matrices with their labels: NumPy, MATLAB and LIBSVM files."""
 
+import io
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 lazy from scipy.io import loadmat
+lazy from sklearn.datasets import load_svmlight_file
 
-from ocsvm_cli import column_names
+from ocsvm_cli.column_names import DATES, LABELS, generate_name, is_generated, normalize_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
-from ocsvm_cli.readers.raw_table import RawTable, check_size, select_sheet
-
-type Arrays = dict[str, NDArray[Any]]
+from ocsvm_cli.readers.raw_table import RawTable, check_size, select_sheet, translate_errors
 
 
 def read_numpy(source: str, stream: IO[bytes], config: DataConfig) -> RawTable:
@@ -41,10 +40,10 @@ def read_matlab(source: str, stream: IO[bytes], config: DataConfig) -> RawTable:
     return _convert_arrays(source, arrays, "a MATLAB file", config)
 
 
-def _convert_arrays(source: str, arrays: Arrays, format_name: str, config: DataConfig) -> RawTable:
-    names = [n for n, array in arrays.items() if array.ndim == 2 and len(array) > 1]
-    names = [name for name in names if arrays[name].shape[1] > 1] or names
-    if config.sheet or column_names.find_name("X", arrays):
+def _convert_arrays(source: str, arrays: dict[str, Any], kind: str, config: DataConfig) -> RawTable:
+    """Return the matrix `data.sheet`, `X` or the only one, with the vectors that have a role."""
+    names = [name for name, array in arrays.items() if array.ndim == 2 and min(array.shape) > 1]
+    if config.sheet or arrays.keys() & {"X", "x"}:
         names = [select_sheet(source, list(arrays), config.sheet or "X")]
     if len(names := names or list(arrays)) != 1:
         raise InputError(f"{source} holds the arrays {format_list(names)}. Set data.sheet.")
@@ -54,17 +53,16 @@ def _convert_arrays(source: str, arrays: Arrays, format_name: str, config: DataC
     elif matrix.ndim in (1, 2) and matrix.dtype.kind in "biuf":
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         check_size(source, *matrix.shape)
-        columns = {column_names.generate_name(i): column for i, column in enumerate(matrix.T)}
+        columns = {generate_name(i): column for i, column in enumerate(matrix.T)}
     else:
         raise InputError(
             f"{source} holds an array of {matrix.dtype} with shape {matrix.shape}; "
             "expected real numbers in one or two dimensions."
         )
-    role_names = {"y", *column_names.LABELS, *column_names.DATES}
     keys = {"label", "confirmed", "weight", "group", "date", "entity"}
     configured = (*config.model_dump(include=keys).values(), *config.id)
     for name, values in arrays.items():
-        if name in configured or column_names.normalize_name(name) in role_names:
+        if name in configured or normalize_name(name) in {"y", *LABELS, *DATES}:
             if values.size != len(matrix):
                 counts = f"{values.size:,} values for {len(matrix):,} rows"
                 raise InputError(f"{source}: {name!r} has {counts}.")
@@ -76,4 +74,23 @@ def _convert_arrays(source: str, arrays: Arrays, format_name: str, config: DataC
         for name, values in columns.items()
     }
     has_header = matrix.dtype.names is not None
-    return RawTable(source, series, np.arange(len(matrix)) + 1, format_name, has_header=has_header)
+    return RawTable(source, series, np.arange(len(matrix)) + 1, kind, has_header=has_header)
+
+
+def read_libsvm(source: str, text: str, config: DataConfig) -> RawTable:
+    """Return the rows, padded with zero columns to the width of `config.columns`."""
+    with translate_errors(source, "LIBSVM text"):
+        sparse, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    row_count, span = sparse.shape
+    numbers = [int(name.rpartition("_")[2]) for name in filter(is_generated, config.columns)]
+    model_width = max(numbers, default=len(config.columns))
+    # Without an index 0, a file counts from 1, unless the model's file did not and the span fits.
+    fits_zero_base = config.index_base == 0 and span <= (model_width or span)
+    base = 0 if fits_zero_base or (sparse.indices == 0).any() else 1
+    check_size(source, row_count, width := max(span - base, model_width))
+    sparse.resize(row_count, base + width)
+    matrix = sparse[:, base:].toarray(order="F")
+    columns = {"label": pl.Series(labels)}
+    columns |= {generate_name(index): pl.Series(values) for index, values in enumerate(matrix.T)}
+    line_numbers, format_name = np.arange(row_count) + 1, f"LIBSVM text with indices from {base}"
+    return RawTable(source, columns, line_numbers, format_name, has_header=False, index_base=base)

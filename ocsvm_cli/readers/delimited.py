@@ -1,12 +1,11 @@
-"""Delimited text, parsed by Polars one chunk at a time."""
+"""Delimited text and the rows of an ARFF file, parsed by Polars one chunk at a time."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
-from itertools import product, starmap
+from itertools import chain, product, starmap
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,8 @@ import polars as pl
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.readers.cell_syntax import is_number
-from ocsvm_cli.readers.dialect import Dialect
 from ocsvm_cli.readers.layout import HEAD_ROWS
-from ocsvm_cli.readers.raw_table import ChunkEnd, RawTable, TextChunk, check_size
+from ocsvm_cli.readers.raw_table import RawTable, TextChunk, check_size, create_column_names
 from ocsvm_cli.readers.row_filter import CellBlock, RowFilter
 
 SEPARATORS = {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "space": " "}
@@ -27,53 +25,69 @@ _RAGGED = {"truncate_ragged_lines": True, "missing_columns": "insert", "extra_co
 _ROW_END = "\x1f"
 """Appended to each line as a last cell, since Polars pads a short row without an error."""
 _ONE_QUANTITY = re.compile(r"[-+]?[\d.]+ [^\d\s,;|]+")
+_ARFF_ATTRIBUTE = r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))\s*(\{?)"""
+_ARFF_COMMENT = re.compile(r"""(?m)^((?:[^'"%\n]|(?<=\S)%|'[^'\n]*'|"[^"\n]*")*+)%.*""")
 
 
-class DelimitedReader:
+class DelimitedReader(RowFilter):
     """Reads the chunks of one file, with the separator and layout of the chunk `first`."""
 
-    def __init__(self, source: str, first: str, config: DataConfig, dialect: Dialect) -> None:
-        self._source, self._float_columns = source, set[str]()
+    def __init__(self, source: str, first: str, config: DataConfig, stored: str | None) -> None:
+        """`stored` names the separator of the training file."""
         lines = first.split("\n", HEAD_ROWS)[:HEAD_ROWS]
-        self.separator_name = config.separator or _detect_separator(lines, dialect)
-        self.separator = SEPARATORS[self.separator_name]
+        name = config.separator or _detect_separator(lines, stored, config.columns)
+        self.separator = SEPARATORS[name]
         head = _normalize_quotes(source, first[: 2 * sum(map(len, lines)) + 999], self.separator)
         rows = head.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]
         width = max(row.count(self.separator.encode()) for row in rows) + 1
         check_size(source, 1, width)
-        self.row_filter = RowFilter(
-            source, "line", split_cells(head, self.separator, width), config
-        )
+        raw = RawTable(source, {}, np.arange(0), f"{name}-separated text", "line", separator=name)
+        super().__init__(raw, _split_cells(head, self.separator, width), config)
 
     def split_chunk(self, chunk: TextChunk) -> CellBlock:
         """Return the cells of `chunk`. Thread-safe."""
-        content = _normalize_quotes(self._source, chunk.text, self.separator, chunk.lines.start)
-        names = self.row_filter.layout.names
-        if self._float_columns:
-            types = [pl.Float64 if name in self._float_columns else pl.String for name in names]
+        names, floats, start = self.layout.names, self.template.float_columns, chunk.lines.start
+        content = _normalize_quotes(self.template.source, chunk.text, self.separator, start)
+        if floats:
+            types = [pl.Float64 if name in floats else pl.String for name in names]
             # Faster, and valid if there is a row for each line and no row is short.
             with suppress(pl.exceptions.PolarsError):
                 frame = _parse_csv(content, self.separator, types)
                 if len(frame) == len(chunk.lines) and not frame[:, -1].has_nulls():
-                    line_numbers = np.arange(len(frame)) + chunk.lines.start
-                    return CellBlock(frame, np.full(len(frame), len(names)), line_numbers)
-        return split_cells(content, self.separator, len(names), chunk.lines.start)
+                    widths = np.full(len(frame), len(names))
+                    return CellBlock(frame, widths, np.arange(len(frame)) + start)
+        return _split_cells(content, self.separator, len(names), start)
 
-    def create_table(self, block: CellBlock, end: ChunkEnd) -> RawTable:
-        """Return the data rows of the next block."""
-        table = self.row_filter.create_table(block, f"{self.separator_name}-separated text", end)
-        return replace(table, separator=self.separator_name, float_columns=self._float_columns)
+    def read_chunks(self, chunks: Iterator[TextChunk]) -> Iterator[RawTable]:
+        """Yield a raw table for each chunk, while the next chunks are split."""
+        yield self.create_table(self.split_chunk(first := next(chunks)), first.end)
+        with ThreadPoolExecutor(2) as executor:
+            blocks = executor.map(lambda c: (self.split_chunk(c), c.end), chunks, buffersize=2)
+            yield from starmap(self.create_table, blocks)
 
 
-def read_delimited(
-    source: str, chunks: Iterator[TextChunk], config: DataConfig, dialect: Dialect
-) -> Iterator[RawTable]:
-    """Yield a raw table for each chunk, while the next chunks are split."""
-    reader = DelimitedReader(source, (first := next(chunks)).text, config, dialect)
-    yield reader.create_table(reader.split_chunk(first), first.end)
-    with ThreadPoolExecutor(2) as executor:
-        blocks = executor.map(lambda c: (reader.split_chunk(c), c.end), chunks, buffersize=2)
-        yield from starmap(reader.create_table, blocks)
+def read_arff(source: str, chunks: Iterator[TextChunk]) -> Iterator[RawTable]:
+    """Yield a raw table for each chunk of the @data section. A nominal attribute is a category.
+
+    `scipy.io.arff` rejects string attributes and non-ASCII levels.
+    """
+    header, *data = re.split(r"(?im)^[ \t]*@data[ \t]*$", next(chunks).text, maxsplit=1)
+    attributes = re.findall(_ARFF_ATTRIBUTE, header)
+    names = create_column_names(source, ["".join(groups[:3]) for groups in attributes])
+    nominal = {name for name, groups in zip(names, attributes, strict=True) if groups[3]}
+    if not data or not names or data[0].lstrip().startswith("{"):
+        raise InputError(f"{source}: ARFF needs @attribute lines and dense rows below @data.")
+    quote, later = "'" if "'" in data[0] else '"', ((c.text, c.lines.start) for c in chunks)
+    for chunk, first_line in chain([(data[0], header.count("\n") + 1)], later):
+        text = chunk.replace(f"\\{quote}", 2 * quote)
+        text = re.sub(r"(?m)[ \t]+$", "", _ARFF_COMMENT.sub(r"\1", text) if "%" in text else text)
+        separator = "\t" if text.count("\t") > text.count(",") else ","
+        text = re.sub(f",[ \t]+{quote}", f",{quote}", text)
+        block = _split_cells(text.encode(), separator, len(names), first_line, quote)
+        for line in block.line_numbers[block.widths != len(names)][:1]:
+            raise InputError(f"{source}, line {line} does not have {len(names)} attributes.")
+        columns, lines = dict(zip(names, block.frame, strict=False)), block.line_numbers
+        yield RawTable(source, columns, lines, "ARFF", "line", decimal="point", categories=nominal)
 
 
 def _parse_csv(
@@ -112,7 +126,7 @@ def _normalize_quotes(
     return re.sub(f"(?<![^{boundary}])(?:{valid}|{invalid})", quote_cell, text).encode()
 
 
-def split_cells(
+def _split_cells(
     original: bytes, separator: str, width: int, first_line: int = 1, quote: str = '"'
 ) -> CellBlock:
     """Parse the UTF-8 text `original`, mostly rows of `width` cells, and drop its blank lines."""
@@ -120,9 +134,8 @@ def split_cells(
     original += b"" if original.endswith(b"\n") else b"\n"
     content = original.replace(b"\n", suffix.encode())
     for column_count in (width + 1, width + MAX_EXTRA_CELLS):
-        frame = _parse_csv(
-            content, separator, [pl.String] * column_count, quote_char=quote, **_RAGGED
-        )
+        types = [pl.String] * column_count
+        frame = _parse_csv(content, separator, types, quote_char=quote, **_RAGGED)
         widths = np.where(frame[:, width].eq_missing(_ROW_END).to_numpy(), width, 0)
         if len(irregular := np.flatnonzero(widths == 0)):
             is_end = frame[irregular].select(pl.all().eq_missing(_ROW_END)).to_numpy()
@@ -144,11 +157,10 @@ def split_cells(
     return block.select_rows(np.flatnonzero((widths > 1) | has_text))
 
 
-def _detect_separator(lines: list[str], dialect: Dialect) -> str:
+def _detect_separator(lines: list[str], stored: str | None, expected: Sequence[str]) -> str:
     """Return the stored separator if it gives the header, else what `csv.Sniffer` finds."""
-    cells = lines[0].split(SEPARATORS.get(dialect.separator or "", "\n"))
-    if dialect.separator and len(cells) > 1 and set(cells) >= set(dialect.expected_columns):
-        return dialect.separator
+    if stored and len(cells := lines[0].split(SEPARATORS[stored])) > 1 and {*cells} >= {*expected}:
+        return stored
     lines = [re.sub(r'"[^"]*"|["\']', "x", line) for line in lines if line.strip()]
     if "," in "".join(lines) and "," not in lines[0] and all(map(is_number, lines[1:])):
         return "semicolon"  # one column with decimal commas

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -65,8 +66,6 @@ def read_json_lines(
 
 def read_json_array(source: str, text: str) -> RawTable:
     """Return a row for each object of a JSON array."""
-    raw = _convert_records(
-        source, dict(enumerate(map(flatten_record, _DECODER.decode(text)), 1)), ()
-    )
-    raw.format_name, raw.line_unit = "a JSON array", "object"
-    return raw
+    records = dict(enumerate(map(flatten_record, _DECODER.decode(text)), 1))
+    raw = _convert_records(source, records, ())
+    return replace(raw, format_name="a JSON array", line_unit="object")

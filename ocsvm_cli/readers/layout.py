@@ -30,7 +30,8 @@ class Layout:
     """Where a table starts, and what its columns are called."""
 
     names: list[str]
-    header_index: int | None
+    header: Row
+    """As the file has it; empty if it has none."""
     preamble: list[Row]
     """The rows above the data, with the header among them."""
     value_indices: list[int]
@@ -60,7 +61,7 @@ def detect_layout(source: str, rows: Sequence[Row], config: DataConfig) -> Layou
     """Return the layout of the table whose first non-blank rows are `rows`."""
     if not any(map(any, rows)):
         raise InputError(f"{source} is empty.")
-    markers = collect_missing_markers(config)
+    markers = collect_missing_markers(config.gaps)
     # A row with all of `data.columns` is a header, and the rows above it are titles.
     top = next((i for i, row in enumerate(rows) if _has_names(row, config.columns)), -1)
     sample = [row for row in rows[top + 1 :] if has_values(row)][-SAMPLE_ROWS:]
@@ -82,21 +83,18 @@ def detect_layout(source: str, rows: Sequence[Row], config: DataConfig) -> Layou
         header_index = start
     if header_index is None or config.header is False:
         names = create_column_names(source, [""] * max(map(count_used_cells, sample)))
-        return Layout(names, None, list(rows[:start]), indices)
+        return Layout(names, [], list(rows[:start]), indices)
     start = header_index + 1
     while start < len(rows) and _is_subheader(rows[start], indices, markers):
         start += 1
     sample = [row for row in sample if row is not rows[header_index]]
-    header, ticker = _align_header(_remove_comment_prefix(rows[header_index]), sample), None
-    for row in rows[max(header_index - 1, 0) : start]:
-        if merged := merge_ticker_header(header, row):
-            header, ticker = merged
-            break
-    neighbours = [*rows[max(header_index - 1, 0) : header_index], *rows[header_index + 1 : start]]
-    header = _rename_duplicates(header, neighbours)
+    header = _align_header(_remove_comment_prefix(rows[header_index]), sample)
+    neighbours = [*rows[:header_index][-1:], *rows[header_index + 1 : start]]
+    merged = (merge_ticker_header(header, row) for row in neighbours)
+    header, ticker = next(filter(None, merged), (_rename_duplicates(header, neighbours), None))
     indices = [index for index in indices if index < len(header)]
     names = create_column_names(source, header)
-    return Layout(names, header_index, list(rows[:start]), indices, ticker)
+    return Layout(names, rows[header_index], list(rows[:start]), indices, ticker)
 
 
 def _has_names(row: Row, names: Sequence[str]) -> bool:
@@ -116,10 +114,12 @@ def _create_text_layout(source: str, rows: Sequence[Row], top: int, config: Data
             "data, separate their cells with one character, and name it with data.separator."
         )
     if config.header is False:
-        return Layout(create_column_names(source, [""] * width), None, [], [])
+        return Layout(create_column_names(source, [""] * width), [], [], [])
     starts = (i for i, row in enumerate(rows) if len(row) == width and all(row[1:]))
     start = top if top >= 0 else next(starts, 0)
-    return Layout(create_column_names(source, rows[start]), start, list(rows[: start + 1]), [])
+    return Layout(
+        create_column_names(source, rows[start]), rows[start], list(rows[: start + 1]), []
+    )
 
 
 def _is_data_row(row: Row, indices: list[int], min_width: int, markers: frozenset[str]) -> bool:
@@ -159,11 +159,8 @@ def _find_header(rows: Sequence[Row], top: int, width: int, sample: list[Row]) -
 
 
 def _is_numeric_header(rows: Sequence[Row], indices: list[int]) -> bool:
-    """Return whether the first row has a word above values, or has periods or a range as names."""
-    first = rows[0]
-    if any(is_word(first[index]) for index in indices if index < len(first)):
-        return True
-    numbers = [cell for cell in first if is_value(cell)]
+    """Return whether the first row has periods or a range of integers as names."""
+    numbers = [cell for cell in rows[0] if is_value(cell)]
     below = [row[i] for row in rows[1:SAMPLE_ROWS] for i in indices if i < len(row) and row[i]]
     if len(numbers) > 1 and len(below) >= SAMPLE_ROWS and all(map(_PERIOD.search, numbers)):
         return not any(map(_PERIOD.search, below))
@@ -211,7 +208,7 @@ def _align_header(header: Row, sample: list[Row]) -> Row:
 def _rename_duplicates(header: Row, neighbours: list[Row]) -> Row:
     """Prefix each repeated name with its cell in a second header row, if that makes it unique."""
     counts = Counter(filter(None, header))
-    for row in neighbours if max(counts.values(), default=0) > 1 else ():
+    for row in neighbours:
         # A merged cell has its text in its first column only.
         groups: Iterable[str] = accumulate(row + [""] * len(header), lambda a, b: b or a)
         names = [f"{g}.{n}" if counts[n] > 1 else n for n, g in zip(header, groups, strict=False)]
@@ -223,16 +220,14 @@ def _rename_duplicates(header: Row, neighbours: list[Row]) -> Row:
 def merge_ticker_header(header: Row, other: Row) -> tuple[Row, str | None] | None:
     """Return the names and the single ticker of yfinance's two header rows, else None."""
     fields, tickers = header[1:], other[1 : len(header)]
-    if not fields or len(tickers) < len(fields) or not all(tickers):
-        return None
-    is_price_row = [
-        all(column_names.parse_price_name(cell).role for cell in row) for row in (fields, tickers)
-    ]
     titles = {column_names.normalize_name(row[0]) for row in (header, other)}
     has_tickers = titles & column_names.TICKERS or len(set(header)) < len(header)
-    if not has_tickers or is_price_row[0] == is_price_row[1]:
+    if not has_tickers or len(tickers) < len(fields) or not all(tickers):
         return None
-    if is_price_row[1]:
+    rows = [r for r in (fields, tickers) if all(column_names.parse_price_name(c).role for c in r)]
+    if len(rows) != 1:
+        return None
+    if rows[0] is tickers:
         fields, tickers = tickers, fields
     if len(set(tickers)) == 1:
         return ["Date", *fields], tickers[0]

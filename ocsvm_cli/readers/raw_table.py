@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from ocsvm_cli import column_names
 from ocsvm_cli.arrays import Ints, Texts
+from ocsvm_cli.column_names import PRICES, find_name, generate_name, parse_price_name
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.readers.cell_syntax import MISSING_MARKERS, DecimalMark
@@ -59,8 +59,6 @@ class RawTable:
     """The cells that mean a missing value, in lower case."""
     categories: set[str] = field(default_factory=set)
     """The columns that the format declares as categorical."""
-    durations: set[str] = field(default_factory=set)
-    """The columns that the format declares as durations. They are in seconds."""
     keeps_empty_rows: bool = False
     """Whether a dated row without values stays a row, for a stream to answer."""
     float_columns: set[str] = field(default_factory=set)
@@ -77,6 +75,11 @@ class RawTable:
     def floats(self) -> dict[str, pl.Series]:
         """Each column cast to Float64: null for a cell that is no floating-point literal."""
         return {name: cells.cast(pl.Float64, strict=False) for name, cells in self.columns.items()}
+
+    @cached_property
+    def has_prices(self) -> bool:
+        """Whether a column is named as a closing price."""
+        return any(parse_price_name(name).role in PRICES for name in self.columns)
 
     def is_plain(self, name: str) -> bool:
         """Return whether every cell of a column is empty or a floating-point literal."""
@@ -135,24 +138,17 @@ def check_size(source: str, row_count: int, column_count: int) -> None:
 def create_column_names(source: str, header: Sequence[str]) -> list[str]:
     """Return the header's names, with a generated name for each empty cell."""
     check_size(source, 1, len(header))
-    names = [
-        " ".join(cell.split()) or column_names.generate_name(index)
-        for index, cell in enumerate(header)
-    ]
+    names = [" ".join(cell.split()) or generate_name(index) for index, cell in enumerate(header)]
     if duplicates := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(
-            f"{source} has more than one column called {format_list(duplicates)}. Rename one."
-        )
+        raise InputError(f"{source} has more than one column called {format_list(duplicates)}.")
     return names
 
 
 def select_sheet(source: str, names: list[str], requested: str) -> str:
     """Return the sheet or array that `data.sheet` names."""
-    if match := column_names.find_name(requested, names):
+    if match := find_name(requested, names):
         return match
-    raise InputError(
-        f"data.sheet: {source} has no {quote_text(requested)}. It has {format_list(names, 20)}."
-    )
+    raise InputError(f"data.sheet: {source} has {format_list(names, 20)}, but no {requested!r}.")
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Separates data rows from the comments, repeated headers, totals and footers among them."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -11,13 +13,24 @@ from ocsvm_cli.column_names import FREE_TEXT, normalize_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_count, format_list
-from ocsvm_cli.readers import totals
 from ocsvm_cli.readers.cell_syntax import collect_missing_markers, is_value, is_word
 from ocsvm_cli.readers.layout import HEAD_ROWS, Row, count_used_cells, detect_layout, is_comment
 from ocsvm_cli.readers.raw_table import ChunkEnd, RawTable
 
 FOOTER_ROWS = 50
 """The last rows of a block are all classified; of the others, only the irregular ones."""
+MIN_LEVEL_ROWS = 5
+MIN_SUMMED_ROWS, MAX_SUMMED_ROWS = 5, 20_000
+"""Fewer rows may add up to the next by chance; the maximum bounds the time of the test."""
+_TOTAL_WORDS = (
+    "(?:grand |sub-? ?)?totals?|sum|(?:zwischen)?summe|(?:gesamt)?ergebnis|gesamt|[合小总]计"
+)
+_TOTAL = re.compile(rf"(?i)(?:(?:{_TOTAL_WORDS})\b:? ?(.*)|(.*) (?:{_TOTAL_WORDS}):?)")
+"""Matches a total's label; a group is the name of what it sums, as in `East Total`."""
+_STATISTIC = re.compile(
+    r"(?i)(?:total|sum|mean|average|avg|median|m(?:in|ax)(?:imum)?|std?\.? ?(?:dev)?|count|"
+    r"mittelwert)\W?"
+)
 _VALUE_START = r"^[^\p{L}#/]*[0-9]|^(?:[A-Za-z]+[ ,.]+){1,2}[0-9][0-9]?[ ,a-z]"
 
 
@@ -36,66 +49,60 @@ class CellBlock:
     def list_rows(self, indices: Ints | slice) -> list[Row]:
         """Return the selected rows as lists of stripped cells."""
         rows = zip(self.frame[indices].rows(), self.widths[indices].tolist(), strict=True)
-        return [
-            [("" if cell is None else str(cell).strip()) for cell in row[:width]]
-            for row, width in rows
-        ]
+        return [["" if c is None else str(c).strip() for c in row[:width]] for row, width in rows]
 
 
 class RowFilter:
     """Turns the successive blocks of one file into raw tables, under the first block's layout."""
 
-    def __init__(self, source: str, line_unit: str, head: CellBlock, config: DataConfig) -> None:
-        self.layout = layout = detect_layout(source, head.list_rows(slice(HEAD_ROWS)), config)
-        self._source, self._line_unit = source, line_unit
-        self._markers = collect_missing_markers(config)
-        self.header = [] if layout.header_index is None else layout.preamble[layout.header_index]
-        preamble_lines = head.line_numbers[: len(layout.preamble)].tolist()
-        self._last_preamble_line = max(preamble_lines, default=0)
-        self._skipped_lines = [
-            line
-            for line, row in zip(preamble_lines, layout.preamble, strict=True)
-            if any(row) and row is not self.header
-        ]
+    def __init__(self, template: RawTable, head: CellBlock, config: DataConfig) -> None:
+        """`template` has no rows, and describes the file."""
+        rows = head.list_rows(slice(HEAD_ROWS))
+        self.layout = layout = detect_layout(template.source, rows, config)
+        self.template = replace(template, has_header=bool(layout.header), ticker=layout.ticker)
+        self._markers = collect_missing_markers(config.gaps)
+        preamble = dict(zip(head.line_numbers.tolist(), layout.preamble, strict=False))
+        self._last_preamble_line = max(preamble, default=0)
+        self._skipped_lines = [n for n, r in preamble.items() if any(r) and r is not layout.header]
         # Loggers omit a last cell for comments where it is empty.
         self._min_width = len(layout.names) - (normalize_name(layout.names[-1]) in FREE_TEXT)
         self._starts_with_value = layout.value_indices[:1] == [0]
         self._is_level: dict[str, bool] = {}
-        self._has_side_cells = False
-        self._second_table_line = 0
+        self._omissions: set[str] = set()
+        self._has_ended = False
 
-    def create_table(self, block: CellBlock, format_name: str, end: ChunkEnd) -> RawTable:
+    def create_table(self, block: CellBlock, end: ChunkEnd) -> RawTable:
         """Return the data rows of `block`. A stream has no totals, footer or second table."""
         start = np.searchsorted(block.line_numbers, self._last_preamble_line, "right")
-        block = block.select_rows(slice(start, 0 if self._second_table_line else None))
+        block = block.select_rows(slice(start, 0 if self._has_ended else None))
         if len(kept := self._select_rows(block, end)) < len(block.widths):
             block = block.select_rows(kept)
-        if end == "file" and totals.has_grand_total(block.frame, self.layout.value_indices):
+        if end == "file" and self._has_grand_total(block.frame):
             self._skipped_lines.append(block.line_numbers[-1])
             block = block.select_rows(slice(-1))
         self._check_widths(block)
-        return RawTable(
-            self._source,
-            dict(zip(self.layout.names, block.frame, strict=False)),
-            block.line_numbers,
-            format_name,
-            self._line_unit,
-            has_header=bool(self.header),
-            ticker=self.layout.ticker,
-            notes=self._create_notes(),
-        )
+        omissions = sorted(self._omissions)
+        if lines := sorted(self._skipped_lines):
+            listed = ", ".join(map(str, lines[:8])) + ", ..." * (len(lines) > 8)
+            unit = self.template.line_unit + "s" * (len(lines) > 1)
+            omissions.insert(0, f"{unit} {listed}: titles, comments, totals or footers")
+        notes = tuple(f"{self.template.source}: left out {omission}." for omission in omissions)
+        columns = dict(zip(self.layout.names, block.frame, strict=False))
+        return replace(self.template, columns=columns, line_numbers=block.line_numbers, notes=notes)
 
     def _find_irregular_rows(self, block: CellBlock) -> Ints:
         first = block.frame[:, 0]
         if first.dtype != pl.String:
             is_irregular = first.is_null()
         elif not self._starts_with_value:
-            is_irregular = first.str.contains(f"(?i)^ *(?:#|//)|{totals.TOTAL_WORDS}")
+            is_irregular = first.str.contains(f"(?i)^ *(?:#|//)|{_TOTAL_WORDS}")
             is_irregular |= first.str.strip_chars().is_in([row[0] for row in self.layout.preamble])
         elif (is_irregular := ~first.is_between(pl.lit("0"), pl.lit(":"))).any():
             is_irregular = ~first.str.contains(_VALUE_START) & ~first.is_in(["NA", "NaN", "nan"])
         mask = is_irregular.fill_null(block.frame[:, -1].is_null()).to_numpy(writable=True)
-        if self.header[:1] == [""]:  # the repeated header of an index or of InfluxDB's blocks
+        if self.layout.header[:1] == [
+            ""
+        ]:  # the repeated header of an index or of InfluxDB's blocks
             mask |= first.is_null().to_numpy() & np.append(False, mask[:-1])
         mask[-FOOTER_ROWS:] = True
         mask |= block.widths < self._min_width
@@ -112,7 +119,10 @@ class RowFilter:
             if index > previous_index + 1:
                 text_rows, title_line = [], 0
             if title_line and self._is_header(row):
-                self._second_table_line = title_line
+                self._has_ended = True
+                self._omissions.add(
+                    f"a second table, from {self.template.line_unit} {title_line} on"
+                )
                 return np.flatnonzero(is_kept[: text_rows[0]])
             is_detached = bool(text_rows) or (index > 0 and lines[index] > lines[index - 1] + 1)
             previous_index = index
@@ -131,7 +141,7 @@ class RowFilter:
 
     def _is_header(self, row: Row) -> bool:
         is_words = len(row) > 1 and all(is_word(cell, self._markers) for cell in row)
-        return row == self.header or (is_words and bool(self.layout.value_indices))
+        return row == self.layout.header or (is_words and bool(self.layout.value_indices))
 
     def _count_values(self, row: Row) -> int:
         return sum(is_value(row[index]) for index in self.layout.value_indices if index < len(row))
@@ -146,21 +156,33 @@ class RowFilter:
 
     def _is_total(self, row: Row, block: CellBlock, index: int) -> bool:
         """`Total`, or `East Total` below `East`."""
-        match = totals.TOTAL.fullmatch(label := next(filter(None, row), ""))
+        match = _TOTAL.fullmatch(label := next(filter(None, row), ""))
         if not match or self._starts_with_value:
             return bool(match)
         if label.islower():
             return False
         if group := match[1] or match[2]:
             return group in block.frame.row(max(index - 1, 0))
-        if row[0] not in self._is_level:
-            self._is_level[row[0]] = totals.is_level(row[0], block.frame)
-        return not self._is_level[row[0]]
+        if label not in self._is_level:  # a level of a category recurs, and sums no group
+            rows = (block.frame[:, 0].str.strip_chars() == label).arg_true()
+            groups = (block.frame[start + 1 : stop + 1] for start, stop in pairwise(rows[:3]))
+            recurs = label.lower() in ("total", "sum") and len(rows) >= MIN_LEVEL_ROWS
+            self._is_level[label] = recurs and not any(_has_sum_row(group, 2) for group in groups)
+        return not self._is_level[label]
+
+    def _has_grand_total(self, frame: pl.DataFrame) -> bool:
+        """Return whether the last row starts with no value, and sums a column."""
+        if not MIN_SUMMED_ROWS < len(frame) <= MAX_SUMMED_ROWS or not self.layout.value_indices:
+            return False
+        if frame[:, 0].dtype != pl.String or is_value((frame[-1, 0] or "").strip()):
+            return False
+        min_count = max(MIN_SUMMED_ROWS, len(frame) // 2)
+        return _has_sum_row(frame[:, self.layout.value_indices], min_count)
 
     def _is_text(self, row: Row, block: CellBlock, *, is_detached: bool) -> bool:
         """A title or footer line. A damaged row is none, so that it is reported and not dropped."""
         first, value_count = row[0], self._count_values(row)
-        if not any(row) or totals.is_statistic(first, block.frame):
+        if not any(row) or (_STATISTIC.fullmatch(first) and (block.frame[:, 0] == first).sum() < 2):
             return True
         is_complete = len(row) >= self._min_width
         is_prose = is_detached or " " in first or ":" in first
@@ -179,8 +201,9 @@ class RowFilter:
         for column in block.frame.get_columns()[width:]:
             is_filled = (column.str.strip_chars().fill_null("") != "").to_numpy()
             # In a sheet, all rows extend to a remark that stands beside the table.
-            if is_filled.any() and len(is_filled) > 1 and (block.widths == len(self.header)).all():
-                self._has_side_cells = True
+            is_padded = len(is_filled) > 1 and (block.widths == len(self.layout.header)).all()
+            if is_padded and is_filled.any():
+                self._omissions.add("unnamed cells to the right of the table")
             else:
                 is_invalid |= is_filled
         for index in np.flatnonzero(is_invalid).tolist():
@@ -189,19 +212,23 @@ class RowFilter:
                 remedy += f". The data must start within {HEAD_ROWS} lines, the limit"
             if any(row := block.list_rows(slice(index, index + 1))[0]):
                 raise InputError(
-                    f"{self._source}, {self._line_unit} {line} has "
+                    f"{self.template.source}, {self.template.line_unit} {line} has "
                     f"{format_count(len(row), 'cell')} where the table has "
                     f"{format_count(width, 'column')}: {format_list(row, 6)}. Correct it; {remedy}."
                 )
 
-    def _create_notes(self) -> tuple[str, ...]:
-        prefix, unit, notes = f"{self._source}: left out", self._line_unit, []
-        if lines := self._skipped_lines:
-            listed = ", ".join(map(str, sorted(lines)[:8])) + ", ..." * (len(lines) > 8)
-            plural = "s" * (len(lines) > 1)
-            notes.append(f"{prefix} {unit}{plural} {listed}: titles, comments, totals or footers.")
-        if self._has_side_cells:
-            notes.append(f"{prefix} unnamed cells to the right of the table.")
-        if self._second_table_line:
-            notes.append(f"{prefix} a second table, from {unit} {self._second_table_line} on.")
-        return tuple(notes)
+
+def _has_sum_row(frame: pl.DataFrame, min_count: int) -> bool:
+    """Return whether a column's last cell sums the others, of which `min_count` are nonzero."""
+    digits = pl.all().cast(pl.String).str.replace_all("[^-0-9.,eE]", "")
+    for thousands, mark in ((",", "."), (r"\.", ",")):
+        numbers = digits.str.replace_all(thousands, "").str.replace(mark, ".", literal=True)
+        values = frame.select(numbers.cast(pl.Float64, strict=False)).to_numpy()
+        addends, last = np.where(np.isfinite(values[:-1]), values[:-1], 0), values[-1]
+        with np.errstate(all="ignore"):
+            is_sum = np.isclose(addends.sum(axis=0), last, rtol=1e-4, atol=0)
+        # Addends of both signs may sum to an ordinary value by chance.
+        is_sum &= np.abs(last) > np.abs(addends).max(axis=0, initial=0)
+        if (is_sum & (np.count_nonzero(addends, axis=0) >= min_count)).any():
+            return True
+    return False

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib import import_module
@@ -20,15 +20,12 @@ lazy import chardet
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
-from ocsvm_cli.readers.delimited import read_delimited
-from ocsvm_cli.readers.dialect import Dialect
+from ocsvm_cli.readers.arrays import read_libsvm, read_matlab, read_numpy
+from ocsvm_cli.readers.delimited import DelimitedReader, read_arff
+from ocsvm_cli.readers.frames import read_columnar
+from ocsvm_cli.readers.json_records import read_json_array, read_json_lines
 from ocsvm_cli.readers.layout import HEAD_ROWS
 from ocsvm_cli.readers.raw_table import RawTable, TextChunk, translate_errors
-lazy from ocsvm_cli.readers.arff import read_arff
-lazy from ocsvm_cli.readers.arrays import read_matlab, read_numpy
-lazy from ocsvm_cli.readers.columnar import read_columnar
-lazy from ocsvm_cli.readers.json_records import read_json_array, read_json_lines
-lazy from ocsvm_cli.readers.libsvm import read_libsvm
 lazy from ocsvm_cli.readers.workbook import read_workbook
 
 type Source = str | Path | IO[bytes]
@@ -75,10 +72,10 @@ def detect_text_format(start: str) -> str:
     return next((n for n, form in _TEXT_SIGNATURES.items() if re.match(form, start)), "delimited")
 
 
-def detect_encoding(start: bytes, dialect: Dialect) -> str:
-    """Return the encoding of the text that begins with `start`: UTF-8, the stored or a guess."""
+def detect_encoding(start: bytes, stored: str | None) -> str:
+    """Return the encoding of the text that begins with `start`: UTF-8, `stored` or a guess."""
     if b"\0" not in start:
-        for encoding in ("utf-8", dialect.encoding or "utf-8"):
+        for encoding in ("utf-8", stored or "utf-8"):
             with suppress(UnicodeError, LookupError):
                 if not encoding.startswith(("utf-16", "utf-32")):
                     codecs.getincrementaldecoder(encoding)().decode(start, len(start) < CHUNK_SIZE)
@@ -90,11 +87,15 @@ def detect_encoding(start: bytes, dialect: Dialect) -> str:
     return (guess or "utf-8").lower()
 
 
-def read_raw_tables(path: Source, config: DataConfig, dialect: Dialect) -> Iterator[RawTable]:
-    """Yield the batches of a file or a binary stream: at least one, which may have no rows."""
+def read_raw_tables(
+    path: Source, config: DataConfig, encoding: str | None = None, separator: str | None = None
+) -> Iterator[RawTable]:
+    """Yield the batches of a file or a binary stream: at least one, which may have no rows.
+
+    `encoding` and `separator` are the training file's, and apply where this one leaves them open.
+    """
     is_file = isinstance(path, str | Path) and str(path) != "-"
     source = Path(str(path)).name or str(path) if is_file else "standard input"
-    config = config.model_copy(update={"columns": dialect.expected_columns or config.columns})
     with ExitStack() as stack, translate_errors(source, "a table"):
         stream = stack.enter_context(_open_file(Path(str(path)))) if is_file else path
         if isinstance(stream, str | Path):
@@ -102,22 +103,24 @@ def read_raw_tables(path: Source, config: DataConfig, dialect: Dialect) -> Itera
                 raise InputError("'-' means standard input, but nothing is piped in.")
             stream = sys.stdin.buffer
         if not is_file or not stream.seekable():
-            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             shutil.copyfileobj(stream, copy)
-            copy.flush()
-            stream = stack.enter_context(open(copy.fileno(), "rb", buffering=0, closefd=False))
+            stream = copy
         stream, format_name = _unpack_stream(source, stream, stack)
-        match format_name:
-            case "Parquet" | "Arrow" | "an Arrow stream":
-                yield from read_columnar(source, stream, format_name, config.columns)
-            case "numpy":
-                yield read_numpy(source, stream, config)
-            case "matlab":
-                yield read_matlab(source, stream, config)
-            case "workbook":
-                yield read_workbook(source, stream, config)
-            case _:
-                yield from _read_text(source, stream, config, dialect)
+        if format_name is None:
+            start = _read_first_bytes(stream, CHUNK_SIZE)
+            encoding = config.encoding or detect_encoding(start, encoding)
+            note = f"{source}: the encoding is {encoding}; data.encoding overrides it."
+            notes = () if encoding.startswith("utf-8") else (note,)
+            chunks = _decode_chunks(source, stream, encoding)
+            for raw in _read_text(source, chunks, config, separator):
+                yield replace(raw, encoding=encoding, notes=(*notes, *raw.notes))
+        elif format_name == "workbook":
+            yield read_workbook(source, stream, config)
+        elif format_name in ("numpy", "matlab"):
+            yield (read_numpy if format_name == "numpy" else read_matlab)(source, stream, config)
+        else:
+            yield from read_columnar(source, stream, format_name, config.columns)
 
 
 def _open_file(path: Path) -> IO[bytes]:
@@ -155,9 +158,7 @@ def _unpack_stream(
     is_workbook = any(name.startswith("xl/") or name == "content.xml" for name in names)
     if is_workbook or any(name.endswith(".npy") for name in names):
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(
-                f"{source} exceeds the limit of {MAX_UNPACKED_BYTES >> 30} GB unpacked."
-            )
+            raise InputError(f"{source} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit.")
         stream.seek(0)
         return stream, "workbook" if is_workbook else "numpy"
     if len(names) != 1 or archive.getinfo(names[0]).flag_bits & 1:
@@ -167,29 +168,21 @@ def _unpack_stream(
 
 
 def _read_text(
-    source: str, stream: IO[bytes], config: DataConfig, dialect: Dialect
-) -> Iterator[RawTable]:
-    encoding = config.encoding or detect_encoding(_read_first_bytes(stream, CHUNK_SIZE), dialect)
-    chunks = _decode_chunks(source, stream, encoding)
+    source: str, chunks: Iterator[TextChunk], config: DataConfig, separator: str | None
+) -> Iterable[RawTable]:
     chunks = chain([first := next(chunks)], chunks)
     match detect_text_format(first.text):
         case "markup":
             raise InputError(f"{source} is a web page, XML or JSON without rows. Save it as CSV.")
         case "arff":
-            tables = read_arff(source, chunks)
+            return read_arff(source, chunks)
         case "json_lines":
-            tables = read_json_lines(source, chunks)
+            return read_json_lines(source, chunks)
         case "json_array":
-            tables = iter([read_json_array(source, "".join(chunk.text for chunk in chunks))])
+            return [read_json_array(source, "".join(chunk.text for chunk in chunks))]
         case "libsvm":
-            text = "".join(chunk.text for chunk in chunks)
-            tables = iter([read_libsvm(source, text, config, dialect.expected_columns)])
-        case _:
-            tables = read_delimited(source, chunks, config, dialect)
-    note = f"{source}: the encoding is {encoding}; data.encoding overrides it."
-    for table in tables:
-        notes = table.notes if encoding.startswith("utf-8") else (note, *table.notes)
-        yield replace(table, encoding=encoding, notes=notes)
+            return [read_libsvm(source, "".join(chunk.text for chunk in chunks), config)]
+    return DelimitedReader(source, first.text, config, separator).read_chunks(chunks)
 
 
 def _read_lines(source: str, text: IO[str], start: str, size: int) -> str:
@@ -217,9 +210,8 @@ def _decode_chunks(source: str, stream: IO[bytes], encoding: str) -> Iterator[Te
                 if "\0" in chunk:
                     raise UnicodeError("it has NUL bytes")
                 lines = range(lines.stop, lines.stop + chunk.count("\n"))
-                yield TextChunk(
-                    chunk.lstrip("\ufeff").rstrip("\x1a"), lines, "batch" if rest else "file"
-                )
+                chunk = chunk.lstrip("\ufeff").rstrip("\x1a")
+                yield TextChunk(chunk, lines, "batch" if rest else "file")
                 if not rest:
                     return
     except LookupError:

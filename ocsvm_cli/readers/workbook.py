@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from dataclasses import replace
+from functools import partial
 from itertools import chain, compress, islice, tee
 from typing import IO
 
@@ -38,8 +38,8 @@ def read_workbook(source: str, stream: IO[bytes], config: DataConfig) -> RawTabl
         block = _load_cells(book, sheet)
         if 2 * sum(map(has_values, head := block.list_rows(slice(HEAD_ROWS)))) >= max(len(head), 1):
             break
-    row_filter = RowFilter(source, "row", block, config)
-    table = row_filter.create_table(block, f"a workbook, sheet {quote_text(sheet)}", "file")
+    template = RawTable(source, {}, np.arange(0), f"a workbook, sheet {quote_text(sheet)}")
+    table = RowFilter(template, block, config).create_table(block, "file")
     for name, column in table.columns.items():
         if not column_names.find_name(name, config.exclude):
             for index in (column == _UNCALCULATED).arg_true().head(1):
@@ -47,7 +47,7 @@ def read_workbook(source: str, stream: IO[bytes], config: DataConfig) -> RawTabl
                 raise table.create_cell_error(index, name, problem)
     if others := [name for name in names if name != sheet]:
         note = f"{source}: left out the sheets {format_list(others)}; data.sheet selects one."
-        return replace(table, notes=(*table.notes, note))
+        table.notes += (note,)
     return table
 
 
@@ -55,13 +55,10 @@ def _rewrite_sheets(source: str, content: bytes) -> bytes:
     """Mark uncalculated formulas, clear tables' totals, and replace unknown error values."""
     if not content.startswith(b"PK"):
         return content
-    with (
-        zipfile.ZipFile(io.BytesIO(content)) as archive,
-        zipfile.ZipFile(patched := io.BytesIO(), "w") as output,
-    ):
-        is_stale = "xl/workbook.xml" in archive.namelist() and (
-            b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-        )
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    members = [name for name in archive.namelist() if name == "xl/workbook.xml"]
+    is_stale = any(b'fullCalcOnLoad="1"' in archive.read(name) for name in members)
+    with zipfile.ZipFile(patched := io.BytesIO(), "w") as output:
         for name in archive.namelist():
             xml = archive.read(name)
             if re.fullmatch(r"xl/worksheets/\w+\.xml", name):
@@ -96,16 +93,16 @@ def _check_dimension(source: str, xml: bytes) -> None:
 
 
 def _load_cells(book: fastexcel.ExcelReader, sheet: str) -> CellBlock:
-    texts = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
+    texts, numbers = load(dtypes="string").to_polars(), load(dtypes="float").to_polars()
     columns, is_used = {}, np.zeros(len(texts), dtype=bool)
     for index, (text, number) in enumerate(zip(texts, numbers, strict=True)):
         # fastexcel rounds the text of a number to nine decimals.
         is_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
         column = number.cast(pl.String).zip_with(is_rounded, text).str.strip_chars()
         if set(column.str.extract(r"^(\d{4})-\d\d-\d\d ").drop_nulls()) - {"1899"} == {"1900"}:
-            spans = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration")
-            seconds = spans.to_polars()[:, index].dt.total_seconds(fractional=True)
+            spans = load(dtypes="duration").to_polars()[:, index]
+            seconds = spans.dt.total_seconds(fractional=True)
             column = seconds.cast(pl.String).fill_null(column)  # durations past 24 hours
         columns[str(index)] = column.str.strip_prefix("1899-12-31 ").replace("", None)
         is_used |= columns[str(index)].is_not_null().to_numpy()

@@ -10,20 +10,18 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli import column_names
-from ocsvm_cli.arrays import Floats, Texts
+from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.readers.cell_syntax import collect_missing_markers
 from ocsvm_cli.readers.raw_table import RawTable, check_size
 from ocsvm_cli.tables import vendors
-from ocsvm_cli.tables.categories import encode_categories
 from ocsvm_cli.tables.counters import IDENTIFIER, find_uninformative_columns
-from ocsvm_cli.tables.date_columns import join_date_text
 from ocsvm_cli.tables.labels import parse_confirmed
-from ocsvm_cli.tables.numbers import infer_decimal_marks, parse_numbers
+from ocsvm_cli.tables.numbers import encode_categories, infer_decimal_marks, parse_numbers
 from ocsvm_cli.tables.roles import infer_schema
-from ocsvm_cli.tables.schema import Schema
+from ocsvm_cli.tables.schema import Role, Schema
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.tables.time_axis import assign_dates, is_serially_dependent
 
@@ -31,25 +29,17 @@ from ocsvm_cli.tables.time_axis import assign_dates, is_serially_dependent
 class TableBuilder:
     """Parses the batches of one file, frame or stream, by the schema of its first batch."""
 
-    def __init__(
-        self, first: RawTable, config: DataConfig, stored: Schema, infers_order: bool = True
-    ) -> None:
-        self._infers_order = infers_order
+    def __init__(self, first: RawTable, config: DataConfig, stored: Schema) -> None:
         if not len(first):
             raise InputError(f"{first.source} has no rows of data.")
         self._config, self._is_scoring = config, bool(stored.expected_columns)
         self._bar_names = vendors.infer_bar_names(first, config, stored.expected_columns)
-        self.header, self.format_name = self._bar_names or list(first.columns), first.format_name
-        self._markers = collect_missing_markers(config)
+        gaps = tuple(dict.fromkeys([*config.gaps, *vendors.list_vendor_markers(first)]))
+        self._markers = collect_missing_markers(gaps)
         self.schema = schema = infer_schema(first := self.prepare_batch(first), config, stored)
-        if self._bar_names:
-            extras = filter(column_names.is_generated, schema.list_names("feature"))
-            self.schema = schema.assign_role(extras, "excluded", "unnamed, beside a price bar")
-        self.dates = schema.list_names("date")
-        gaps = tuple(dict.fromkeys([*config.gaps, *vendors.list_vendor_markers(first, self.dates)]))
-        self._markers = collect_missing_markers(DataConfig(gaps=gaps))
+        self.dates, self._keys = schema.list_names("date"), {c.role: c.name for c in schema.columns}
         self._signed_prices = vendors.list_signed_prices(first)
-        typed = self.schema.select_columns("feature", "context", "weight")
+        typed = schema.select_columns("feature", "context", "weight")
         self._numeric = [column for column in typed if column.type == "number"]
         self._categories = [column.name for column in typed if column.type == "category"]
         self._marks = marks = infer_decimal_marks(first, self._numeric, config)
@@ -66,16 +56,16 @@ class TableBuilder:
         )
 
     def build_table(
-        self, batches: Iterable[RawTable], protected_columns: Sequence[str] = ()
-    ) -> tuple[Table, pl.Series | None]:
-        """Return the rows of `batches`, and the cells of their label column in the file's order."""
+        self, batches: Iterable[RawTable], protected: Sequence[str] = (), infers_order: bool = True
+    ) -> Table:
+        """Return the rows of `batches`. `read_table` describes the other parameters."""
         raw, columns, marker_counts = self._parse_batches(batches)
-        schema, config, levels = self.schema, self._config, {}
-        keys = {column.role: column.name for column in schema.columns}
+        schema, config, keys, levels = self.schema, self._config, self._keys, {}
         for name in self._categories:
             columns[name], levels[name] = encode_categories(raw, name)
         for name in columns.keys() & self._signed_prices:
             columns[name] = np.where(columns[name] == 0, np.nan, np.abs(columns[name]))
+        entity_texts = [raw.convert_to_texts(n) for n in schema.list_names("entity", "ticker")]
         table = Table(
             raw.source,
             {name: columns[name] for name in schema.list_names("feature", "context")},
@@ -87,29 +77,29 @@ class TableBuilder:
             levels=levels,
             ids={name: raw.convert_to_texts(name) for name in schema.list_names("id")},
             input_rows=np.arange(len(raw)),
-            entities=_join_keys(raw, schema.list_names("entity", "ticker")),
+            entities=reduce(lambda a, b: a + "/" + b, entity_texts) if entity_texts else None,
             confirmed=parse_confirmed(raw, keys["confirmed"]) if "confirmed" in keys else None,
             is_ordered=not self.dates and config.kind in ("series", "prices"),
+            schema=schema,
+            label_cells=raw.columns[label].alias(label) if (label := keys.get("label")) else None,
         )
         if table.weights is not None:
             _validate_weights(table, table.weights, raw, keys["weight"])
         if self.dates and table.columns:
-            text, name = join_date_text(raw, self.dates), self.dates[0]
-            table = assign_dates(table, raw, name, text, config, is_scoring=self._is_scoring)
+            table = assign_dates(table, raw, config, is_scoring=self._is_scoring)
         if not self._is_scoring:
-            table = self._finalize_schema(table, raw, protected_columns)
+            table = self._finalize_schema(table, raw, protected, infers_order)
         if not table.columns:
-            reasons = f" Left out: {why}." if (why := self._format_reasons()) else ""
+            reasons = f" Left out: {why}." if (why := _format_reasons(table.schema)) else ""
             raise InputError(f"{table.source} has no numeric column or category to use.{reasons}")
-        table = table.add_notes(*self._create_notes(table, marker_counts))
-        return table, raw.columns[keys["label"]].alias(keys["label"]) if "label" in keys else None
+        return table.add_notes(*self._create_notes(table, marker_counts))
 
     def prepare_batch(self, raw: RawTable) -> RawTable:
         """Return `raw` with this file's missing-value markers, and names for unnamed bars."""
         raw.markers = self._markers
         if not self._bar_names:
             return raw
-        columns = dict(zip(self.header, raw.columns.values(), strict=True))
+        columns = dict(zip(self._bar_names, raw.columns.values(), strict=True))
         return replace(raw, columns=columns, has_header=True)
 
     def _parse_batches(
@@ -132,38 +122,31 @@ class TableBuilder:
         )
         return raw, columns, marker_counts
 
-    def _finalize_schema(self, table: Table, raw: RawTable, protected: Sequence[str]) -> Table:
+    def _finalize_schema(
+        self, table: Table, raw: RawTable, protected: Sequence[str], infers_order: bool
+    ) -> Table:
         """Decide what needs all training rows: counters, an undated series, and its context."""
-        config, context = self._config, self.schema.list_names("context")
-        if not config.columns:
-            protected, has_header = [*protected, *context], self.schema.has_header
-            reasons = find_uninformative_columns(table, protected, has_header=has_header)
-            names = [name for name in reasons if reasons[name] == IDENTIFIER and not config.id]
-            for why in set(reasons.values()):
-                excluded = [name for name in reasons if reasons[name] == why]
-                self.schema = self.schema.assign_role(excluded, "excluded", why)
-            self.schema = self.schema.assign_role(names, "id", IDENTIFIER)
-            ids = table.ids | {n: raw.convert_to_texts(n)[table.input_rows] for n in names}
-            kept = {name: name for name in table.columns if name not in reasons}
-            table = replace(table, ids=ids).select_columns(kept)
+        config, context = self._config, table.schema.list_names("context")
+        roles: dict[str, tuple[Role, str | None]] = {}
+        protected = [*protected, *context]
+        reasons = {} if config.columns else find_uninformative_columns(table, protected)
+        for name, reason in reasons.items():
+            roles[name] = ("id" if reason == IDENTIFIER and not config.id else "excluded", reason)
+            if roles[name][0] == "id":
+                table.ids[name] = raw.convert_to_texts(name)[table.input_rows]
+        table = table.select_columns({name: name for name in table.columns if name not in reasons})
         may_be_series = config.kind == "auto" and raw.separator and not self.dates
-        if may_be_series and self._infers_order and is_serially_dependent(table):
+        if may_be_series and infers_order and is_serially_dependent(table):
             note = "adjacent rows are alike, so they are a series; data.kind=table overrides that"
-            table = replace(table, is_ordered=True).add_notes(f"{table.source}: {note}.")
-            table = table.add_options(DataConfig(kind="series"))
+            table = replace(table, is_ordered=True).add_options(kind="series")
+            table = table.add_notes(f"{table.source}: {note}.")
         if table.is_series:
-            return table.add_options(DataConfig(context=tuple(context)))
-        if config.context:
+            table = table.add_options(context=tuple(context))
+        elif config.context:
             raise InputError(f"data.context needs a time series, but {table.source} is a table.")
-        self.schema = self.schema.assign_role(context, "feature")
-        return table
-
-    def _format_reasons(self) -> str:
-        names_by_reason: dict[str, list[str]] = {}
-        for column in self.schema.columns:
-            if column.reason:
-                names_by_reason.setdefault(column.reason, []).append(column.name)
-        return "; ".join(f"{format_list(names)} ({why})" for why, names in names_by_reason.items())
+        else:
+            roles = dict.fromkeys(context, ("feature", None)) | roles
+        return replace(table, schema=table.schema.assign_roles(roles))
 
     def _create_notes(self, table: Table, marker_counts: Counter[str]) -> list[str]:
         notes = []
@@ -184,15 +167,17 @@ class TableBuilder:
             "{} names the entities, each with a model of its own": self.schema.list_names("entity"),
         }
         notes += [text.format(format_list(names)) for text, names in lists.items() if names]
-        if not self._is_scoring and (reasons := self._format_reasons()):
+        if not self._is_scoring and (reasons := _format_reasons(table.schema)):
             notes.append(f"left out {reasons}")
         return [f"{table.source}: {note}." for note in notes]
 
 
-def _join_keys(raw: RawTable, names: list[str]) -> Texts | None:
-    """Return each row's entity, as `host1/0.99` where several columns name it."""
-    texts = [raw.convert_to_texts(name) for name in names]
-    return reduce(lambda left, right: left + "/" + right, texts) if texts else None
+def _format_reasons(schema: Schema) -> str:
+    names_by_reason: dict[str, list[str]] = {}
+    for column in schema.columns:
+        if column.reason:
+            names_by_reason.setdefault(column.reason, []).append(column.name)
+    return "; ".join(f"{format_list(names)} ({why})" for why, names in names_by_reason.items())
 
 
 def _validate_weights(table: Table, weights: Floats, raw: RawTable, name: str) -> None:

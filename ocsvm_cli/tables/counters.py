@@ -8,7 +8,7 @@ from ocsvm_cli import column_names
 from ocsvm_cli.arrays import Dates, Floats
 from ocsvm_cli.tables.table import Table
 
-IDENTIFIER = "an identifier"
+IDENTIFIER, EMPTY = "an identifier", "empty"
 MIN_CONSECUTIVE_ROWS = 10
 MIN_RISING_STEPS = 20
 _HEAD_ROWS = 1000
@@ -21,8 +21,6 @@ MAX_LINE_DEVIATION = 0.1
 def is_identifier(values: Floats, name: str) -> bool:
     """Return whether a column is named as an identifier, and its integers agree with that."""
     if not column_names.is_id(name) or ((known := values[np.isfinite(values)]) % 1).any():
-        return False
-    if known.min(initial=0) < -1:  # -1 may stand for an unknown identifier
         return False
     is_distinct = len(np.unique(known)) >= 0.9 * len(known)
     is_fixed_width = known.min(initial=np.inf) >= 1e4 and len(set(np.log10(known) // 1)) == 1
@@ -63,26 +61,23 @@ def _is_elapsed_time(values: Floats, dates: Dates) -> bool:
     intervals = np.diff(dates[:_HEAD_ROWS]).astype(float)
     with np.errstate(all="ignore"):
         rates = (np.diff(values[:_HEAD_ROWS]) / intervals)[intervals > 0]
-        return (
-            len(rates) >= MIN_RISING_STEPS and not _is_constant(intervals) and _is_constant(rates)
-        )
+        is_irregular = len(rates) >= MIN_RISING_STEPS and not _is_constant(intervals)
+        return is_irregular and _is_constant(rates)
 
 
-def find_uninformative_columns(
-    table: Table, protected_columns: Sequence[str], *, has_header: bool
-) -> dict[str, str]:
-    """Return a reason for each empty column, identifier and counter, unless it is protected."""
-    empty = {n: "empty" for n, v in table.columns.items() if np.isnan(v[0]) and np.isnan(v).all()}
-    protected_keys = {
-        key for name in protected_columns for key in column_names.list_match_keys(name)
-    }
+def find_uninformative_columns(table: Table, protected: Sequence[str]) -> dict[str, str]:
+    """Return a reason for each empty column, and each identifier and counter not `protected`."""
+    empty = {n: EMPTY for n, v in table.columns.items() if np.isnan(v[0]) and np.isnan(v).all()}
+    protected_keys = {key for name in protected for key in column_names.list_match_keys(name)}
     reasons, rows = dict(empty), table.find_largest_entity()
     dates = None if table.dates is None else table.dates[rows]
     for position, (name, values) in enumerate(table.columns.items()):
         is_protected = protected_keys and protected_keys & column_names.list_match_keys(name)
         if is_protected or name in empty or name in table.levels:
             continue
-        is_unnamed = has_header and position == 0 and name == column_names.generate_name(0)
+        is_unnamed = (
+            table.schema.has_header and position == 0 and name == column_names.generate_name(0)
+        )
         if is_identifier(values, "index" if is_unnamed else name):
             reasons[name] = "a row index" if is_unnamed else IDENTIFIER
         elif is_counter(values[rows], name, in_time_order=table.is_series) or (

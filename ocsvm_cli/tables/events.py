@@ -5,14 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ocsvm_cli import column_names
+from ocsvm_cli.column_names import TICKERS, normalize_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.readers.dialect import Dialect
 from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.readers.sources import read_raw_tables
-from ocsvm_cli.tables.date_columns import is_date_column
-from ocsvm_cli.tables.dates import format_dates, parse_dates
+from ocsvm_cli.tables.dates import format_dates, is_date_column, parse_dates
 
 
 class Events(NamedTuple):
@@ -37,29 +35,22 @@ def normalize_date_option(key: str, text: str, config: DataConfig) -> str:
     try:
         return _format_column(raw, key, config)[0]
     except InputError:
-        raise InputError(
-            f"{key}: {text!r} is ambiguous or is not a date. Write it as 2024-01-31."
-        ) from None
+        problem = "is ambiguous or is not a date. Write it as 2024-01-31"
+        raise InputError(f"{key}: {text!r} {problem}.") from None
 
 
 def read_events(path: str, config: DataConfig) -> Events:
     """Read rows of a date, or a start and an end, with an optional name and entity."""
-    raw, *rest = read_raw_tables(path, DataConfig(), Dialect())
+    raw, *rest = read_raw_tables(path, DataConfig())
     dates = [name for name in raw.columns if is_date_column(raw, name)]
     if not dates or rest:
         raise InputError(f"data.events: {raw.source} needs a column of dates, and at most 8 MB.")
-    entity_names = column_names.TICKERS | {
-        "entity",
-        column_names.normalize_name(config.entity or ""),
-    }
-    entities = [name for name in raw.columns if column_names.normalize_name(name) in entity_names]
+    entity_names = TICKERS | {"entity", normalize_name(config.entity or "")}
+    entities = [name for name in raw.columns if normalize_name(name) in entity_names]
     names = [name for name in raw.columns if name not in (*dates, *entities)]
-    names.sort(key=lambda name: column_names.normalize_name(name) not in ("name", "event"))
+    names.sort(key=lambda name: normalize_name(name) not in ("name", "event"))
     starts, ends = (_format_column(raw, name, config) for name in (dates[0], dates[:2][-1]))
     if "" in starts:
         raise raw.create_cell_error(starts.index(""), dates[0], "the date is missing.")
-    texts = (
-        raw.get_text(found[0]).to_list() if found else [""] * len(raw)
-        for found in (names, entities)
-    )
+    texts = ([*raw.get_text(found[0])] if found else [""] * len(raw) for found in (names, entities))
     return Events(starts, [end or start for start, end in zip(starts, ends, strict=True)], *texts)

@@ -2,21 +2,16 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
+from ocsvm_cli import column_names
 from ocsvm_cli.arrays import Bools, Floats
-from ocsvm_cli.column_names import (
-    AMBIGUOUS_LABEL_NAMES,
-    LABEL_WORDS,
-    LABELS,
-    create_name_set,
-    has_word,
-    normalize_name,
-)
+from ocsvm_cli.column_names import create_name_set, normalize_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
@@ -73,13 +68,13 @@ def _is_label_column(raw: RawTable, name: str, *, known_classes_only: bool = Tru
 
 def find_label(raw: RawTable, names: list[str], texts: set[str]) -> list[str]:
     """Return the label column among `names`, if there is one."""
-    for known_names in (LABELS, AMBIGUOUS_LABEL_NAMES):
+    for known_names in (column_names.LABELS, column_names.AMBIGUOUS_LABEL_NAMES):
+        # Any column of a few rows may have just two values.
+        is_strict = known_names is not column_names.LABELS and len(raw) < 10
         for name in (name for name in names if normalize_name(name) in known_names):
-            # Any column of a few rows may have just two values.
-            is_strict = known_names is AMBIGUOUS_LABEL_NAMES and len(raw) < 10
             if _is_label_column(raw, name, known_classes_only=is_strict):
                 return [name]
-    flags = [n for n in names if has_word(n, LABEL_WORDS) and raw.columns[n].n_unique() == 2]
+    flags = [n for n in names if column_names.has_label_word(n) and raw.columns[n].n_unique() == 2]
     flags = [name for name in flags if _is_label_column(raw, name)]
     # Of several, the label is the one that covers the others.
     others = {name: [other for other in flags if other != name] for name in flags}
@@ -104,35 +99,36 @@ def find_second_labels(raw: RawTable, names: list[str], label: str) -> list[str]
     is_rare = (labels == labels.alias("").value_counts(sort=True)[-1, 0]).to_numpy()
     is_rare = is_rare & (_mark_classes(labels, _NORMAL) == 0) & (is_rare.mean() <= 0.5)
     for name in (name for name in names if raw.columns[name][:999].n_unique() <= MAX_CLASSES):
-        column = raw.columns[name]
-        if (
-            not raw.is_plain(name)
-            and (is_normal := _mark_classes(column, _NORMAL_NAMES) == 1).any()
-        ):
+        cells = raw.columns[name]
+        if not raw.is_plain(name) and (is_normal := _mark_classes(cells, _NORMAL_NAMES) == 1).any():
             kinds += [name] * np.array_equal(is_normal, labels == labels[int(is_normal.argmax())])
-        elif raw.has_header and column.drop_nulls().n_unique() == 2:
-            is_on = _mark_classes(column, _ANOMALOUS) == 1
+        elif raw.has_header and cells.drop_nulls().n_unique() == 2:
+            is_on = _mark_classes(cells, _ANOMALOUS) == 1
             modes |= {name: is_on} if is_on.any() and is_rare[is_on].all() else {}
     covered_count = np.any(list(modes.values()), axis=0).sum()
     is_covered = covered_count >= max(MIN_SECOND_LABEL_ROWS, is_rare.sum() / 2)
     return [name for name in names if name in kinds or (is_covered and name in modes)]
 
 
+def is_review_column(raw: RawTable, name: str) -> bool:
+    """Return whether a column is named and filled as the `confirmed` of a review.csv is."""
+    return normalize_name(name) == "confirmed" and _is_label_column(raw, name)
+
+
 def parse_confirmed(raw: RawTable, name: str) -> Floats:
     """Return the column `data.confirmed` as 1, 0 or NaN."""
-    for index in np.flatnonzero(
-        _mark_classes(raw.columns[name], _ANOMALOUS | _NORMAL) == 0
-    ).tolist():
+    is_unknown = _mark_classes(raw.columns[name], _ANOMALOUS | _NORMAL) == 0
+    for index in np.flatnonzero(is_unknown).tolist():
         expected = "1 (a confirmed anomaly), 0 (a confirmed normal row) or an empty cell"
         problem = f"data.confirmed expects {expected}, not {quote_text(raw.get_text(name)[index])}."
         raise raw.create_cell_error(index, name, problem)
     return _mark_classes(raw.columns[name], _ANOMALOUS)
 
 
-def _select_anomaly_classes(counts: dict[str, int], row_count: int) -> tuple[list[str], str] | None:
+def _select_anomaly_classes(counts: Counter[str], blank_count: int) -> tuple[list[str], str] | None:
     """Return the anomaly classes, and the reason if it is not their names."""
     classes = set(counts)
-    if len(classes) == 1 and not classes & _NORMAL and 2 * sum(counts.values()) < row_count:
+    if len(classes) == 1 and not classes & _NORMAL and counts.total() < blank_count:
         return [*classes], ", and blank means unknown. To learn from it, name it in data.confirmed"
     if classes <= {"1"} or classes == {"-1"}:
         return ["1" if "-1" in classes else "-1"], ", and no row has it"
@@ -149,49 +145,39 @@ def _select_anomaly_classes(counts: dict[str, int], row_count: int) -> tuple[lis
     return None
 
 
-def assign_labels(
-    parts: Sequence[tuple[Table, pl.Series | None]], config: DataConfig, *, is_scoring: bool
-) -> list[Table]:
-    """Return the tables with labels, by one decision for all of them.
+def assign_labels(tables: list[Table], config: DataConfig, *, is_scoring: bool) -> list[Table]:
+    """Return the tables with their `label_cells` as labels, by one decision for all of them.
 
-    Each part is a table and its file's label column (named, indexed by `input_rows`) or None.
     When scoring, `data.anomaly_label` is only a hint, and unclear labels are ignored.
     """
-    columns = [(table, text) for table, text in parts if text is not None]
+    columns = {table: table.label_cells for table in tables if table.label_cells is not None}
     if not columns:
-        return [table for table, _ in parts]
-    counts = Counter[str]()
-    for _, text in columns:
-        counts.update(map_cells(text, _normalize_class).to_list())
-    row_count = counts.total()
-    del counts[""]
-    subject = f"{columns[0][0].source}: {quote_text(columns[0][1].name)}"
+        return tables
+    classes = {t: map_cells(cells, _normalize_class).to_list() for t, cells in columns.items()}
+    counts = Counter(chain(*classes.values()))
+    blank_count, (first, cells) = counts.pop("", 0), next(iter(columns.items()))
+    subject = f"{first.source}: {quote_text(cells.name)}"
     problem = f"{subject} has the values {format_list(sorted(counts))}"
     given = config.anomaly_label and _normalize_class(config.anomaly_label)
     if given and given not in counts and (len(counts) > 1 or set(counts) & _ANOMALOUS - {"1"}):
         if not is_scoring:
             raise InputError(f"{problem}, but data.anomaly_label is {quote_text(given)}.")
         given = None
-    selection = ([given], "") if given else _select_anomaly_classes(counts, row_count)
+    selection = ([given], "") if given else _select_anomaly_classes(counts, blank_count)
     if selection is None:
         message = f"{problem}. Set data.anomaly_label to the one that means anomaly"
         if not is_scoring and (config.label or len(counts) > 2):
             raise InputError(f"{message}.")
-        return [
-            table.add_notes(f"{message}; until then there are no metrics.") for table, _ in parts
-        ]
+        note = f"{message}; until then there are no metrics."
+        return [replace(table, label_cells=None).add_notes(note) for table in tables]
     anomalous, reason = selection
-    meaning = (
-        f"{format_list(anomalous)} means anomaly{reason}" if anomalous else "no row is an anomaly"
-    )
-    labelled = {}
-    options = DataConfig(anomaly_label=anomalous[0] if len(anomalous) == 1 else None)
-    for table, text in columns:
-        labels, groups = _mark_classes(text, anomalous)[table.input_rows], table.groups
+    meaning = f"{format_list(anomalous) or 'no value'} means anomaly{reason}"
+    option, labelled = anomalous[0] if len(anomalous) == 1 else None, {}
+    for table, cells in columns.items():
+        labels, groups = _mark_classes(cells, anomalous)[table.input_rows], table.groups
         if groups is None and len(anomalous) > 1:
-            groups = np.array(map_cells(text, _normalize_class).to_list())[table.input_rows]
-        note = f"{table.source}: {quote_text(text.name)} is the label, not a feature; {meaning}."
-        labelled[table] = (
-            replace(table, labels=labels, groups=groups).add_options(options).add_notes(note)
-        )
-    return [labelled.get(table, table) for table, _ in parts]
+            groups = np.array(classes[table])[table.input_rows]
+        note = f"{table.source}: {quote_text(cells.name)} is the label, not a feature; {meaning}."
+        result = replace(table, labels=labels, groups=groups, label_cells=None)
+        labelled[table] = result.add_options(anomaly_label=option).add_notes(note)
+    return [labelled.get(table, table) for table in tables]

@@ -13,16 +13,13 @@ import polars as pl
 from ocsvm_cli.column_names import find_qualified_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.readers.cell_syntax import is_number
-from ocsvm_cli.readers.date_formats import is_date
+from ocsvm_cli.readers.cell_syntax import is_date, is_number
 from ocsvm_cli.readers.delimited import DelimitedReader
-from ocsvm_cli.readers.dialect import Dialect
 from ocsvm_cli.readers.json_records import parse_json_lines, read_json_lines
 from ocsvm_cli.readers.layout import HEAD_ROWS, has_values, is_comment
 from ocsvm_cli.readers.raw_table import RawTable, TextChunk
 from ocsvm_cli.readers.sources import detect_binary_format, detect_encoding, detect_text_format
-from ocsvm_cli.tables.loading import BatchParser
-from ocsvm_cli.tables.matching import MissingColumnError
+from ocsvm_cli.tables.loading import BatchParser, MissingColumnError
 from ocsvm_cli.tables.schema import Schema
 from ocsvm_cli.tables.table import Table, concatenate_tables
 from ocsvm_cli.tables.time_axis import NoValuesError
@@ -40,7 +37,7 @@ def is_line_oriented(start: bytes, config: DataConfig) -> bool:
     if (format_name := detect_text_format(text)) != "delimited" or text.startswith(("%", "@")):
         return format_name == "json_lines"
     try:
-        layout = (reader := DelimitedReader(SOURCE, text, config, Dialect())).row_filter.layout
+        layout = (reader := DelimitedReader(SOURCE, text, config, None)).layout
     except InputError:
         return False
     lines = text.replace('"', "").splitlines()
@@ -48,7 +45,7 @@ def is_line_oriented(start: bytes, config: DataConfig) -> bool:
     # A logger's title has values or is a comment, and the header below it has none.
     if others and (is_comment(first) or has_values(first)) and not any(map(has_values, others)):
         return False
-    return len(layout.preamble) == (layout.header_index is not None)
+    return len(layout.preamble) == bool(layout.header)
 
 
 def _join_quoted_lines(lines: list[str]) -> list[str]:
@@ -77,7 +74,6 @@ class LineReader:
         self._parser = BatchParser(self._config, self._schema)
         self._head: list[str] = []
         self._names: list[str] = []
-        self._header: list[str] = []
         self._csv: DelimitedReader | None = None
 
     def read_lines(self, lines: list[bytes]) -> list[Table | InputError]:
@@ -87,7 +83,7 @@ class LineReader:
         """
         content = b"\n".join(line.rstrip(b"\r\n") for line in lines)
         if not self._encoding and not content.isascii():
-            self._encoding = detect_encoding(content, self._schema)
+            self._encoding = detect_encoding(content, self._schema.encoding)
         try:
             texts = content.decode(self._encoding or "ascii").replace("\ufeff", "").split("\n")
         except (UnicodeError, LookupError) as error:
@@ -118,10 +114,9 @@ class LineReader:
                 self._reset_layout()
 
     def _is_new_header(self, text: str) -> bool:
-        if not self._header or max(self._header) not in text:
-            return False
-        cells = self._split_line(text)
-        return cells != self._header and sorted(cells) == sorted(self._header)
+        header = self._csv.layout.header if self._csv else []
+        cells = self._split_line(text) if header and max(header) in text else header
+        return cells != header and sorted(cells) == sorted(header)
 
     def _detect_layout(self) -> bool:
         """Return whether the lines so far include a data row, and so fix the columns."""
@@ -135,10 +130,9 @@ class LineReader:
             self._names = keys if len(absent) == len(expected) else [*keys, *absent]
             return True
         config = self._config.model_copy(update={"columns": expected})
-        self._csv = DelimitedReader(self._source, head, config, self._schema)
-        layout, lines = self._csv.row_filter.layout, list(filter(str.strip, self._head))
-        self._header = self._csv.row_filter.header
-        preamble = lines[: len(layout.preamble)] if self._header else []
+        self._csv = DelimitedReader(self._source, head, config, self._schema.separator)
+        layout, lines = self._csv.layout, list(filter(str.strip, self._head))
+        preamble = lines[: len(layout.preamble)] if layout.header else []
         self.header_lines = [line.encode(self._encoding or "ascii") for line in preamble]
         self._names = layout.names if len(layout.preamble) < len(lines) else []
         return bool(self._names)
@@ -165,7 +159,7 @@ class LineReader:
 
     def _convert_rows(self, raw: RawTable) -> Table:
         """Return the rows in the stream's order."""
-        raw = replace(raw, keeps_empty_rows=self.keeps_empty_rows)
+        raw.keeps_empty_rows = self.keeps_empty_rows
         table, builder = self._parser.parse_batch(raw), self._parser.builder
         assert builder and table.input_rows is not None
         if table.dates is not None and len(builder.dates) == 1:
@@ -176,7 +170,7 @@ class LineReader:
             self._has_calendar_dates = self._has_calendar_dates or is_date(cell)
         if len(table) > 1:
             table = table.select_rows(np.argsort(table.input_rows, kind="stable"))
-        return table.shift_input_rows(self.row_count)
+        return replace(table, input_rows=np.asarray(table.input_rows) + self.row_count)
 
     def _split_chunk(self, chunk: TextChunk) -> RawTable:
         """A single regular line is split without Polars, whose reader takes milliseconds."""
@@ -186,12 +180,11 @@ class LineReader:
             return raw
         cells = self._split_line(chunk.text) if len(chunk.lines) == 1 else []
         is_regular = len(cells) == len(self._names) and any(cells)
-        if not is_regular or self._csv.row_filter.is_annotation(cells):
+        if not is_regular or self._csv.is_annotation(cells):
             return self._csv.create_table(self._csv.split_chunk(chunk), chunk.end)
         columns = [pl.Series([cell or None], dtype=pl.String) for cell in cells]
-        named, has_header = dict(zip(self._names, columns, strict=True)), bool(self._header)
-        numbers, separator = np.array(chunk.lines), self._csv.separator_name
-        return RawTable(self._source, named, numbers, "text", "line", has_header, separator)
+        named = dict(zip(self._names, columns, strict=True))
+        return replace(self._csv.template, columns=named, line_numbers=np.array(chunk.lines))
 
     def _split_line(self, text: str) -> list[str]:
         assert self._csv

@@ -1,4 +1,4 @@
-"""The entry points: from files or a frame to a table."""
+"""The entry points: from files or a frame to a table with the columns of a config or a model."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,25 +7,29 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
-import polars as pl
+import numpy as np
 
-from ocsvm_cli.column_names import find_name, generate_name
+from ocsvm_cli.column_names import find_name, generate_name, is_generated
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_count, format_list, quote_text
+from ocsvm_cli.readers.frames import convert_data
 from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.readers.sources import Source, read_raw_tables
-from ocsvm_cli.tables import matching
 from ocsvm_cli.tables.builder import TableBuilder
-from ocsvm_cli.tables.join import combine_tables
+from ocsvm_cli.tables.join import combine_tables, find_column
 from ocsvm_cli.tables.labels import assign_labels
 from ocsvm_cli.tables.panels import build_panel, should_build_panel
 from ocsvm_cli.tables.schema import Schema, merge_schemas
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.tables.tickers import EACH, check_tickers, select_tickers
-lazy from ocsvm_cli.tables.frames import convert_data
 
-type Parts = list[tuple[Table, pl.Series | None]]
+_EXCLUSIVE_KEYS = {"label", "confirmed", "weight", "date", "group", "entity", "exclude"}
+"""The data keys whose columns cannot also be in `data.columns`."""
+
+
+class MissingColumnError(InputError):
+    """The header lacks a required column, so no row of the file can be read."""
 
 
 def read_table(
@@ -44,22 +48,19 @@ def read_table(
     """
     if not paths:
         raise InputError("There is no data to read. Name a file with data.path.")
-    schema = schema or Schema()
-    builders: list[TableBuilder] = []
-    parts: Parts = []
+    schema, tables = schema or Schema(), list[Table]()
     for path in paths:
-        first = next(batches := read_raw_tables(path, config, schema))
+        first = next(batches := _read_batches(path, config, schema))
         options, stored = config, schema
-        if parts and not schema.expected_columns:  # training files share their units
-            stored = Schema(columns=tuple(builders[0].schema.select_columns("feature")))
-        if parts and parts[0][0].dates is None and list(first.columns) == builders[0].header:
-            options = config.merge_inferred_options(parts[0][0].inferred_options)
-            names = schema.expected_columns or parts[0][0].columns
-            stored = builders[0].schema.require_columns(names)
-        builders.append(builder := TableBuilder(first, options, stored, infers_order))
-        table, labels = builder.build_table(chain([first], batches), protected_columns)
-        parts.append((_add_summary(table, builder), labels))
-    return _finish_table(parts, builders, config, schema, protected_columns)
+        if tables and tables[0].dates is None and {*first.columns} == {*_list_header(tables[0])}:
+            options = config.merge_inferred_options(tables[0].inferred_options)
+            stored = tables[0].schema.require_columns(schema.expected_columns or tables[0].columns)
+        elif tables and not schema.expected_columns:  # training files share their units
+            stored = Schema(columns=tuple(tables[0].schema.select_columns("feature")))
+        builder = TableBuilder(first, options, stored)
+        table = builder.build_table(chain([first], batches), protected_columns, infers_order)
+        tables.append(_add_summary(table, first.format_name))
+    return _finish_table(tables, config, schema, bool(protected_columns))
 
 
 def stream_tables(paths: Sequence[Source], config: DataConfig, schema: Schema) -> Iterator[Table]:
@@ -67,17 +68,16 @@ def stream_tables(paths: Sequence[Source], config: DataConfig, schema: Schema) -
     if len(paths) != 1:
         yield read_table(paths, config, schema)
         return
-    batches = read_raw_tables(paths[0], config, schema)
-    start = [next(batches)]
+    start = [next(batches := _read_batches(paths[0], config, schema))]
     builder, row_count = TableBuilder(start[0], config, schema), 0
     start += islice(batches, 1)
     if len(start) == 1 or (config.kind != "table" and (builder.dates or config.kind != "auto")):
-        table, labels = builder.build_table(chain(start, batches))
-        yield _finish_table([(_add_summary(table, builder), labels)], [builder], config, schema)
+        table = _add_summary(builder.build_table(chain(start, batches)), start[0].format_name)
+        yield _finish_table([table], config, schema)
         return
     for batch in filter(len, chain((start.pop(0) for _ in range(2)), batches)):
-        table = _finish_table([builder.build_table([batch])], [builder], config, schema)
-        yield table.shift_input_rows(row_count)
+        table = _finish_table([builder.build_table([batch])], config, schema)
+        yield replace(table, input_rows=np.asarray(table.input_rows) + row_count)
         row_count += len(batch)
         config = config.merge_inferred_options(table.inferred_options)  # keeps the anomaly class
 
@@ -92,15 +92,13 @@ class BatchParser:
 
     def parse_batch(self, raw: RawTable) -> Table:
         """Return `raw` as a table. After an error it is matched anew, as a file of its own is."""
-        if builder := self.builder:
+        if self.builder:
             with suppress(InputError):
-                return self._build_table(raw, builder)
-        table = self._build_table(raw, builder := TableBuilder(raw, self.config, self.schema))
+                return _finish_table([self.builder.build_table([raw])], self.config, self.schema)
+        builder = TableBuilder(raw, self.config, self.schema)
+        table = _finish_table([builder.build_table([raw])], self.config, self.schema)
         self.builder = self.builder or builder
         return table
-
-    def _build_table(self, raw: RawTable, builder: TableBuilder) -> Table:
-        return _finish_table([builder.build_table([raw])], [builder], self.config, self.schema)
 
 
 def read_frame(data: Any, config: DataConfig, schema: Schema | None = None) -> Table:
@@ -116,71 +114,90 @@ def _get_row_parser(config: DataConfig, schema: Schema, *names: str) -> BatchPar
     return BatchParser(config, schema)
 
 
-def _add_summary(table: Table, builder: TableBuilder) -> Table:
-    summary = f"{table.source}: read {format_count(len(table), 'row')} from {builder.format_name}"
+def _read_batches(path: Source, config: DataConfig, schema: Schema) -> Iterator[RawTable]:
+    config = config.model_copy(update={"columns": schema.expected_columns or config.columns})
+    return read_raw_tables(path, config, schema.encoding, schema.separator)
+
+
+def _list_header(table: Table) -> list[str]:
+    return list(dict.fromkeys(column.name for column in table.schema.columns))
+
+
+def _add_summary(table: Table, format_name: str) -> Table:
+    summary = f"{table.source}: read {format_count(len(table), 'row')} from {format_name}"
     if table.dates is not None:
-        texts = table.dates if table.date_texts is None else table.date_texts
-        summary += f", {texts[table.dates.argmin()]} to {texts[table.dates.argmax()]}"
+        ends = table.select_rows(np.array([table.dates.argmin(), table.dates.argmax()]))
+        summary += f", {' to '.join(ends.format_dates())}"
     return replace(table, notes=(f"{summary}.", *table.notes), row_count_note=f"{summary}.")
 
 
 def _finish_table(
-    parts: Parts,
-    builders: list[TableBuilder],
-    config: DataConfig,
-    schema: Schema,
-    protected_columns: Sequence[str] = (),
+    tables: list[Table], config: DataConfig, stored: Schema, has_protected: bool = False
 ) -> Table:
-    expected_columns = schema.expected_columns or None
-    header = [name for builder in builders for name in builder.header]
-    tables = assign_labels(parts, config, is_scoring=expected_columns is not None)
-    requested = expected_columns or config.columns
-    if should_build_panel(tables, config, bool(requested or protected_columns)):
-        table = build_panel(tables, expected_columns)
-        config = config.model_copy(update={"columns": ()})
+    """Return the files' `tables` as one, with the columns of the model or of `data.columns`."""
+    expected, schema = stored.expected_columns, merge_schemas([table.schema for table in tables])
+    tables = assign_labels(tables, config, is_scoring=bool(expected))
+    if should_build_panel(tables, config, bool(expected or config.columns or has_protected)):
+        table, config = build_panel(tables, expected), config.model_copy(update={"columns": ()})
     else:
-        tables = [select_tickers(table, config, requested) for table in tables]
-        table = combine_tables(tables, config, expected_columns)
-    check_tickers(table, config, is_scoring=expected_columns is not None)
-    if config.entity and table.entities is None and config.tickers != EACH:
-        _check_configured_names(table.source, header, config, {"entity"})
-    if expected_columns is not None:
-        has_header = all(builder.schema.has_header for builder in builders)
-        is_array = not (has_header or config.columns) and table.inferred_options.index_base is None
-        if is_array and [*requested] == [*map(generate_name, range(len(requested)))]:
-            # An array that is wider than the model's is most likely another data set.
-            unknown = {
-                c.name for c in builders[0].schema.select_columns("excluded") if not c.reason
-            }
-            unknown -= {column.name for column in schema.columns}
-            matching.check_width(table.source, len(requested) + len(unknown), requested)
-        return table.select_columns(
-            matching.match_expected_columns(table, expected_columns, header, has_header=has_header)
-        )
-    table = replace(table, schema=merge_schemas([builder.schema for builder in builders]))
-    role_keys = {"label", "weight", "date", "group", "entity", "exclude", "categorical", "id"}
-    _check_configured_names(table.source, header, config, role_keys | {"confirmed", "context"})
+        tables = [select_tickers(table, config, expected or config.columns) for table in tables]
+        table = combine_tables(tables, config, expected)
+    table = replace(table, schema=schema)
+    check_tickers(table, config, is_scoring=bool(expected))
+    if expected:
+        if config.entity and table.entities is None and config.tickers != EACH:
+            _check_configured_names(table, config, {"entity"})
+        return table.select_columns(_match_model_columns(table, config, stored))
+    _check_configured_names(table, config, _EXCLUSIVE_KEYS | {"categorical", "id", "context"})
     if config.anomaly_label is not None and table.labels is None:
-        raise InputError(
-            f"data.anomaly_label is set, but {table.source} has no label. Set data.label."
-        )
+        raise InputError(f"data.anomaly_label needs data.label, since {table.source} has no label.")
     if not config.columns:
         return table
-    matches = matching.match_columns(table, config.columns, header, "data.columns names")
-    names = [*matches.values(), *table.context_columns]
-    return table.select_columns({name: name for name in names})
+    matches = _match_columns(table, config.columns, "data.columns names")
+    return table.select_columns({n: n for n in [*matches.values(), *table.context_columns]})
 
 
-def _check_configured_names(
-    source: str, header: list[str], config: DataConfig, keys: set[str]
-) -> None:
+def _check_configured_names(table: Table, config: DataConfig, keys: set[str]) -> None:
     """Raise if one of the config's `keys` names an absent column, or one of `data.columns`."""
+    header = _list_header(table)
     for key, value in config.model_dump(include=keys, exclude_none=True).items():
         for name in filter(None, [value] if isinstance(value, str) else value):
-            if key not in ("categorical", "id", "context") and find_name(name, config.columns):
+            if key in _EXCLUSIVE_KEYS and find_name(name, config.columns):
                 raise InputError(f"data.columns and data.{key} both name {name!r}. Remove one.")
             if not any(find_name(name, [column]) for column in header):
                 raise InputError(
-                    f"{source} has no column {quote_text(name)}, which data.{key} names. "
+                    f"{table.source} has no column {quote_text(name)}, which data.{key} names. "
                     f"Its columns are {format_list(header, 20)}."
                 )
+
+
+def _match_model_columns(table: Table, config: DataConfig, stored: Schema) -> dict[str, str]:
+    """Return the table's column for each expected one: by position if one side has no names."""
+    expected, width = stored.expected_columns, len(table.columns)
+    has_header, is_model_unnamed = table.schema.has_header, all(map(is_generated, expected))
+    is_array = not (has_header or config.columns) and table.inferred_options.index_base is None
+    if is_array and [*expected] == [*map(generate_name, range(len(expected)))]:
+        # An array that is wider than the model's is most likely another data set.
+        unused = {c.name for c in table.schema.select_columns("excluded") if not c.reason}
+        width += len(unused - {column.name for column in stored.columns})
+    elif has_header != is_model_unnamed or not table.columns.keys().isdisjoint(expected):
+        return _match_columns(table, expected, "the model needs")
+    if width != len(expected):
+        raise MissingColumnError(
+            f"{table.source} has {format_count(width, 'numeric column')}, but the model has "
+            f"{len(expected)} ({format_list(expected)}), and there are no names to match them by."
+        )
+    return dict(zip(expected, table.columns, strict=True))
+
+
+def _match_columns(table: Table, requested: Sequence[str], requester: str) -> dict[str, str]:
+    """Return the table's column for each `requested` name; `requester` is for the error."""
+    matches = {name: find_column(name, table) or "" for name in requested}
+    # One column must not match two names, as `x` would both `x` and `X`.
+    missing = [n for n, match in matches.items() if not match or (match != n and match in matches)]
+    if missing:
+        raise MissingColumnError(
+            f"{table.source} has no numeric column {format_list(missing)}, which {requester}. "
+            f"Its columns are {format_list(_list_header(table), 20)}."
+        )
+    return matches

@@ -1,30 +1,30 @@
-"""Cells to numbers. `parse_number` defines the syntax; Polars casts the plain literals."""
+"""Cells to numbers and category codes. `parse_number` defines the syntax; Polars casts literals."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import compress
+from statistics import mode
 
 import numpy as np
 import polars as pl
 lazy import pint
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.column_names import DURATION_WORDS, has_word
+from ocsvm_cli.column_names import is_duration
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.formatting import quote_text
-from ocsvm_cli.readers.cell_syntax import (
-    DIGITS_PATTERNS,
-    NUMBER_PATTERNS,
-    UNIT_PATTERN,
-    DecimalMark,
-    is_number,
-)
+from ocsvm_cli.readers import cell_syntax
+from ocsvm_cli.readers.cell_syntax import NUMBER_PATTERNS, UNIT_PATTERN, DecimalMark, is_number
 from ocsvm_cli.readers.raw_table import RawTable, map_cells
 from ocsvm_cli.tables.schema import Column
+from ocsvm_cli.tables.table import Levels
 
+CODE_BYTES = 6
+"""A 48-bit category code is exact in float64."""
 MAX_MIXED_LEVELS = 12
 """A column of so few integers and words, such as 1, 2, 3 and `4+`, is a category."""
 MIN_STATUS_COUNT = 3
@@ -65,12 +65,6 @@ def _find_conversion(unit: str, target: str) -> tuple[float, float] | None:
     return one - zero, zero
 
 
-def _convert_second(column: Column) -> float:
-    """Return one second in the unit of `column`. Without a unit, durations are in seconds."""
-    conversion = _find_conversion("s", column.unit) if column.unit else None
-    return conversion[0] if conversion else 1.0
-
-
 def _parse_digits(text: str, mark: DecimalMark) -> float | None:
     """Return a number with any sign, currency, grouping and scale, or None."""
     if not (match := _NUMBERS[mark].match(text)):
@@ -86,13 +80,9 @@ def _parse_digits(text: str, mark: DecimalMark) -> float | None:
 def parse_number(cell: str, column: Column, mark: DecimalMark) -> float | None:
     """Return `cell` in the unit of `column`, or None for a non-number."""
     text = _normalize_cell(cell)
-    if (
-        ":" in text
-        and has_word(column.name, DURATION_WORDS)
-        and (time := _DURATION.fullmatch(text))
-    ):
+    if ":" in text and is_duration(column.name) and (time := _DURATION.fullmatch(text)):
         days, hours, minutes, seconds = map(float, time.groups("0"))
-        return (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * _convert_second(column)
+        text, mark = f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds} s", "point"
     quantity = _QUANTITY.fullmatch(text)
     if quantity and (value := _parse_digits(quantity[1], mark)) is not None:
         if quantity[2] == (column.unit or infer_unit([text])):
@@ -105,26 +95,19 @@ def parse_number(cell: str, column: Column, mark: DecimalMark) -> float | None:
 def infer_unit(cells: Iterable[str]) -> str | None:
     """Return the most frequent unit in `cells`. `12 DR` and `2.5 EUR` are numbers without one."""
     texts = (text for text in map(_normalize_cell, cells) if _HAS_UNIT.search(text))
-    units = Counter(
-        m[2] for text in texts if (m := _QUANTITY.fullmatch(text)) and not is_number(text)
-    )
-    return units.most_common(1)[0][0] if units else None
+    units = [m[2] for text in texts if (m := _QUANTITY.fullmatch(text)) and not is_number(text)]
+    return mode(units) if units else None
 
 
-def infer_column(raw: RawTable, name: str, preferred_unit: str | None = None) -> Column:
+def infer_column(raw: RawTable, name: str, preferred: str | None = None) -> Column:
     """Return a column as numbers with their unit; or as text, if words outweigh the numbers."""
     if name in raw.categories or raw.is_plain(name):
         return Column(name=name, type="category" if name in raw.categories else "number")
     sample = (text := raw.columns[name].drop_nulls()).gather_every(len(text) // 1000 + 1)
     cells = [cell for cell in map(str.strip, sample) if cell.lower() not in raw.markers]
     unit, counts = infer_unit(cells), Counter(cells)
-    if (
-        unit
-        and preferred_unit
-        and unit != preferred_unit
-        and _find_conversion(unit, preferred_unit)
-    ):
-        unit = preferred_unit
+    if unit and preferred not in (None, unit) and _find_conversion(unit, preferred):
+        unit = preferred
     column = Column(name=name, unit=unit)
     words = [c for c in counts if all(parse_number(c, column, mark) is None for mark in _NUMBERS)]
     word_count = sum(counts[word] for word in words)
@@ -152,11 +135,10 @@ def infer_decimal_marks(
         return dict.fromkeys(names, "point")
     texts = {name: raw.get_text(name).str.replace(r" \pL.*$|[^0-9.,]+$", "") for name in names}
     evident = {name: mark for name in names if (mark := _find_evident_mark(texts[name]))}
-    distinct = set(evident.values())
-    default = next(iter(distinct)) if len(distinct) == 1 else raw.decimal or config.decimal
     is_local = raw.separator not in (None, "comma") or raw.format_name.startswith("a workbook")
-    if default is None and not distinct and not is_local:
-        default = "point"
+    default = raw.decimal or config.decimal or (None if evident or is_local else "point")
+    if len(distinct := set(evident.values())) == 1:
+        (default,) = distinct
     for name in (name for name in names if default is None and name not in evident):
         for index in texts[name].str.contains(r"^[^:]*[0-9][.,][0-9]{3}$").arg_true().head(1):
             problem = f"{quote_text(texts[name][index])} is ambiguous: set data.decimal to point or"
@@ -167,9 +149,7 @@ def infer_decimal_marks(
 def _find_evident_mark(text: pl.Series) -> DecimalMark | None:
     is_point, is_comma = (text.str.contains(pattern) for pattern in NUMBER_PATTERNS.values())
     point_count, comma_count = (is_point & ~is_comma).sum(), (is_comma & ~is_point).sum()
-    if point_count == comma_count == 0:
-        return None
-    return "point" if point_count >= comma_count else "comma"
+    return "comma" if comma_count > point_count else "point" if point_count else None
 
 
 def parse_numbers(
@@ -182,8 +162,6 @@ def parse_numbers(
             arrays[name] = values = raw.floats[name].to_numpy(writable=True)
         else:
             arrays[name] = values = _parse_column(raw, column, mark, marker_counts)
-        if name in raw.durations:
-            values *= _convert_second(column)
         if codes and (is_code := np.isin(values, codes)).any():
             marker_counts.update(f"{code:g}" for code in values[is_code])
             values[is_code] = np.nan
@@ -229,7 +207,9 @@ def _cast_cells(text: pl.Series, column: Column, mark: DecimalMark) -> Floats:
         sign = parse_number(affixes, column, mark) if sum(map(str.isdecimal, affixes)) == 1 else 0
         return sign if sign in (1, -1) else None
 
-    signs = map_cells(text.str.replace(DIGITS_PATTERNS[mark], "1"), find_sign, pl.Float64)
+    signs = map_cells(
+        text.str.replace(cell_syntax.DIGITS_PATTERNS[mark], "1"), find_sign, pl.Float64
+    )
     digits = text.str.replace_all(_NON_DIGITS[mark], "").str.replace(",", ".", literal=True)
     return (signs * digits.cast(pl.Float64, strict=False)).to_numpy(writable=True)
 
@@ -239,3 +219,24 @@ def _list_numeric_markers(markers: frozenset[str]) -> list[float]:
     """Return the missing-value markers that are numbers, also as float32 stores them."""
     codes = pl.Series([*markers]).cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_list()
     return [*codes, *(float(np.float32(code)) for code in codes if abs(code) < 1e38)]
+
+
+def encode_categories(raw: RawTable, name: str) -> tuple[Floats, Levels]:
+    """Return a code for each row of a column (NaN if missing), and the text of each code.
+
+    A code depends on the text alone, so files agree without a shared vocabulary. `7`, `007` and
+    `7.0` are one level. Model files store codes, so the formula must never change.
+    """
+    levels: Levels = {}
+
+    def encode_cell(cell: str) -> float:
+        text = unicodedata.normalize("NFKC", " ".join(cell.split()))
+        if text.lower() in raw.markers and text.lower() != "none":
+            return np.nan
+        integer = re.fullmatch(r"0*([0-9]+)(?:\.0+)?", text)
+        text = integer[1] if integer else text.removesuffix(".").strip()
+        digest = hashlib.blake2b(text.casefold().encode(), digest_size=CODE_BYTES).digest()
+        levels.setdefault(code := float(int.from_bytes(digest)), text)
+        return code
+
+    return map_cells(raw.columns[name], encode_cell, pl.Float64).to_numpy(writable=True), levels

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.column_names import is_derived, is_symbol, is_volatility_index, parse_price_name
+from ocsvm_cli.column_names import is_derived, is_symbol, is_volatility_index
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.tables import join, price_detection
-from ocsvm_cli.tables.matching import assign_file_names
 from ocsvm_cli.tables.price_detection import MIN_NEGATIVE_FRACTION_OF_RETURNS
 from ocsvm_cli.tables.table import Table, concatenate_tables
-from ocsvm_cli.tables.time_axis import group_row_indices, sort_by_time
+from ocsvm_cli.tables.tickers import remove_tickers
+from ocsvm_cli.tables.time_axis import sort_by_time
 
 MARKET, MARKET_OPTION, PRICE = "(market)", ("market",), "Close"
 """The entity of the market's rows, the value of `data.tickers`, and the column of all prices."""
@@ -40,7 +40,7 @@ def should_build_panel(tables: Sequence[Table], config: DataConfig, names_column
         return config.tickers == MARKET_OPTION
     if any(table.dates is None or table.inferred_options.entity for table in tables):
         return False
-    tickers, is_stacked = set[str](), len(tables) > 1 and join.is_consecutive_series(tables, None)
+    tickers, is_stacked = set[str](), len(tables) > 1 and join.is_consecutive(tables, ())
     for table in tables[:1] if is_stacked else tables:
         has_names = config.kind == "prices" or price_detection.find_named_prices(table)
         if table.entities is not None:
@@ -57,26 +57,23 @@ def should_build_panel(tables: Sequence[Table], config: DataConfig, names_column
     return sum(not is_volatility_index(ticker) for ticker in tickers) >= MIN_DEFAULT_TICKERS
 
 
-def build_panel(tables: Sequence[Table], expected_columns: Sequence[str] | None) -> Table:
+def build_panel(tables: Sequence[Table], expected: Sequence[str]) -> Table:
     """Return long, wide and single-ticker files as one table, with the prices in `PRICE`."""
     source = ", ".join(dict.fromkeys(table.source for table in tables))
     if any(table.dates is None or table.weights is not None for table in tables):
         raise InputError(f"{source}: data.tickers=market needs dates, and takes no data.weight.")
     tickers, joined = _separate_tickers(tables)
     names = sorted({name for name, _ in tickers})
-    if len(names) < (1 if expected_columns else MIN_TICKERS):
+    if len(names) < (1 if expected else MIN_TICKERS):
         raise InputError(
             f"data.tickers=market needs the prices of {MIN_TICKERS} tickers, and {source} has "
             f"{format_list(names) or 'none'}."
         )
-    table = concatenate_tables([replace(t, entities=np.full(len(t), n)) for n, t in tickers])
-    if (
-        not expected_columns
-        and np.mean(table.columns[PRICE] < 0) > MIN_NEGATIVE_FRACTION_OF_RETURNS
-    ):
+    table = concatenate_tables([join.assign_entity(part, name) for name, part in tickers])
+    if not expected and np.mean(table.columns[PRICE] < 0) > MIN_NEGATIVE_FRACTION_OF_RETURNS:
         raise InputError(f"data.tickers=market needs prices, and {source} seems to hold returns.")
-    market = _build_market_rows(table, joined, expected_columns)
-    min_rows_per_date = max(len(names) / MAX_CELLS_PER_ROW, 0 if expected_columns else 1.5)
+    market = _build_market_rows(table, joined, expected)
+    min_rows_per_date = max(len(names) / MAX_CELLS_PER_ROW, 0 if expected else 1.5)
     if len(table) < min_rows_per_date * len(market):
         raise InputError(
             f"{source}: its {len(names):,} tickers share few of the {len(market):,} timestamps. "
@@ -85,38 +82,32 @@ def build_panel(tables: Sequence[Table], expected_columns: Sequence[str] | None)
     columns = dict.fromkeys(market.columns, np.full(len(table), np.nan)) | table.columns
     table = concatenate_tables([market, replace(table, columns=columns)])
     notes = [note for each in tables for note in each.notes]
-    if missing := [name for name in expected_columns or () if name not in columns]:
+    if missing := [name for name in expected if name not in columns]:
         table.columns.update(dict.fromkeys(missing, np.full(len(table), np.nan)))
         notes.append(f"{source} lacks {format_list(missing)}; the market is scored without.")
     options = join.merge_options(tables).model_copy(update={"tickers": MARKET_OPTION})
     table = replace(table, source=source, notes=tuple(notes), inferred_options=options, ticker=None)
-    table = sort_by_time(table)
-    return table.add_notes(*_describe_conflicting_prices(table))
+    return _report_conflicting_prices(sort_by_time(table))
 
 
-def _describe_conflicting_prices(table: Table) -> list[str]:
+def _report_conflicting_prices(table: Table) -> Table:
     """`table` is sorted by entity and date. A panel has one price for each pair of them."""
     dates, entities = np.asarray(table.dates), np.asarray(table.entities)
     prices = np.nan_to_num(table.columns[PRICE])
     rows = np.flatnonzero((dates[1:] == dates[:-1]) & (prices[1:] != prices[:-1]))
     cells = [f"{entities[i]} on {dates[i]}" for i in rows if entities[i] == entities[i + 1]]
     note = f"{table.source} has several prices for {format_list(cells, 3)}; the last one counts."
-    return [note] if cells else []
+    return table.add_notes(note) if cells else table
 
 
 def _find_prices(table: Table) -> dict[str, str]:
     """Return the price column of each ticker of a wide file, or of a file of one ticker."""
     prices = price_detection.find_named_prices(table)
     if "" in prices:
-        return {table.ticker or join.extract_stem(table): prices[""]}
-    names = [
-        name
-        for name in table.columns
-        if name not in table.levels and (is_symbol(name) or not is_derived(name))
-    ]
-    return {
-        t: n for t, n in (prices or {n: n for n in names}).items() if not is_volatility_index(t)
-    }
+        return {join.derive_name(table): prices[""]}
+    numeric = [name for name in table.columns if name not in table.levels]
+    prices = prices or {name: name for name in numeric if is_symbol(name) or not is_derived(name)}
+    return {ticker: name for ticker, name in prices.items() if not is_volatility_index(ticker)}
 
 
 def _separate_tickers(tables: Sequence[Table]) -> tuple[NamedTables, NamedTables]:
@@ -128,19 +119,16 @@ def _separate_tickers(tables: Sequence[Table]) -> tuple[NamedTables, NamedTables
     joined: NamedTables = []
     has_several = [table.entities is not None or len(_find_prices(table)) > 1 for table in tables]
     for table, is_shared_file in zip(tables, has_several, strict=True):
-        stem, prices = table.ticker or join.extract_stem(table), _find_prices(table)
+        stem, prices = join.derive_name(table), _find_prices(table)
         if table.entities is not None and prices:
             priced = table.select_columns({PRICE: next(iter(prices.values()))})
-            groups = group_row_indices(table.entities).items()
+            groups = table.group_rows().items()
             tickers += [(name, priced.select_rows(rows)) for name, rows in groups]
         elif not is_shared_file and (any(has_several) or not prices):
             joined.append((stem, table))
         else:
-            rest = [
-                n for n in table.columns if not prices.keys() & {n, parse_price_name(n).instrument}
-            ]
             if is_shared_file:  # the label of a wide row is that of the day
-                joined.append(("", table.select_columns({name: name for name in rest})))
+                joined.append(("", remove_tickers(table, prices)))
                 table = replace(table, labels=None)
             for ticker, name in prices.items():
                 part = table.select_columns({PRICE: name})
@@ -152,16 +140,14 @@ def _separate_tickers(tables: Sequence[Table]) -> tuple[NamedTables, NamedTables
     return [(name, part) for name, part in tickers if name not in indices and len(part)], joined
 
 
-def _build_market_rows(
-    table: Table, joined: NamedTables, expected_columns: Sequence[str] | None
-) -> Table:
+def _build_market_rows(table: Table, joined: NamedTables, expected: Sequence[str]) -> Table:
     """Return a row for each date of `table`, with the columns of `joined` and no price."""
     assert table.dates is not None
     market = table.select_rows(np.unique(table.dates, return_index=True)[1])
     stems, parts = [stem for stem, _ in joined], [part for _, part in joined]
-    if expected_columns:
-        matches = assign_file_names(parts, stems, (), expected_columns)
-        known = {name.rpartition(".")[0] for name in expected_columns}
+    if expected:
+        matches = join.assign_file_names(parts, stems, (), expected)
+        known = {name.rpartition(".")[0] for name in expected}
         stems = [s if s in known else match for s, match in zip(stems, matches, strict=True)]
     blank = np.full(len(market), np.nan)
     columns, labels = dict[str, Floats](), blank.copy()

@@ -1,10 +1,9 @@
 """What the training data's columns are. A model stores it, and reads all later data by it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, Self
 
 from ocsvm_cli.config.section import Section
-from ocsvm_cli.readers.dialect import Dialect
 
 type Role = Literal[
     "feature", "context", "date", "label", "confirmed", "weight", "group", "entity", "ticker", "id",
@@ -26,9 +25,14 @@ class Column(Section):
     """Why the column is no feature."""
 
 
-class Schema(Dialect):
+class Schema(Section):
     """The columns and the dialect of the training data. The default is no prior knowledge."""
 
+    encoding: str | None = None
+    separator: str | None = None
+    has_header: bool = True
+    expected_columns: tuple[str, ...] = ()
+    """Those that a model reads, named as in the table: `spx.Close` after a join."""
     columns: tuple[Column, ...] = ()
 
     def select_columns(self, *roles: Role) -> list[Column]:
@@ -39,10 +43,10 @@ class Schema(Dialect):
         """Return the names of the columns that have one of `roles`."""
         return [column.name for column in self.select_columns(*roles)]
 
-    def assign_role(self, names: Iterable[str], role: Role, reason: str | None = None) -> Self:
-        """Return the schema in which the columns `names` have `role`."""
-        selected, fields = set(names), {"role": role, "reason": reason}
-        columns = (c.model_copy(update=fields) if c.name in selected else c for c in self.columns)
+    def assign_roles(self, roles: Mapping[str, tuple[Role, str | None]]) -> Self:
+        """Return the schema in which the named columns have these roles, for these reasons."""
+        fields = {name: {"role": role, "reason": why} for name, (role, why) in roles.items()}
+        columns = (column.model_copy(update=fields.get(column.name)) for column in self.columns)
         return self.model_copy(update={"columns": tuple(dict.fromkeys(columns))})
 
     def require_columns(self, names: Iterable[str]) -> Self:
@@ -52,6 +56,8 @@ class Schema(Dialect):
 
 def merge_schemas(schemas: Sequence[Schema]) -> Schema:
     """Return the columns of several files. A name whose units disagree keeps none."""
+    if len(schemas) == 1:
+        return schemas[0]
     columns: dict[tuple[str, Role], Column] = {}
     for column in (column for schema in schemas for column in schema.columns):
         if columns.setdefault(key := (column.name, column.role), column).unit != column.unit:

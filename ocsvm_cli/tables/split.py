@@ -35,10 +35,10 @@ def draw_split(table: Table, split: SplitConfig, seed: int) -> tuple[Ints, Ints]
         raise InputError(
             f"data.split.train_on=normal needs labels, and {table.source} has none. Set data.label."
         )
-    if not table.is_series:
-        train, test = _draw_stratified_split(table, split, seed)
-    else:
+    if table.is_series:
         train, test = _split_in_time(table, split)
+    else:
+        train, test = _draw_stratified_split(table, split, seed)
     if not (len(train) and len(test)):
         raise InputError(
             f"data.split.train={split.train:g} leaves no {'test' if len(train) else 'training'} "
@@ -57,7 +57,7 @@ def _draw_stratified_split(table: Table, split: SplitConfig, seed: int) -> tuple
         (np.isnan(labels), split.train_on == "all", None),
     )
     train_parts, test_parts = [], []
-    for entity_indices in _group_by_entity(table):
+    for entity_indices in table.group_rows().values():
         entity_train = []
         for mask, is_trained_on, max_test_count in strata:
             shuffled = rng.permutation(entity_indices[mask[entity_indices]])
@@ -72,7 +72,7 @@ def _split_in_time(table: Table, split: SplitConfig) -> tuple[Ints, Ints]:
     """Train on the earliest rows of each entity. Rows with equal dates stay together."""
     times = np.arange(len(table)) if table.dates is None else table.dates
     is_training = np.zeros(len(table), bool)
-    for indices in [np.argsort(times)] if is_panel(table) else _group_by_entity(table):
+    for indices in [np.argsort(times)] if is_panel(table) else table.group_rows().values():
         dates = times[indices]
         first_test_index = min(_count_training_rows(len(indices), split), len(indices) - 1)
         is_training[indices] = dates < dates[first_test_index]
@@ -81,10 +81,3 @@ def _split_in_time(table: Table, split: SplitConfig) -> tuple[Ints, Ints]:
 
 def _count_training_rows(row_count: int, split: SplitConfig) -> int:
     return math.floor(round(split.train * row_count, 6))  # 0.7 * 90 is 62.99999999999999
-
-
-def _group_by_entity(table: Table) -> list[Ints]:
-    if table.entities is None:
-        return [np.arange(len(table))]
-    _, codes, counts = np.unique(table.entities, return_inverse=True, return_counts=True)
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])

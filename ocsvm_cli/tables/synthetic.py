@@ -23,9 +23,9 @@ def generate_tables(config: SyntheticConfig, seed: int) -> tuple[Table, Table | 
     rng = np.random.default_rng(seed)
     if config.prices is not None:
         market = _simulate_prices(config.prices, rng)
-        return _simulate_panel(
-            market, config.prices, rng
-        ) if config.prices.tickers else market, None
+        if config.prices.tickers:
+            return _simulate_panel(market, config.prices, rng), None
+        return market, None
     groups, counts = config.groups, _count_group_rows(config)
     rows = np.vstack(
         [GENERATORS[groups[name].kind](name, n, config, rng) for name, n in counts.items()]
@@ -178,4 +178,4 @@ def _simulate_panel(market: Table, prices: Prices, rng: Generator) -> Table:
         Table(SOURCE, {"Close": close}, market.dates, 1.0 * labels, ticker=f"T{index:02}")
         for index, (close, labels) in enumerate(zip(closes, shock, strict=True), 1)
     ]
-    return build_panel([replace(market, columns={}, ticker=MARKET), *tickers], None)
+    return build_panel([replace(market, columns={}, ticker=MARKET), *tickers], ())

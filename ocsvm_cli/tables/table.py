@@ -5,17 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+lazy import polars as pl
 
 from ocsvm_cli.arrays import Bools, Dates, Floats, Ints, Texts
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.tables.categories import Levels
 from ocsvm_cli.tables.schema import Schema
 
+type Levels = dict[float, str]
+"""The text of each category code."""
+
 _ROLE_DEFAULTS: dict[str, object] = dict.fromkeys(("groups", "date_texts", "entities"), "")
-_ROLE_DEFAULTS |= {"dates": None, "labels": np.nan, "weights": 1.0, "input_rows": -1}
-_ROLE_DEFAULTS |= {"confirmed": np.nan}
+_ROLE_DEFAULTS |= {"dates": None, "labels": np.nan, "confirmed": np.nan}
+_ROLE_DEFAULTS |= {"weights": 1.0, "input_rows": -1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,9 @@ class Table:
     is_ordered: bool = False
     """Whether the rows are a time series without dates, in the file's order."""
     schema: Schema = field(default_factory=Schema)
-    """The columns of the training files; empty for later data."""
+    """The columns of the files."""
+    label_cells: pl.Series | None = None
+    """The label column, indexed by `input_rows`, until `assign_labels` turns it into `labels`."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -87,11 +91,8 @@ class Table:
 
     def select_rows(self, indices: Ints | Bools | slice) -> Table:
         """Return the rows at `indices`, with their dates, labels and other roles."""
-        roles: dict[str, Any] = {
-            role: values[indices]
-            for role in _ROLE_DEFAULTS
-            if (values := getattr(self, role)) is not None
-        }
+        arrays = {role: getattr(self, role) for role in _ROLE_DEFAULTS}
+        roles = {role: values[indices] for role, values in arrays.items() if values is not None}
         columns = {name: values[indices] for name, values in self.columns.items()}
         ids = {name: values[indices] for name, values in self.ids.items()}
         return replace(self, columns=columns, ids=ids, **roles)
@@ -116,32 +117,35 @@ class Table:
             has_value |= ~np.isnan(self.columns[column])
         return has_value
 
-    def find_largest_entity(self) -> Bools | slice:
-        """Return the rows of the most frequent entity, or all rows if there are no entities."""
+    def format_dates(self) -> Texts:
+        """Return each row's date in ISO 8601, in the file's own clock."""
+        return np.asarray(self.dates, np.str_) if self.date_texts is None else self.date_texts
+
+    def group_rows(self) -> dict[str, Ints]:
+        """Return the row indices of each entity, in order of the names; without entities, of ""."""
         if self.entities is None:
-            return slice(None)
-        keys, counts = np.unique(self.entities, return_counts=True)
-        return np.asarray(self.entities == keys[counts.argmax()])
+            return {"": np.arange(len(self))}
+        keys = self.entities[order := np.argsort(self.entities, kind="stable")]
+        groups = np.split(order, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
+        return {str(self.entities[rows[0]]): rows for rows in groups}
+
+    def find_largest_entity(self) -> Ints | slice:
+        """Return the rows of the most frequent entity, or all rows if there are no entities."""
+        return slice(None) if self.entities is None else max(self.group_rows().values(), key=len)
 
     def add_notes(self, *notes: str) -> Table:
         """Return the table with `notes` appended."""
         return replace(self, notes=(*self.notes, *notes)) if notes else self
 
-    def add_options(self, options: DataConfig) -> Table:
-        """Return the table with the keys that `options` sets among its inferred options."""
-        return replace(self, inferred_options=options.merge_inferred_options(self.inferred_options))
+    def add_options(self, **options: object) -> Table:
+        """Return the table with these data keys among its inferred options."""
+        return replace(self, inferred_options=self.inferred_options.model_copy(update=options))
 
     def select_columns(self, sources: Mapping[str, str]) -> Table:
         """Return the table with the column `sources[name]` as each `name`."""
         columns = {name: self.columns[source] for name, source in sources.items()}
         levels = {name: self.levels[old] for name, old in sources.items() if old in self.levels}
         return replace(self, columns=columns, levels=levels)
-
-    def shift_input_rows(self, offset: int) -> Table:
-        """Return the table as a batch that follows `offset` rows of its file."""
-        return (
-            self if self.input_rows is None else replace(self, input_rows=self.input_rows + offset)
-        )
 
 
 def concatenate_tables(tables: Sequence[Table]) -> Table:
@@ -155,37 +159,28 @@ def concatenate_tables(tables: Sequence[Table]) -> Table:
         undated = next(table for table in tables if table.dates is None)
         raise InputError(f"{undated.source} has no dates, but the rows that it goes with do.")
 
-    def stack_arrays(parts: list[NDArray[Any] | None], default: object) -> NDArray[Any]:
+    def stack_arrays(parts: list[Any], default: object) -> Any:
         pairs = zip(tables, parts, strict=True)
-        return np.concatenate(
-            [np.full(len(t), default) if part is None else part for t, part in pairs]
-        )
+        return np.concatenate([np.full(len(t), default) if p is None else p for t, p in pairs])
 
-    roles: dict[str, Any] = {}
+    roles, levels = {}, dict[str, Levels]()
     for role, default in _ROLE_DEFAULTS.items():
         parts = [getattr(table, role) for table in tables]
         if any(part is not None for part in parts):
             if role == "date_texts" and tables[0].dates is not None:
-                parts = [
-                    np.asarray(t.dates, np.str_) if t.date_texts is None else t.date_texts
-                    for t in tables
-                ]
+                parts = [table.format_dates() for table in tables]
             roles[role] = stack_arrays(parts, default)
-    id_names = dict.fromkeys(name for table in tables for name in table.ids)
-    level_names = dict.fromkeys(name for table in tables for name in table.levels)
+    for name, texts in (item for table in tables for item in table.levels.items()):
+        levels[name] = texts | levels.get(name, {})
+    names, id_names = tables[0].columns, dict.fromkeys(n for table in tables for n in table.ids)
     return replace(
         tables[0],
         source=", ".join(dict.fromkeys(table.source for table in tables)),
-        columns={
-            name: np.concatenate([t.get_column(name) for t in tables]) for name in tables[0].columns
-        },
+        columns={name: np.concatenate([t.get_column(name) for t in tables]) for name in names},
         notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
         last_date_dropped=tables[-1].last_date_dropped,
         last_blank_date=tables[-1].last_blank_date,
-        levels={
-            n: {c: text for t in tables[::-1] for c, text in t.levels.get(n, {}).items()}
-            for n in level_names
-        },
+        levels=levels,
         ids={name: stack_arrays([t.ids.get(name) for t in tables], "") for name in id_names},
         **roles,
     )

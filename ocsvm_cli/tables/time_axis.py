@@ -4,24 +4,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from ocsvm_cli.arrays import Dates, Floats, Ints, Texts
-from ocsvm_cli.column_names import ATTRIBUTE_WORDS, has_word, is_id
+from ocsvm_cli.arrays import Dates
+from ocsvm_cli.column_names import is_attribute_date, is_id
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_count, quote_text
 from ocsvm_cli.readers.cell_syntax import is_value
 from ocsvm_cli.readers.raw_table import RawTable
+from ocsvm_cli.tables import dates as date_parser
 from ocsvm_cli.tables.counters import is_counter
-from ocsvm_cli.tables.dates import format_dates, parse_dates
+from ocsvm_cli.tables.dates import MIN_ORDERED_FRACTION, MIN_ROWS, format_dates, is_ordered
 from ocsvm_cli.tables.price_detection import is_random_walk
 from ocsvm_cli.tables.table import Table
 
-MIN_ROWS = 10
-"""Fewer dated rows are always a time series."""
-MIN_ORDERED_FRACTION = 0.9
 MIN_REGULAR_FRACTION = 0.6
 """Of steps within half the median step: 0.8 for weekdays, 0.35 for a Poisson process."""
 MAX_SERIES_RATIO = 1.4
@@ -34,12 +31,6 @@ _SAMPLE_ROWS, _SAMPLE_COLUMNS = 10_000, 100
 
 class NoValuesError(InputError):
     """Every row of a time series is empty, as on a closed day."""
-
-
-def is_ordered(values: Floats | Ints) -> bool:
-    """Return whether nearly all nonzero steps of `values` have the same sign."""
-    rises, falls = (values[1:] > values[:-1]).sum(), (values[1:] < values[:-1]).sum()
-    return bool(max(rises, falls) >= MIN_ORDERED_FRACTION * (rises + falls))
 
 
 def _is_regular(steps: NDArray[Any]) -> bool:
@@ -83,7 +74,7 @@ def is_serially_dependent(table: Table) -> bool:
 
 def _explain_table_kind(table: Table, dates: Dates, name: str) -> str | None:
     """Return why `table`, with these `dates` in the column `name`, is no time series, or None."""
-    if has_word(name, ATTRIBUTE_WORDS):
+    if is_attribute_date(name):
         return "its dates are an attribute of each row"
     if len(dates) < MIN_ROWS:
         return None
@@ -105,24 +96,23 @@ def _explain_table_kind(table: Table, dates: Dates, name: str) -> str | None:
     return "its rows are independent events at irregular times" if is_event_log else None
 
 
-def assign_dates(
-    table: Table, raw: RawTable, name: str, text: pl.Series, config: DataConfig, *, is_scoring: bool
-) -> Table:
-    """Return `table` as a time series by `text`, the column `name`, or else with `date_texts`."""
+def assign_dates(table: Table, raw: RawTable, config: DataConfig, *, is_scoring: bool) -> Table:
+    """Return `table` as a time series by the date columns of `raw`, or else with `date_texts`."""
+    name, *_ = names = table.schema.list_names("date")
+    text = date_parser.join_date_text(raw, names)
+    infers_kind = config.kind == "auto" and not is_scoring
     if (len(text) > 1 and text.str.len_bytes().n_unique() > 1) or not is_value(text[0]):
         text = text.set(text.str.to_lowercase().is_in(raw.markers), "")
-    infers_kind = config.kind == "auto" and not is_scoring
     try:
-        times = parse_dates(raw, name, text, config)
+        times = date_parser.parse_dates(raw, name, text, config)
     except InputError:
-        if config.kind != "table" and not (infers_kind and has_word(name, ATTRIBUTE_WORDS)):
+        if config.kind != "table" and not (infers_kind and is_attribute_date(name)):
             raise
-        table = replace(table, date_texts=raw.convert_to_texts(name))
-        return table.add_options(DataConfig(kind="table"))
+        return replace(table, date_texts=raw.convert_to_texts(name)).add_options(kind="table")
     dates, texts = times.convert_to_instants(config.clock)
     reason = None
     if times.order:
-        table = table.add_options(DataConfig(date_order=times.order))
+        table = table.add_options(date_order=times.order)
         table = table.add_notes(f"{raw.source}: dates have the {times.order.replace('_', ' ')}.")
     if infers_kind and (table.entities is None or table.inferred_options.entity):
         reason = _explain_table_kind(table, dates[table.find_largest_entity()], name)
@@ -131,13 +121,12 @@ def assign_dates(
         table = table.add_notes(f"{raw.source}: {note}.")
     if reason or config.kind == "table":
         texts = format_dates(dates) if texts is None else np.where(np.isnat(dates), "", texts)
-        return replace(table, date_texts=texts).add_options(DataConfig(kind="table"))
+        return replace(table, date_texts=texts).add_options(kind="table")
     is_absolute = texts is not None or (times.is_unix_time and dates.dtype != "M8[D]")
     if config.clock == "utc" and not is_absolute and dates.dtype != "M8[D]":
         table = table.add_notes(f"{raw.source}: its times have no offset, and are read as UTC.")
-    options = DataConfig(clock=config.clock or ("utc" if is_absolute else "local"))
-    table = replace(table, dates=dates, date_texts=texts).add_options(options)
-    return sort_by_time(_drop_empty_rows(table, raw, name))
+    table = table.add_options(clock=config.clock or ("utc" if is_absolute else "local"))
+    return sort_by_time(_drop_empty_rows(replace(table, dates=dates, date_texts=texts), raw, name))
 
 
 def _drop_empty_rows(table: Table, raw: RawTable, name: str) -> Table:
@@ -160,13 +149,6 @@ def _drop_empty_rows(table: Table, raw: RawTable, name: str) -> Table:
     return kept
 
 
-def group_row_indices(keys: Texts) -> dict[str, Ints]:
-    """Return the row indices of each distinct key, in order of the keys."""
-    order = np.argsort(keys, kind="stable")
-    groups = np.split(order, np.flatnonzero(keys[order][1:] != keys[order][:-1]) + 1)
-    return {str(keys[indices[0]]): indices for indices in groups}
-
-
 def sort_by_time(table: Table) -> Table:
     """Return the rows by entity, then oldest first, with ties in the file's order.
 
@@ -174,29 +156,22 @@ def sort_by_time(table: Table) -> Table:
     the clock has caught up, and `date_texts` has the times as written.
     """
     assert table.dates is not None
-    if table.entities is None and (table.dates[1:] > table.dates[:-1]).all():
+    if len(table) == 1 or (table.entities is None and (table.dates[1:] > table.dates[:-1]).all()):
         return table
     dates, orders, tie_count = table.dates.copy(), [], 0
-    groups = (
-        {"": np.arange(len(table))} if table.entities is None else group_row_indices(table.entities)
-    )
-    for indices in groups.values():
+    for indices in table.group_rows().values():
         forward = indices[::-1] if dates[indices[0]] > dates[indices[-1]] else indices
         latest, steps = np.maximum.accumulate(times := dates[forward]), np.diff(times)
-        if (
-            (latest > times).any()
-            and (latest - times).max() <= np.timedelta64(1, "h")
-            and (steps[steps < np.timedelta64(0, "s")] <= np.timedelta64(-30, "m")).all()
-            and table.date_texts is None
-        ):
+        setbacks = -steps[steps < np.timedelta64(0, "s")]
+        is_clock_change = len(setbacks) and setbacks.min() >= np.timedelta64(30, "m")
+        is_clock_change = is_clock_change and (latest - times).max() <= np.timedelta64(1, "h")
+        if is_clock_change and table.date_texts is None:
             dates[forward], indices = latest, forward
         orders.append(indices[np.argsort(dates[indices], kind="stable")])
         tie_count += int((dates[orders[-1]][1:] == dates[orders[-1]][:-1]).sum())
     if not np.array_equal(dates, table.dates):
         table = replace(table, dates=dates, date_texts=format_dates(table.dates))
     if tie_count:
-        rows = format_count(tie_count, "row")
-        table = table.add_notes(
-            f"{table.source}: an earlier timestamp recurs in {rows}; the file's order is kept."
-        )
+        note = f"an earlier timestamp recurs in {format_count(tie_count, 'row')}"
+        table = table.add_notes(f"{table.source}: {note}; the file's order is kept.")
     return table.select_rows(np.concatenate(orders))

@@ -8,22 +8,22 @@ import polars as pl
 from ocsvm_cli import column_names
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.readers.raw_table import RawTable
-from ocsvm_cli.tables.date_columns import is_date_column
+from ocsvm_cli.tables.dates import is_date_column
 
 _FACTORS = column_names.create_name_set("Mkt-RF SMB HML RMW CMA Mom ST_Rev LT_Rev")
 _BAR_NAMES = ("Open", "High", "Low", "Close", "Volume")
 
 
-def list_vendor_markers(raw: RawTable, date_columns: Sequence[str]) -> tuple[str, ...]:
+def list_vendor_markers(raw: RawTable) -> tuple[str, ...]:
     """Return the missing-value codes of Fama-French or CRSP files, if `raw` is one."""
     names = set(map(column_names.normalize_name, raw.columns))
     if "permno" in names and not names.isdisjoint(("ret", "retx")):
         return ("B", "C", "-66", "-77", "-88", "-99")
-    has_unnamed_date = raw.has_header and list(date_columns) == [column_names.generate_name(0)]
-    is_compact = has_unnamed_date and all(
-        len(cell) in (6, 8) for cell in raw.sample_cells(date_columns[0])
-    )
-    return ("-99.99", "-999") if date_columns and (is_compact or names & _FACTORS) else ()
+    first = next(iter(raw.columns), "")
+    is_unnamed = raw.has_header and column_names.is_generated(first)
+    is_compact = is_unnamed and {*map(len, raw.sample_cells(first))} <= {6, 8}
+    has_factors = (is_compact or names & _FACTORS) and is_date_column(raw, first)
+    return ("-99.99", "-999") if has_factors else ()
 
 
 def list_signed_prices(raw: RawTable) -> list[str]:
@@ -33,21 +33,17 @@ def list_signed_prices(raw: RawTable) -> list[str]:
     return [names[key] for key in ("prc", "bidlo", "askhi", "altprc") if is_crsp and key in names]
 
 
-def infer_bar_names(
-    raw: RawTable, config: DataConfig, expected_columns: Sequence[str]
-) -> list[str] | None:
+def infer_bar_names(raw: RawTable, config: DataConfig, expected: Sequence[str]) -> list[str] | None:
     """Return names for a file without a header whose rows are a time, then OHLC; else None."""
-    names = list(raw.columns)
-    if raw.has_header or any(
-        map(column_names.is_generated, [*expected_columns, *config.columns, *config.exclude])
-    ):
+    names, requested = list(raw.columns), [*expected, *config.columns, *config.exclude]
+    if raw.has_header or any(map(column_names.is_generated, requested)):
         return None
     for start in range(1, min(len(names) - 3, 4)):
         bars = raw.select_frame(names[start : start + 4]).cast(pl.Float64, strict=False).to_numpy()
         is_bounded = (bars[:, 1] == bars.max(axis=1)) & (bars[:, 2] == bars.min(axis=1))
-        if np.mean(is_bounded) > 0.95 and (expected_columns or len(raw) >= 10):
+        if np.mean(is_bounded) > 0.95 and (expected or len(raw) >= 10):
             dates = [name for name in names[:start] if is_date_column(raw, name)]
-            if dates or (expected_columns and start == 1):
+            if dates or (expected and start == 1):
                 names[start : start + 5] = _BAR_NAMES[: len(names) - start]
                 return ["Timestamp" if name == (dates or names)[0] else name for name in names]
     return None

@@ -19,7 +19,7 @@ import ocsvm_cli
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.pipeline import ScoringOptions, fit_pipeline, score_table
-from ocsvm_cli.readers import columnar, sources
+from ocsvm_cli.readers import frames, sources
 from ocsvm_cli.storage.scores_frame import build_scores_frame
 from ocsvm_cli.tables.loading import read_frame, read_table
 
@@ -206,7 +206,7 @@ def test_file_past_every_buffer_and_batch_is_read_whole(monkeypatch, write_file,
     """A float takes about 19 characters. A workbook has no batches, and is slow to write."""
     cell_count = sources.CHUNK_SIZE // (300 if name == "workbook" else 18)
     if name.startswith(("parquet", "arrow")):
-        cell_count = columnar.BATCH_CELLS
+        cell_count = frames.BATCH_CELLS
     values = np.random.default_rng(0).normal(size=(cell_count // 10, 10))
     labels = np.arange(len(values)) % 9 == 0
     frame = pl.DataFrame(values, list("abcdefghij")).with_columns(label=labels.astype(int))

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.readers import columnar
+from ocsvm_cli.readers import frames
 from ocsvm_cli.tables.loading import stream_tables
 from ocsvm_cli.tables.schema import Schema
 
@@ -60,7 +60,7 @@ FRAME = pl.DataFrame(X, schema=["a", "b", "c"]).with_columns(label=Y, tags=pl.li
 
 
 def test_parquet_batches_equal_whole_file(read_content, write_file, monkeypatch):
-    monkeypatch.setattr(columnar, "BATCH_CELLS", 30)
+    monkeypatch.setattr(frames, "BATCH_CELLS", 30)
     content = serialize_to_bytes(FRAME.write_parquet)
     table = read_content(content)
     assert_array_equal(get_matrix(table), X)
