@@ -11,7 +11,7 @@ from ocsvm_cli.preprocessing.statistics import (
     compute_quartiles,
     select_evenly_spaced,
 )
-from ocsvm_cli.preprocessing.transform import AsinhFeatures, Transform
+from ocsvm_cli.preprocessing.transform import AsinhFeatures, Transform, compute_asinh
 from ocsvm_cli.preprocessing.unique_rows import WeightedRows
 
 WHITENED_WEIGHT = 0.3
@@ -75,7 +75,7 @@ def _fit_asinh_features(
     values = by_column[columns].T
     low, median, high = compute_quartiles(values, sample.weights)
     width = np.where(high > low, np.maximum(high - low, MIN_ASINH_WIDTH), 1.0)
-    copies = np.arcsinh((values - median) / width)
+    copies = compute_asinh((values - median) / width)
     mean, std = compute_mean_and_std(copies, sample.weights)
     std[std == 0] = 1.0
     features = AsinhFeatures(columns, median, width, mean, std)

@@ -7,7 +7,7 @@ from ocsvm_cli.config.model import PreprocessConfig
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.preprocessing.categories import fit_category_encoding
 from ocsvm_cli.preprocessing.row_hash import hash_rows
-from ocsvm_cli.preprocessing.transform import fit_preprocessing
+from ocsvm_cli.preprocessing.transform import compute_asinh, fit_preprocessing
 from ocsvm_cli.preprocessing.whitening import add_partial_whitening
 
 ROWS = np.random.default_rng(0).standard_normal((41, 4)) @ np.triu(np.ones((4, 4))) + 5
@@ -86,3 +86,8 @@ def test_row_hash_separates_rows_and_ignores_sign_of_zero_and_nan():
     grid = np.stack(np.meshgrid(*[np.arange(-20.0, 20)] * 3), axis=-1).reshape(-1, 3)
     assert len(np.unique(hash_rows(grid))) == len(grid)
     assert hash_rows(np.array([[0.0, np.nan]])) == hash_rows(np.array([[-0.0, -np.nan]]))
+
+
+def test_compute_asinh_matches_numpy_over_the_range_of_scaled_values():
+    values = np.outer([-1, 0, 1], np.logspace(-20, 152, 500))
+    np.testing.assert_allclose(compute_asinh(values), np.arcsinh(values), rtol=1e-15, atol=1e-15)
