@@ -72,8 +72,8 @@ def build_alerts_frame(alerts: Iterable[EntityAlert], pipeline: Pipeline) -> pl.
 
 def select_top_rows(scores: pl.DataFrame) -> pl.DataFrame:
     """Return the `TOP_ROWS` highest scores, flagged or not. Rounding keeps ties in file order."""
-    order = [-pl.col("score").round(9), pl.col("row")]
-    ranked = scores.bottom_k(TOP_ROWS, by=order).drop_nulls("score").sort(order)
+    score = pl.col("score").round(9)
+    ranked = scores.filter(score >= score.top_k(TOP_ROWS).min()).sort(-score, "row").head(TOP_ROWS)
     return ranked.select(
         pl.exclude("margin", "level", "reason", "alert", "smoothed_score"), "reason"
     )
