@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from base64 import b64decode
+from itertools import pairwise
 from pathlib import Path
 from subprocess import PIPE
 from xml.etree import ElementTree
@@ -181,5 +182,8 @@ def test_price_of_one_ticker_has_no_flag_of_another(ocsvm, write_rows):
     assert run.flags[[400, 450]].all()
     assert run.get_signal_flags("A Close")[[400, 450]].tolist() == [True, False]
     assert run.get_signal_flags("B Close")[[400, 450]].tolist() == [False, True]
-    markers = next(create_series_figures(run)).figure.axes[0].lines[1].get_xdata()
+    *pieces, flags = next(create_series_figures(run)).figure.axes[0].lines
+    segments = {pair for piece in pieces for pair in pairwise(piece.get_xdata())}
+    assert segments == set(pairwise(run.times))
+    markers = flags.get_xdata()
     assert np.isin(run.times[[400, 450]], markers).tolist() == [True, False]

@@ -1,6 +1,7 @@
 """Figures of a time series: its signals, its score, its flags by year and by entity."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,16 +10,18 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, PercentFormatter
 
+from ocsvm_cli.arrays import Floats
 from ocsvm_cli.report.figures import style
 from ocsvm_cli.report.figures.scores import set_score_scale
 from ocsvm_cli.report.figures.style import BLACK, BLUE, VERMILION, WIDE_SIZE, CaptionedFigure
-from ocsvm_cli.report.run_view import RunView
+from ocsvm_cli.report.run_view import RunView, Times
 from ocsvm_cli.report.summary_text import get_detector_title
 from ocsvm_cli.report.timeline import is_log_scaled, select_extreme_rows
 lazy from ocsvm_cli.tables.panels import MARKET
 
 MAX_LINE_POINTS, MAX_MARKERS, MAX_LARGE_MARKERS = 3000, 1500, 150
 """A wide figure has about 1,500 pixel columns; more points are not visible."""
+PIECE_POINTS = 250
 MAX_SIGNAL_PANELS, PANEL_HEIGHT = 4, 1.3
 BANDS = [("episodes", "episode", style.ORANGE, 0.001), ("events", "known event", style.GREEN, 0.0)]
 """The table, label and color of each kind, and the fraction of the axis that one must cover."""
@@ -45,15 +48,23 @@ def draw_series(axes: Axes, run: RunView, name: str | None, rows: slice) -> None
     """Draw `rows` of the signal `name`, or for None of the score, with a marker on each flag."""
     times, values = run.times[rows], (run.plots.signals[name] if name else run.plot_scores)[rows]
     values = np.where(np.isfinite(values), values, np.nan)
-    line = select_extreme_rows([values], MAX_LINE_POINTS)
-    is_missing = np.isnan(np.r_[np.nan, values[line], np.nan])
-    is_isolated = is_missing[:-2] & is_missing[2:]  # as in a sparse sensor; no line shows it
-    axes.plot(times[line], values[line], ".-", c=BLUE, lw=0.7, ms=2, markevery=is_isolated)
+    _draw_line(axes, times, values, color=BLUE, linewidth=0.7)
     flagged = np.flatnonzero(run.get_signal_flags(name)[rows])
     flagged = flagged[select_extreme_rows([run.scores[rows][flagged]], MAX_MARKERS)]
     size = 4.5 if len(flagged) <= MAX_LARGE_MARKERS else 2.8
     axes.plot(times[flagged], values[flagged], "o", c=VERMILION, ms=size, mew=0, label="flagged")
     _set_time_ticks(axes, run)
+
+
+def _draw_line(axes: Axes, times: Times, values: Floats, **line_style: Any) -> None:
+    indices = select_extreme_rows([values], MAX_LINE_POINTS)
+    is_missing = np.isnan(np.r_[np.nan, values[indices], np.nan])
+    is_isolated = is_missing[:-2] & is_missing[2:]  # as in a sparse sensor; no line shows it
+    # A noisy line is drawn much faster in pieces. `agg.path.chunksize` would drop some points.
+    for start in range(0, len(indices), PIECE_POINTS):
+        piece = slice(start, start + PIECE_POINTS + 1)
+        x, y = times[indices[piece]], values[indices[piece]]
+        axes.plot(x, y, ".-", ms=2, markevery=is_isolated[piece], **line_style)
 
 
 def _set_time_ticks(axes: Axes, run: RunView) -> None:
@@ -103,8 +114,7 @@ def _plot_score(run: RunView, entity: str, rows: slice) -> CaptionedFigure:
     draw_series(axes, run, None, rows)
     _draw_bands(axes, run, entity)
     if len(smoothed := run.smoothed_scores[rows]):
-        line = select_extreme_rows([smoothed], MAX_LINE_POINTS)
-        axes.plot(run.times[rows][line], smoothed[line], c=BLACK, lw=0.5, label="smoothed score")
+        _draw_line(axes, run.times[rows], smoothed, color=BLACK, lw=0.5, label="smoothed score")
     set_score_scale(axes, "y", run.plot_scores[rows])
     return CaptionedFigure("score_over_time", figure, "A higher score is more abnormal.")
 

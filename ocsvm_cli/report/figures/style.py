@@ -30,7 +30,6 @@ RC_PARAMS: dict[str, Any] = {
     "font.sans-serif": [DEFAULT_FONT, "Verdana"],  # an SVG viewer may lack the first
     "text.parse_math": False,  # a column may be named $a_b$
     "text.hinting": "no_hinting",  # at this resolution it only takes time
-    "agg.path.chunksize": 101,  # a noisy line is drawn several times faster in pieces
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
