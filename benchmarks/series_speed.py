@@ -1,6 +1,7 @@
 """Time and memory of large time series, through the command line.
 
 python -m benchmarks.series_speed [--scale FRACTION] [bars] [tickers] [sensors] [stumpy]
+    [signal-report] [sensors-report]
 
 The job `stumpy` needs the package of that name.
 """
@@ -87,10 +88,31 @@ def compare_with_stumpy(scale, directory):
         yield "signal", f"`{title}`", f"{seconds:.3g}", f"{peak:.0f}", ""
 
 
+def measure_report(name, scale, directory):
+    """Yield a table row for `run` without and with its report, and for `explain` of two rows."""
+    if name == "signal-report":
+        frame = generate_signals(round(scale * SIGNAL_ROWS), 1)
+    else:
+        frame = generate_sensors(scale)[0]
+    frame.write_csv(directory / "rows.csv", datetime_format="%Y-%m-%d %H:%M:%S")
+    commands = {
+        "run --no-report": ("run", "rows.csv", "--no-report", "--out", "plain"),
+        "run": ("run", "rows.csv", "--out", "full"),
+        "explain, last row": ("explain", "full", "--row", len(frame) - 1),
+        "explain, middle row": ("explain", "full", "--row", len(frame) // 2),
+    }
+    for title, arguments in commands.items():
+        seconds, peak = run_command("-m", "ocsvm_cli", *arguments, directory=directory)
+        yield name, f"`{title}`", f"{seconds:.3g}", f"{peak:.0f}", ""
+
+
 def measure_job(name, scale, directory):
     """Yield a table row for `run`, with its report, and one for the next `score --update`."""
     if name == "stumpy":
         yield from compare_with_stumpy(scale, directory)
+        return
+    if name.endswith("-report"):
+        yield from measure_report(name, scale, directory)
         return
     generate, options = JOBS[name]
     for frame, file_name in zip(generate(scale), ("history.csv", "new.csv"), strict=True):

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.progress import skip_progress
-from ocsvm_cli.report.figures import fonts
+from ocsvm_cli.report.figures import fonts, style
 from ocsvm_cli.report.figures.plane import create_plane_figures
 from ocsvm_cli.report.figures.series import create_series_figures
 from ocsvm_cli.report.run_view import RunView
@@ -127,6 +127,18 @@ def test_boundary_figure_draws_far_row_at_edge(ocsvm, write_rows):
     axes = next(create_plane_figures(run, all_figures=False)).figure.axes[0]
     assert np.abs([*axes.get_xlim(), *axes.get_ylim()]).max() < 15
     assert "farther than shown" in axes.get_legend_handles_labels()[1]
+
+
+@pytest.mark.parametrize("entry_count", [1, 4, 9])
+def test_legend_fits_figure_and_lists_each_label_once(entry_count):
+    figure, axes = style.create_figure("Title")
+    labels = [f"WIDE NAME {index}" for index in range(entry_count)]
+    for label in labels * 2:
+        axes.plot([], [], label=label)
+    style.add_legend(figure)
+    (legend,) = figure.legends
+    assert [text.get_text() for text in legend.get_texts()] == labels
+    assert legend.get_window_extent().width <= figure.bbox.width
 
 
 def test_report_without_cjk_font_warns(ocsvm, write_rows, labelled, monkeypatch):

@@ -1,5 +1,6 @@
 """What all figures share: the Okabe-Ito palette, the labels, the legend and the tick formats."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,8 +22,6 @@ LINE_STYLES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (
 MARKERS = "osD^vPX"
 SINGLE_SIZE, WIDE_SIZE = (5.6, 4.2), (9.6, 3.8)
 """Figure sizes in inches: half of the page's width, and all of it."""
-LEGEND_KEY_WIDTH, CHARACTER_WIDTH = 0.6, 0.07
-"""In inches."""
 MAX_LABEL_LENGTH = 60
 MAX_TICK_INTERVALS = 6
 """Ticks take most of a figure's drawing time."""
@@ -101,18 +100,20 @@ def get_series_style(index: int, *, line: bool = True, marker: bool = True) -> d
 
 
 def add_legend(figure: Figure) -> None:
-    """List the labelled artists below the figure, where the legend covers no data."""
+    """List the labelled artists below the figure, clear of the data, in as few rows as fit."""
     entries = {
         label: handle
         for axes in figure.axes
         if not axes.get_legend()
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    if entries:
-        widths = LEGEND_KEY_WIDTH + CHARACTER_WIDTH * np.array([*map(len, entries)])
-        fits_one_row = widths.sum() <= figure.get_figwidth()
-        column_count = len(entries) if fits_one_row else int(figure.get_figwidth() / widths.max())
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=column_count)
+    handles, labels = entries.values(), entries.keys()
+    for row_count in range(1, len(entries) + 1):
+        column_count = math.ceil(len(entries) / row_count)
+        legend = figure.legend(handles, labels, loc="outside lower center", ncols=column_count)
+        if column_count == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            break
+        legend.remove()
 
 
 def set_plain_ticks(axis: Axis, ticks: Sequence[float] | None = None) -> None:
