@@ -8,6 +8,7 @@ delete a run's subdirectory to time it again. With `--copies 50`, `each` fits 10
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -57,6 +58,7 @@ def write_inputs(directory, scale, copy_count):
 
 def measure_job(title, checkout, tickers, directory, options):
     """Yield a table row for `run`, unless it is stored or cut short, and one for the daily job."""
+    compileall.compile_dir(checkout / "ocsvm_cli", quiet=1)  # as in an installed package
     copy_count = options.copies if tickers == "each" else 1
     directory /= f"{title}-{tickers}"
     model_path, times = directory / "run" / "model.ocsvm", {}
