@@ -13,7 +13,7 @@ from ocsvm_cli.model.scores import Predictions, apply_threshold
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline import ScoringOptions, create_feature_plan
 from ocsvm_cli.pipeline.entities import map_entities, take_entity
-from ocsvm_cli.pipeline.planning import FeaturePlan, build_training_data, group_entity_rows
+from ocsvm_cli.pipeline.planning import FeaturePlan, build_training_data
 from ocsvm_cli.progress import skip_progress
 from ocsvm_cli.tables.panels import is_panel
 from ocsvm_cli.tables.table import Table
@@ -53,12 +53,12 @@ def predict_with_baseline(
     if train.entities is None or scored.entities is None or is_panel(train):
         predictions, fit_seconds = predict(train, test)
     else:
-        groups = group_entity_rows(scored)
+        groups = scored.group_rows()
         jobs = {
             name: partial(
                 predict, take_entity(train, rows), test and take_entity(test, groups[name])
             )
-            for name, rows in group_entity_rows(train).items()
+            for name, rows in train.group_rows().items()
             if name in groups
         }
         results, failures = map_entities(jobs, skip_progress)

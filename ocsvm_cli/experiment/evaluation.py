@@ -18,7 +18,6 @@ from ocsvm_cli.metrics.vus_pr import compute_vus_pr, estimate_buffer_length
 from ocsvm_cli.model.fitting import FitRecord
 from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.pipeline import ScoringResult, TrainingResult, fit_pipeline, score_reported_rows
-from ocsvm_cli.pipeline.planning import group_entity_rows
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.tables.table import Table
 lazy from ocsvm_cli.baselines.predictions import predict_with_baseline
@@ -143,4 +142,4 @@ def summarize_fit(trained: TrainingResult) -> dict[str, Any]:
 
 
 def _list_entity_rows(table: Table) -> list[Ints | slice]:
-    return [slice(None)] if table.entities is None else [*group_entity_rows(table).values()]
+    return [slice(None)] if table.entities is None else [*table.group_rows().values()]

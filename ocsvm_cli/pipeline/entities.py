@@ -15,7 +15,7 @@ from ocsvm_cli.formatting import format_list, quote_text
 from ocsvm_cli.model.scores import Predictions, Scores, apply_threshold
 from ocsvm_cli.parallel.processes import run_jobs
 from ocsvm_cli.pipeline.members import Pipeline
-from ocsvm_cli.pipeline.planning import FeaturePlan, group_entity_rows
+from ocsvm_cli.pipeline.planning import FeaturePlan
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
@@ -54,7 +54,7 @@ def fit_entities(
     fit_member: FitFunction, table: Table, plan: FeaturePlan, progress: Progress
 ) -> TrainingResult:
     """Fit each entity of `table` with `fit_member`, and combine the results."""
-    groups = group_entity_rows(table)
+    groups = table.group_rows()
     if len(groups) > MAX_ENTITIES:
         raise InputError(
             f"There are {len(groups):,} entities, and the limit is {MAX_ENTITIES:,}. Check that "
@@ -96,7 +96,7 @@ def score_entities(
             f"The model has one fit for each of {format_list(pipeline.entities, 3)}, and "
             f"{table.source} has no column that names the entity. Add it, or set data.entity."
         )
-    groups = group_entity_rows(table)
+    groups = table.group_rows()
     tables = {name: take_entity(table, groups[name]) for name in groups if name in pipeline.members}
     is_parallel, features = len(table) >= MIN_PARALLEL_ROWS * len(tables), {}
     if pipeline.is_dated and not is_parallel:
@@ -169,7 +169,7 @@ def apply_pooled_fdr(scored: ScoringResult, threshold: ThresholdConfig) -> Scori
     if threshold.fdr is None:
         return scored
     predictions = apply_threshold(scored.predictions.scores, threshold)
-    for name, indices in group_entity_rows(scored.source).items():
+    for name, indices in scored.source.group_rows().items():
         if len(flagged := indices[predictions.flag[indices]]) and name in scored.pipeline.members:
             scores = predictions.scores.select_rows(flagged)
             model = scored.pipeline.members[name].model

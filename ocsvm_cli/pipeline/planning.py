@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.schema import Config
@@ -84,7 +84,7 @@ def create_feature_plan(table: Table, config: Config) -> FeaturePlan:
 def _resolve_features(table: Table, config: Config) -> tuple[str, str, tuple[Feature, ...]]:
     """Return the kind, its reason and the features; with entities, those of the longest one."""
     if table.entities is not None and table.is_series:
-        name, indices = max(group_entity_rows(table).items(), key=lambda group: len(group[1]))
+        name, indices = max(table.group_rows().items(), key=lambda group: len(group[1]))
         has_tickers = config.data.tickers or table.inferred_options.tickers
         table = replace(table.select_rows(indices), ticker=name if has_tickers else None)
     if not table.is_series and is_walk_requested(config.walk_forward):
@@ -104,18 +104,6 @@ def _resolve_market_features(table: Table, config: Config) -> tuple[str, str, tu
     specs = tuple(each.model_copy(update={"optional": each.column != (PRICE,)}) for each in specs)
     reason = "data.tickers is market: a model of the market, and one of each ticker against it."
     return "prices", reason, specs
-
-
-def group_entity_rows(table: Table) -> dict[str, Ints]:
-    """Return the row indices of each entity, by name in sorted order."""
-    assert table.entities is not None
-    run_starts = np.flatnonzero(np.r_[True, table.entities[1:] != table.entities[:-1]])
-    if len(run_starts) == 1:
-        return {str(name): np.arange(len(table)) for name in table.entities[:1]}
-    names, run_codes = np.unique(table.entities[run_starts], return_inverse=True)
-    codes = np.repeat(run_codes, np.diff(run_starts, append=len(table)))
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return dict(zip(names.tolist(), groups, strict=True))
 
 
 def build_training_data(

@@ -15,7 +15,7 @@ from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.pipeline.learning import SvmFitter, create_learner
 from ocsvm_cli.pipeline.members import Member, Pipeline
-from ocsvm_cli.pipeline.planning import FeaturePlan, group_entity_rows
+from ocsvm_cli.pipeline.planning import FeaturePlan
 from ocsvm_cli.pipeline.results import LastFit, ScoringOptions, ScoringResult, TrainingResult
 from ocsvm_cli.pipeline.tabular import score_rows
 from ocsvm_cli.progress import Progress, skip_progress
@@ -48,7 +48,7 @@ class SeriesModel(Member):
         self, pipeline: Pipeline, table: Table, options: ScoringOptions, progress: Progress
     ) -> ScoringResult:
         """Continue the walk through `table`, refitting on schedule."""
-        if table.entities is not None and len(names := list(group_entity_rows(table))) > 1:
+        if table.entities is not None and len(names := list(table.group_rows())) > 1:
             raise InputError(
                 f"The model is of one series, and {table.source} holds {format_list(names, 3)}. "
                 "Score one of them, or fit with data.entity."

@@ -87,7 +87,7 @@ class StreamScorer(BatchScorer):
         for table in tables:
             with suppress(InputError):  # a refit may need other columns
                 if len(later := _select_later_rows(table, last_times)):
-                    self._score_in_arrival_order(later)
+                    self._score_together(later)
 
     def score_bytes(self, data: bytes, is_last: bool = False) -> Iterator[StreamResult]:
         """Yield scores.csv for the lines that `data` completes, and an error for each bad row."""
@@ -168,7 +168,7 @@ class StreamScorer(BatchScorer):
     def _score_rows(self, table: Table) -> Iterator[StreamResult]:
         """Score `table` as its rows would be scored one at a time, halving it after an error."""
         try:
-            yield from [self._score_in_arrival_order(table)] if len(table) else []
+            yield from [self._score_together(table)] if len(table) else []
         except InputError as error:
             if len(table) == 1 or self.pipeline.panel:
                 yield error
@@ -176,26 +176,23 @@ class StreamScorer(BatchScorer):
             yield from self._score_rows(table.select_rows(slice(len(table) // 2)))
             yield from self._score_rows(table.select_rows(slice(len(table) // 2, None)))
 
-    def _score_in_arrival_order(self, table: Table) -> pl.DataFrame:
-        grouped, times = _group_by_entity(table), []
-        if grouped.dates is not None:
-            names = _list_entities(grouped, self.pipeline.members)
-            times = list(zip(names, convert_to_times(grouped.dates).tolist(), strict=True))
+    def _score_together(self, table: Table) -> pl.DataFrame:
+        groups = _group_times(table, self.pipeline.members)
         # Only a timestamp that this stream has repeated marks a new row; others are corrections.
-        repeats = {self._last_times.get(name) == time for name, time in dict(times[::-1]).items()}
+        repeats = {self._last_times.get(name) == times[0] for name, times in groups.items()}
         is_mixed = len(repeats) > 1 and not self.pipeline.panel
-        if is_mixed or (_compute_date_steps(grouped) < 0).any():
+        if is_mixed or any((times[1:] < times[:-1]).any() for times in groups.values()):
             raise InputError("These rows mix corrections with new rows.")
         previous, mode = self.pipeline, MergeMode.APPEND if any(repeats) else MergeMode.FILE
-        frame = self.score_batch(grouped, self._row_count, mode=mode)
+        frame = self.score_batch(table, self._row_count, mode=mode)
         assert self.last_result is not None
         for name, cause in self.last_result.skipped_entities.items():
             self.pipeline = previous
             raise InputError(f"{name}: {cause}")
-        self._last_times.update(times)
+        self._last_times |= {name: int(times[-1]) for name, times in groups.items()}
         if MergeMode.UPDATE in self.mode:
             self.unsaved_tables.append(table)
-        if table.entities is None or len(table) == 1:
+        if not self.pipeline.panel:
             return frame
         return frame.sort("input_row", maintain_order=True).with_columns(frame["row"])
 
@@ -230,40 +227,28 @@ def _initialize_libraries(pipeline: Pipeline) -> None:
         fit_model(TrainingData(sample, dated=True), FitConfig(), calibrate=False)
 
 
-def _list_entities(table: Table, known: Collection[str | None]) -> list[str | None]:
-    """Return each row's entity, or None for a model whose `known` entities are only that."""
-    has_entities = table.entities is not None and None not in known
-    return np.asarray(table.entities).tolist() if has_entities else [None] * len(table)
+def _group_times(table: Table, entities: Collection[str | None]) -> dict[str | None, Ints]:
+    """Return the times of the rows by entity, which is None if that is among `entities`."""
+    if table.dates is None:
+        return {}
+    times, groups = convert_to_times(table.dates), table.group_rows().items()
+    return {None if None in entities else name: times[rows] for name, rows in groups}
 
 
 def _select_later_rows(table: Table, last_times: dict[str | None, int]) -> Table:
     """Return the rows after their entity's time in `last_times`; without dates, all rows."""
     if table.dates is None:
         return table
-    # A panel's day is known as a whole.
-    names = [MARKET] if MARKET in last_times else _list_entities(table, last_times)
+    names = [None] if table.entities is None or None in last_times else table.entities.tolist()
+    names = [MARKET] if MARKET in last_times else names  # a panel's day is known as a whole
     is_later = convert_to_times(table.dates) > [last_times.get(name, -(2**63)) for name in names]
     return table if is_later.all() else table.select_rows(is_later)
-
-
-def _group_by_entity(table: Table) -> Table:
-    if table.entities is None:
-        return table
-    return table.select_rows(np.argsort(table.entities, stable=True))
-
-
-def _compute_date_steps(table: Table) -> Ints:
-    """Return the time from each row to the next row of the same entity."""
-    if table.dates is None:
-        return np.empty(0, np.intp)
-    steps = np.diff(table.dates).astype(np.intp)
-    return steps if table.entities is None else steps[table.entities[1:] == table.entities[:-1]]
 
 
 def _is_in_time_order(table: Table, pipeline: Pipeline) -> bool:
     """In a panel, each day must also be complete, which it is not if a ticker's rows adjoin."""
     if pipeline.panel is None or table.dates is None:
-        return bool(np.sign(_compute_date_steps(_group_by_entity(table))).sum() >= 0)
+        return bool(sum(np.sign(np.diff(t)).sum() for t in _group_times(table, ()).values()) >= 0)
     day_count = len(np.unique(table.dates))
     is_sparse = day_count > 2 and len(table) <= MIN_TICKERS * day_count
     return not is_sparse and bool((table.dates[1:] >= table.dates[:-1]).all())

@@ -134,10 +134,8 @@ class Watcher:
     def _format_checkpoint(self) -> bytes:
         state, reader = self._state, self._stream.reader
         if state.source != PIPE:
-            state.position, state.counts = (
-                self._file.position,
-                (reader.line_count, reader.row_count),
-            )
+            state.position = self._file.position
+            state.counts = reader.line_count, reader.row_count
             state.header_lines_hex = [line.hex() for line in reader.header_lines]
         if state.log:
             state.log.sync_file()
@@ -152,10 +150,9 @@ class Watcher:
 
     def _write_metrics(self) -> None:
         if self._metrics:
-            idle_seconds = max(time.time() - self._state.arrival_time, 0.0)
-            self._metrics.write_file(
-                self._stream.pipeline, self._state.reported_alerts, idle_seconds
-            )
+            state, pipeline = self._state, self._stream.pipeline
+            idle_seconds = max(time.time() - state.arrival_time, 0.0)
+            self._metrics.write_file(pipeline, state.reported_alerts, idle_seconds)
 
 
 def _restore_checkpoint(
