@@ -19,6 +19,7 @@ RULES = {
     "second_labels": {f"{TABLES}.labels.MIN_SECOND_LABEL_ROWS": math.inf},
     "label_sets": {f"{TABLES}.roles._iter_label_sets": lambda *arguments: ()},
     "series_labels": {f"{TABLES}.roles._find_series_labels": lambda *arguments: {}},
+    "review_column": {f"{TABLES}.roles.is_review_column": lambda *arguments: False},
 }
 ROW_COUNT = 600
 
@@ -39,6 +40,7 @@ def generate_exports():
         yield {"time": times, "value": [*values[len(words) :].astype(str), *words]}
     modes = {"wear": rows % 40 == 0, "heat": rows % 40 == 20, "failure": rows % 20 == 0}
     yield {"value": values, **{name: flags.astype(int) for name, flags in modes.items()}}
+    yield {"value": values, "confirmed": np.where(rows < 30, (rows % 2).astype(str), "")}
     long = {"time": np.tile(times[:200], 3), "value": values}
     yield long | {"quantile": np.repeat([0.5, 0.9, 0.99], 200)}
     yield long | {"field": np.repeat(["a", "b", "c"], 200), "table": rows // 200}
@@ -47,7 +49,7 @@ def generate_exports():
 def measure_suite(data_directory):
     tables = [read_columns(columns) for columns in generate_exports()]
     figures = {
-        "exports read right, of 6": sum(bool(t) and [*t.columns] == ["value"] for t in tables)
+        "exports read right, of 7": sum(bool(t) and [*t.columns] == ["value"] for t in tables)
     }
     for name in ("tep", "tsb_u"):
         paths = sorted((data_directory / name).glob("*.csv.gz"))

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import OutlierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.estimator.validation import ValidatingEstimator, validate_confirmed, validate_weights
 from ocsvm_cli.formatting import format_count
+from ocsvm_cli.kernels.sparse import compute_sparse_kernel_matrix
 from ocsvm_cli.model.fitting import FitResult, fit_model
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.model.scores import Scores, concatenate_scores
@@ -23,6 +24,9 @@ from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.preprocessing.row_hash import find_hashes, hash_rows
 
 type Auto = Literal["auto"]
+
+BATCH_VALUES = 2**21
+"""The kernel values of the sparse rows that are scored at once."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -93,7 +97,7 @@ class OneClassSVM(OutlierMixin, ValidatingEstimator):  # type: ignore[misc]
         self._model, svm = fit.model, fit.model.svms[-1]
         self.certificate_, self.rho_, self.nu_ = svm.certificate, svm.certificate.rho, svm.nu
         self.certificates_ = {name: each.certificate for name, each in fit.model.view_svms.items()}
-        self.gamma_ = (self._sparse_map or svm).kernel.gamma
+        self.gamma_ = (self._sparse_kernel or svm.kernel).gamma
         self.alpha_ = _compute_row_multipliers(fit.model, training)
         self.notes_ += fit.notes
         self.n_iter_ = max(fit.trace[-1].step if fit.trace else 0, 1)
@@ -150,10 +154,12 @@ class OneClassSVM(OutlierMixin, ValidatingEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         rows, rule = self._convert_rows(X, reset=False), self._config.threshold.rule
-        if self._sparse_map is None:
+        if (kernel := self._sparse_kernel) is None:
             return self._model.score(rows, rule)
-        batches = self._sparse_map.iter_batches(sparse.csr_array(rows))
-        return concatenate_scores([self._model.score(batch, rule) for batch in batches])
+        rows, centers = sparse.csr_array(rows), self._sparse_centers
+        batches = gen_batches(rows.shape[0], 1 + BATCH_VALUES // centers.shape[0])
+        matrices = (compute_sparse_kernel_matrix(kernel, rows[batch], centers) for batch in batches)
+        return concatenate_scores([self._model.score(matrix, rule) for matrix in matrices])
 
     def _warn_about_fit(self, fit: FitResult, training: TrainingData) -> None:
         if fit.notes and (

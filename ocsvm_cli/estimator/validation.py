@@ -14,14 +14,9 @@ from ocsvm_cli.arrays import Floats
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.validation import validate_config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.estimator.inputs import (
-    FrameSchema,
-    SparseKernelMap,
-    compute_total_variance,
-    infer_frame_schema,
-)
+from ocsvm_cli.estimator.inputs import NUMBER_COLUMN, FrameSchema, convert_frame, infer_frame_schema
 from ocsvm_cli.kernels import Kernel
-from ocsvm_cli.kernels.sparse import should_densify
+from ocsvm_cli.kernels.sparse import compute_sparse_kernel_matrix, should_densify
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.parallel.fork import check_polars_after_fork
 
@@ -37,7 +32,7 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
     def _convert_training_rows(self, X: Any) -> TrainingData:
         self._config = self._resolve_config(self.kernel)
         self._frame_schema: FrameSchema | None = None
-        self._sparse_map: SparseKernelMap | None = None
+        self._sparse_kernel: Kernel | None = None
         self.notes_: list[str] = []
         rows = self._convert_rows(X, reset=True)
         if sparse.issparse(rows):
@@ -47,9 +42,8 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
         names = tuple(getattr(self, "feature_names_in_", ()))
         categorical = self._resolve_categorical()
         if (schema := self._frame_schema) is not None:
-            indices, categorical = schema.feature_indices, categorical | schema.text_indices
-            categorical = {indices.index(index) for index in categorical if index in indices}
-            names = tuple(names[index] for index in indices) if names else ()
+            categorical = {i for i, each in enumerate(schema.values()) if each.type == "category"}
+            names = tuple(names[index] for index in schema) if names else ()
         return TrainingData(rows, categorical=tuple(sorted(categorical)), feature_names=names)
 
     def _convert_rows(self, X: Any, *, reset: bool) -> Any:
@@ -67,7 +61,7 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
                 frame = frame.select(names)
             if len(frame):
                 return self._convert_frame(frame, reset=reset)
-        elif self._frame_schema is not None and self._frame_schema.text_indices:
+        elif any(column.type == "category" for column in (self._frame_schema or {}).values()):
             raise InputError("The training data had text columns, so X must be a frame too.")
         rows = validate_data(
             self,
@@ -79,15 +73,15 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
             ensure_all_finite=False,
         )
         if self._frame_schema is not None:
-            rows = rows[:, list(self._frame_schema.feature_indices)]
+            rows = rows[:, list(self._frame_schema)]
         if not sparse.issparse(rows):
             return rows
         stays_sparse = self.kernel != "precomputed" and not should_densify(rows)
-        return rows if (stays_sparse if reset else self._sparse_map) else rows.toarray()
+        return rows if (stays_sparse if reset else self._sparse_kernel) else rows.toarray()
 
     def _convert_frame(self, frame: nw.DataFrame[Any], *, reset: bool) -> Floats:
         validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
-        numeric_schema = FrameSchema(tuple(range(self.n_features_in_)), frozenset())
+        numeric_schema = dict.fromkeys(range(self.n_features_in_), NUMBER_COLUMN)
         if reset:
             is_plain_problem = self.kernel == "precomputed" or (
                 self.scale == "none" and self.threshold == "boundary"
@@ -96,7 +90,7 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
                 frame, self._resolve_categorical(), drop_counters=not is_plain_problem
             )
             self._frame_schema = None if schema == numeric_schema else schema
-        return (self._frame_schema or numeric_schema).convert_frame(frame)
+        return convert_frame(frame, self._frame_schema or numeric_schema)
 
     def _prepare_sparse_fit(self, rows: Any) -> Floats:
         """Switch to a precomputed kernel, and return the kernel matrix of the sparse `rows`."""
@@ -108,13 +102,13 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
         if self.pca is not None or self.regimes != 1 or self.categorical is not None:
             raise InputError("pca, regimes and categorical need a dense or a narrow X.")
         model, rows = self._config.model, sparse.csr_array(rows, copy=True)
-        gamma = model.given_gamma or 1 / (compute_total_variance(rows) or 1.0)
-        self._sparse_map = SparseKernelMap(
-            Kernel(model.kernel, gamma, model.degree, model.coef0), rows
-        )
+        total_variance = rows.power(2).sum() / rows.shape[0] - np.square(rows.mean(axis=0)).sum()
+        gamma = model.given_gamma or 1 / (float(total_variance) or 1.0)
+        self._sparse_kernel = Kernel(model.kernel, gamma, model.degree, model.coef0)
+        self._sparse_centers = rows
         self._config = self._resolve_config("precomputed")
         self.notes_.append("X is sparse and wide, so its columns are not scaled.")
-        return self._sparse_map.compute_rows(rows)
+        return compute_sparse_kernel_matrix(self._sparse_kernel, rows, rows)
 
     def _resolve_config(self, kernel: str) -> FitConfig:
         values = {name: getattr(self, name) for name in (*MODEL_PARAMETERS, *OTHER_PARAMETERS)}

@@ -49,6 +49,8 @@ def _create_raw_table(
             raw.notes += (f"{source}: left out {name!r} (of type {dtype.base_type()}).",)
             continue
         raw.columns[name] = _convert_column(column)
+        if isinstance(dtype, pl.Duration):
+            raw.durations.add(name)
         if type(dtype) in (pl.Categorical, pl.Enum):
             raw.categories.add(name)
     return raw
@@ -62,15 +64,16 @@ def _flatten_column(name: str, column: pl.Series) -> list[NamedColumn]:
 
 
 def _convert_column(column: pl.Series) -> pl.Series:
-    dtype = column.dtype
+    if isinstance(dtype := column.dtype, pl.Float64 | pl.String) or dtype.is_integer():
+        return column
     if isinstance(dtype, pl.Extension):
         period = re.search(r'"freq": *"\d*(\w+)-?(\w*)', dtype.ext_metadata() or "")
         column = column.ext.storage()
         return _convert_periods(column, *period.groups()) if period else _convert_column(column)
     if dtype.is_numeric() or dtype == pl.Null:
-        return column if dtype.is_integer() else column.cast(pl.Float64)
+        return column.cast(pl.Float64)
     if dtype == pl.Duration:
-        return column.dt.total_seconds(fractional=True).cast(pl.String) + " s"
+        return column.dt.total_seconds(fractional=True)
     if isinstance(dtype, pl.Datetime) and re.fullmatch(r"[-+]..:..", zone := dtype.time_zone or ""):
         offset = np.timedelta64(60 * int(zone[:3]) + int(zone[0] + zone[4:]), "m")
         utc = column.to_physical().cast(pl.Datetime(dtype.time_unit)).to_numpy()
@@ -174,10 +177,8 @@ def _list_dict_columns(record: dict[str, Any], expected: Sequence[str]) -> list[
     row_count, *others = counts = sorted({lengths[name] for name in names}) or [1]
     if others:
         raise InputError(f"The columns of the dict have different lengths: {counts}.")
-    columns = {
-        name: value if name in lengths else [value] * row_count for name, value in record.items()
-    }
-    return [(name, values) for name, values in columns.items() if len(values) == row_count]
+    kept = [name for name in record if lengths.get(name, row_count) == row_count]
+    return [(n, record[n] if n in lengths else [record[n]] * row_count) for n in kept]
 
 
 def _is_sequence(value: object) -> bool:
@@ -196,16 +197,18 @@ def _convert_values(values: Any) -> pl.Series:
     kind = "O" if isinstance(values, list | tuple) else (values := np.asarray(values)).dtype.kind
     if kind in "biufmM":
         return pl.Series(values.astype(f"{kind}8[us]") if kind in "mM" else values)
-    # Floats stay as they are, and a column with any other object is spelled as in a file.
+    # A column with other objects than floats or durations is spelled as in a file.
     cells = [_convert_cell(value) for value in values]
-    if (types := set(map(type, cells))) <= {float, int, NoneType} and float in types:
+    if (types := set(map(type, cells)) - {NoneType}) == {timedelta}:
+        return pl.Series(cells, dtype=pl.Duration)
+    if types - {int} == {float}:
         return pl.Series(cells, dtype=pl.Float64)
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
 
 def _convert_cell(value: Any) -> object:
     if isinstance(value, timedelta | np.timedelta64):
-        return f"{value / np.timedelta64(1, 's')} s"
+        return np.timedelta64(value, "us").item()
     if isinstance(value, np.integer):
         return int(value)
     if isinstance(value, float | np.floating | Decimal):

@@ -59,6 +59,8 @@ class RawTable:
     """The cells that mean a missing value, in lower case."""
     categories: set[str] = field(default_factory=set)
     """The columns that the format declares as categorical."""
+    durations: set[str] = field(default_factory=set)
+    """The columns that the format declares as durations. They are in seconds."""
     keeps_empty_rows: bool = False
     """Whether a dated row without values stays a row, for a stream to answer."""
     float_columns: set[str] = field(default_factory=set)

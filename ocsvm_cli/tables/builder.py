@@ -52,7 +52,8 @@ class TableBuilder:
             index_base=first.index_base,
             gaps=gaps,
             entity=next(iter(schema.list_names("entity")), None),
-            kind="auto" if self.dates else "table",
+            kind="table" if config.kind == "table" or not self.dates else "auto",
+            clock=config.clock,
         )
 
     def build_table(
@@ -149,27 +150,23 @@ class TableBuilder:
         return replace(table, schema=table.schema.assign_roles(roles))
 
     def _create_notes(self, table: Table, marker_counts: Counter[str]) -> list[str]:
-        notes = []
-        if not self.schema.has_header:
-            notes.append("there is no header, so the columns count from column_1")
-        if self._bar_names:
-            notes.append("named the columns open, high, low and close by their values")
-        if "comma" in self._marks.values():
-            notes.append("the decimal mark is a comma")
-        if counts := [f"{quote_text(cell)} ({n:,})" for cell, n in marker_counts.most_common(12)]:
-            notes.append(f"read {', '.join(counts)} as missing values")
-        if units := [f"{quote_text(c.name)} in {c.unit}" for c in self._numeric if c.unit]:
-            notes.append(f"read {', '.join(units[:8])}")
-        lists = {
-            "read {} as categories": self._categories,
-            "read {} as context, which is never flagged": table.context_columns,
-            "removed the CRSP sign of {}": self._signed_prices,
-            "{} names the entities, each with a model of its own": self.schema.list_names("entity"),
+        counts = [f"{quote_text(cell)} ({n:,})" for cell, n in marker_counts.most_common(12)]
+        units = [f"{quote_text(c.name)} in {c.unit}" for c in self._numeric if c.unit]
+        entities = self.schema.list_names("entity")
+        reasons = "" if self._is_scoring else _format_reasons(table.schema)
+        arguments = {  # a note applies if its argument is not empty
+            "there is no header, so the columns count from column_1": not self.schema.has_header,
+            "named the columns open, high, low and close by their values": self._bar_names,
+            "the decimal mark is a comma": "comma" in self._marks.values(),
+            "read {} as missing values": ", ".join(counts),
+            "read {}": ", ".join(units[:8]),
+            "read {} as categories": format_list(self._categories),
+            "read {} as context, which is never flagged": format_list(table.context_columns),
+            "removed the CRSP sign of {}": format_list(self._signed_prices),
+            "{} names the entities, each with a model of its own": format_list(entities),
+            "left out {}": reasons,
         }
-        notes += [text.format(format_list(names)) for text, names in lists.items() if names]
-        if not self._is_scoring and (reasons := _format_reasons(table.schema)):
-            notes.append(f"left out {reasons}")
-        return [f"{table.source}: {note}." for note in notes]
+        return [f"{table.source}: {note.format(v)}." for note, v in arguments.items() if v]
 
 
 def _format_reasons(schema: Schema) -> str:

@@ -25,7 +25,7 @@ from ocsvm_cli.tables.table import Table, concatenate_tables
 from ocsvm_cli.tables.time_axis import NoValuesError
 
 SOURCE = "standard input"
-MIN_BATCH_LINES = 200
+MIN_BATCH_LINES = 8
 """From this many lines, one batch is faster than a row at a time."""
 
 
@@ -182,9 +182,9 @@ class LineReader:
         is_regular = len(cells) == len(self._names) and any(cells)
         if not is_regular or self._csv.is_annotation(cells):
             return self._csv.create_table(self._csv.split_chunk(chunk), chunk.end)
-        columns = [pl.Series([cell or None], dtype=pl.String) for cell in cells]
-        named = dict(zip(self._names, columns, strict=True))
-        return replace(self._csv.template, columns=named, line_numbers=np.array(chunk.lines))
+        row = pl.Series([cell or None for cell in cells], dtype=pl.String)
+        columns = {name: row.slice(index, 1) for index, name in enumerate(self._names)}
+        return replace(self._csv.template, columns=columns, line_numbers=np.array(chunk.lines))
 
     def _split_line(self, text: str) -> list[str]:
         assert self._csv

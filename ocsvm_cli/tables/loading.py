@@ -142,7 +142,7 @@ def _finish_table(
     else:
         tables = [select_tickers(table, config, expected or config.columns) for table in tables]
         table = combine_tables(tables, config, expected)
-    table = replace(table, schema=schema)
+    table = table if table.schema is schema else replace(table, schema=schema)
     check_tickers(table, config, is_scoring=bool(expected))
     if expected:
         if config.entity and table.entities is None and config.tickers != EACH:

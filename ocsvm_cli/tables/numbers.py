@@ -162,6 +162,8 @@ def parse_numbers(
             arrays[name] = values = raw.floats[name].to_numpy(writable=True)
         else:
             arrays[name] = values = _parse_column(raw, column, mark, marker_counts)
+        if name in raw.durations and column.unit:
+            values *= parse_number("1 s", column, "point") or 1.0
         if codes and (is_code := np.isin(values, codes)).any():
             marker_counts.update(f"{code:g}" for code in values[is_code])
             values[is_code] = np.nan

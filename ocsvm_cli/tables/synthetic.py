@@ -27,13 +27,11 @@ def generate_tables(config: SyntheticConfig, seed: int) -> tuple[Table, Table | 
             return _simulate_panel(market, config.prices, rng), None
         return market, None
     groups, counts = config.groups, _count_group_rows(config)
-    rows = np.vstack(
-        [GENERATORS[groups[name].kind](name, n, config, rng) for name, n in counts.items()]
-    )
+    parts = [GENERATORS[groups[name].kind](name, n, config, rng) for name, n in counts.items()]
     sizes = list(counts.values())
     table = Table(
         SOURCE,
-        {f"x{index + 1}": column for index, column in enumerate(rows.T)},
+        {f"x{index + 1}": column for index, column in enumerate(np.vstack(parts).T)},
         labels=np.repeat([float(group.anomalous) for group in groups.values()], sizes),
         groups=np.repeat(list(groups), sizes),
     )
@@ -104,14 +102,12 @@ def _draw_scattered(name: str, count: int, config: SyntheticConfig, rng: Generat
     for index, center_group in enumerate(center_groups):
         remaining_count = len(range(index, count, len(center_groups)))
         for _ in range(MAX_ATTEMPTS):
-            rows = _draw_at_distances(
-                rng.uniform(*group.distance, remaining_count), center_group, config, rng
-            )
+            radii = rng.uniform(*group.distance, remaining_count)
+            rows = _draw_at_distances(radii, center_group, config, rng)
             # A row that lands in a neighbouring group would be no anomaly.
             for other in set(normal) - {center_group}:
-                rows = rows[
-                    _compute_squared_mahalanobis(rows, other, config) >= group.distance[0] ** 2
-                ]
+                distances = _compute_squared_mahalanobis(rows, other, config)
+                rows = rows[distances >= group.distance[0] ** 2]
             parts.append(rows)
             if not (remaining_count := remaining_count - len(rows)):
                 break
@@ -170,9 +166,8 @@ def _simulate_panel(market: Table, prices: Prices, rng: Generator) -> Table:
     eligible[:] = rng.permutation(eligible.size).reshape(eligible.shape) < prices.shocks
     noise[shock] = np.copysign(prices.shock_size, noise[shock])
     betas, volatilities = rng.uniform([0.6, 0.008], [1.4, 0.025], (shape[0], 2)).T[..., None]
-    closes = (
-        100 * (market.columns["Close"] / 100) ** betas * np.exp((volatilities * noise).cumsum(1))
-    )
+    own_growth = np.exp((volatilities * noise).cumsum(1))
+    closes = 100 * (market.columns["Close"] / 100) ** betas * own_growth
     closes[0, : half // 2] = closes[1, half + half // 2 :] = closes[2, half : half + 10] = np.nan
     tickers = [
         Table(SOURCE, {"Close": close}, market.dates, 1.0 * labels, ticker=f"T{index:02}")

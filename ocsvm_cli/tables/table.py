@@ -87,7 +87,7 @@ class Table:
     def context_columns(self) -> tuple[str, ...]:
         """The `columns` that say what to expect and are never anomalies: see `data.context`."""
         suffixes = tuple(f".{name}" for name in self.inferred_options.context)
-        return tuple(name for name in self.columns if f".{name}".endswith(suffixes))
+        return tuple(name for name in self.columns if suffixes and f".{name}".endswith(suffixes))
 
     def select_rows(self, indices: Ints | Bools | slice) -> Table:
         """Return the rows at `indices`, with their dates, labels and other roles."""
@@ -112,10 +112,8 @@ class Table:
 
     def find_rows_with_values(self) -> Bools:
         """Return a mask of the rows that have a number or, without numeric columns, a category."""
-        has_value = np.zeros(len(self), dtype=bool)
-        for column in self.columns.keys() - self.levels or self.columns:
-            has_value |= ~np.isnan(self.columns[column])
-        return has_value
+        names = self.columns.keys() - self.levels or self.columns
+        return ~np.all([np.isnan(self.columns[name]) for name in names], axis=0)
 
     def format_dates(self) -> Texts:
         """Return each row's date in ISO 8601, in the file's own clock."""
@@ -139,6 +137,8 @@ class Table:
 
     def add_options(self, **options: object) -> Table:
         """Return the table with these data keys among its inferred options."""
+        if options.items() <= vars(self.inferred_options).items():
+            return self
         return replace(self, inferred_options=self.inferred_options.model_copy(update=options))
 
     def select_columns(self, sources: Mapping[str, str]) -> Table:

@@ -40,6 +40,8 @@ def select_tickers(table: Table, config: DataConfig, requested: Sequence[str]) -
 
 
 def _select_wide(table: Table, tickers: tuple[str, ...], *, has_requested_columns: bool) -> Table:
+    if has_requested_columns and not tickers and not table.ticker:
+        return table
     parsed = {name: column_names.parse_price_name(name) for name in table.columns}
     priced = [price.instrument for price in parsed.values() if price.role in column_names.PRICES]
     if "" in priced:
@@ -50,7 +52,7 @@ def _select_wide(table: Table, tickers: tuple[str, ...], *, has_requested_column
     instruments = [name for name in available if not column_names.is_volatility_index(name)]
     if tickers == EACH:
         return _convert_to_long(table, instruments) if priced or len(instruments) > 1 else table
-    if not tickers and (has_requested_columns or sum(n == n.upper() for n in instruments) < 2):
+    if not tickers and sum(name == name.upper() for name in instruments) < 2:
         return table
     if not priced and tickers and not any(find_name(p, available) for p in tickers):
         return table  # such as a FRED series that is joined to a file of tickers

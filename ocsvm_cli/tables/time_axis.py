@@ -11,7 +11,6 @@ from ocsvm_cli.column_names import is_attribute_date, is_id
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_count, quote_text
-from ocsvm_cli.readers.cell_syntax import is_value
 from ocsvm_cli.readers.raw_table import RawTable
 from ocsvm_cli.tables import dates as date_parser
 from ocsvm_cli.tables.counters import is_counter
@@ -101,7 +100,7 @@ def assign_dates(table: Table, raw: RawTable, config: DataConfig, *, is_scoring:
     name, *_ = names = table.schema.list_names("date")
     text = date_parser.join_date_text(raw, names)
     infers_kind = config.kind == "auto" and not is_scoring
-    if (len(text) > 1 and text.str.len_bytes().n_unique() > 1) or not is_value(text[0]):
+    if text[0].lower() in raw.markers or (len(text) > 1 and text.str.len_bytes().n_unique() > 1):
         text = text.set(text.str.to_lowercase().is_in(raw.markers), "")
     try:
         times = date_parser.parse_dates(raw, name, text, config)
@@ -132,13 +131,14 @@ def assign_dates(table: Table, raw: RawTable, config: DataConfig, *, is_scoring:
 def _drop_empty_rows(table: Table, raw: RawTable, name: str) -> Table:
     """Drop the rows without values, such as closed days. Every other row needs a date."""
     assert table.dates is not None
-    is_used = table.find_rows_with_values() | (raw.keeps_empty_rows & ~np.isnat(table.dates))
+    has_date = ~np.isnat(table.dates)
+    is_used = table.find_rows_with_values() | (raw.keeps_empty_rows & has_date)
+    if (is_used & has_date).all():
+        return table
     if not is_used.any():
         raise NoValuesError(f"{raw.source} has dates, but no values for any of them.")
-    for index in np.flatnonzero(is_used & np.isnat(table.dates))[:1].tolist():
+    for index in np.flatnonzero(is_used & ~has_date)[:1].tolist():
         raise raw.create_cell_error(index, name, f"{raw.get_text(name)[index]!r} is not a date.")
-    if is_used.all():
-        return table
     note = f"{raw.source}: left out {format_count(int((~is_used).sum()), 'row')} with no values."
     kept = table.select_rows(is_used).add_notes(note)
     if (last_date := np.nanmax(table.dates)) > table.dates[is_used].max():

@@ -60,7 +60,7 @@ def count_schema_matches(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize("batch_size", [1, 1000])
+@pytest.mark.parametrize("batch_size", [1, 9, 1000])
 @pytest.mark.parametrize("name", CONTENTS)
 def test_line_reader_any_dialect_matches_batch_read(monkeypatch, name, batch_size):
     content = CONTENTS[name].encode()

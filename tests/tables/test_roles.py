@@ -401,3 +401,24 @@ def test_flag_stays_feature_where_anomalies_are_no_minority(read_content, labels
     flags = (labels == labels[0]) * (INDICES % 5 > 0) * 1
     content = format_csv(x=MEASUREMENTS, valve=flags, label=labels)
     assert list(read_content(content).columns) == ["x", "valve"]
+
+
+@pytest.mark.parametrize("unreviewed", ["", "0"])
+def test_undeclared_confirmed_column_is_no_feature(read_content, unreviewed):
+    content = format_csv(x=MEASUREMENTS, confirmed=["1", "0", "1", *[unreviewed] * 197])
+    table = read_content(content)
+    assert (list(table.columns), table.labels, table.confirmed) == (["x"], None, None)
+    assert "data.confirmed" in table.notes[-1]
+    assert list(read_content(content, columns=["x", "confirmed"]).columns) == ["x", "confirmed"]
+
+
+def test_count_named_confirmed_is_a_feature(read_content):
+    content = format_csv(x=MEASUREMENTS, confirmed=INDICES * 7 % 31)
+    assert list(read_content(content).columns) == ["x", "confirmed"]
+
+
+def test_stacked_files_with_reordered_columns_share_roles(write_file):
+    first = format_columns(x=NOISE[:8], mode=list("aabbaabb"))
+    second = format_columns(mode=list("abc"), x=NOISE[:3])
+    table = read_table([write_file(first), write_file(second, "b.csv")], DataConfig())
+    assert sorted(table.levels["mode"].values()) == ["a", "b", "c"]

@@ -329,3 +329,20 @@ def test_spreadsheet_day_numbers_named_time_are_dates(read_content):
     days = (TIMES - np.datetime64("1899-12-30")) / np.timedelta64(1, "D")
     table = read_content(pl.DataFrame({"time": days, "x": VALUES}).write_csv())
     assert_array_equal(table.dates, TIMES)
+
+
+@pytest.mark.parametrize(
+    "value", [timedelta(seconds=1.5), np.timedelta64(1500, "ms"), pd.Timedelta("1.5s")]
+)
+def test_duration_object_is_converted_to_the_training_unit(read_content, value):
+    table = read_content(format_log(f"{number} ms" for number in VALUES[:50]))
+    row = {"time": "2025-01-01", "x": value, "y": 1.5}
+    for data in (row, [row, row | {"x": None}], pd.DataFrame([row])):
+        assert read_frame(data, table.inferred_options, get_schema(table)).columns["x"][0] == 1500
+
+
+def test_pandas_category_with_missing_codes_keeps_its_levels():
+    frame = pd.DataFrame({"x": VALUES[:9], "site": pd.Categorical([7, None, 45] * 3)})
+    table = read_frame(frame, DataConfig())
+    assert set(table.levels["site"].values()) == {"7", "45"}
+    assert np.isnan(table.columns["site"]).tolist() == [False, True, False] * 3

@@ -108,9 +108,10 @@ def test_fail_if_flagged_exit_status_follows_the_latest_day(check_days, score_fr
         assert "neither flagged nor clear" in score_frame(frame, "--fail-if-flagged", status=2)
 
 
-def test_file_of_another_frequency_is_refused(fit_frame, score_frame):
+@pytest.mark.parametrize("row_count", [3, 19, None])
+def test_file_of_another_frequency_is_refused(fit_frame, score_frame, row_count):
     fit_frame(PRICES[:100])
-    assert "step of 'week'" in score_frame(PRICES[100::5], "--update", status=2)
+    assert "step of 'week'" in score_frame(PRICES[100::5][:row_count], "--update", status=2)
 
 
 def test_file_older_than_the_model_changes_no_later_result(fit_frame, score_frame, ocsvm):

@@ -42,6 +42,9 @@ def has_price_features(feature_specs: Sequence[Feature]) -> bool:
 def check_frequency(known_dates: Dates, dates: Dates, step: float, source: str) -> None:
     """Raise `InputError` if the file has another step, or stamps days at another time of day."""
     file_step = _find_regular_step(dates)
+    if not file_step and step == DAY and len(dates) >= MIN_CONFIRMING_ROWS:
+        min_step = float(np.diff(convert_to_seconds(dates)).min())
+        file_step = min_step if min_step > 4 * DAY else 0.0  # more than a long weekend, throughout
     known_step = file_step and _find_regular_step(known_dates)
     if known_step and not 1 / MAX_STEP_RATIO < file_step / known_step < MAX_STEP_RATIO:
         raise InputError(
