@@ -125,7 +125,7 @@ class Table:
             return {"": np.arange(len(self))}
         keys = self.entities[order := np.argsort(self.entities, kind="stable")]
         groups = np.split(order, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
-        return {str(self.entities[rows[0]]): rows for rows in groups}
+        return {str(self.entities[rows[0]]): rows for rows in groups if len(rows)}
 
     def find_largest_entity(self) -> Ints | slice:
         """Return the rows of the most frequent entity, or all rows if there are no entities."""

@@ -422,3 +422,10 @@ def test_stacked_files_with_reordered_columns_share_roles(write_file):
     second = format_columns(mode=list("abc"), x=NOISE[:3])
     table = read_table([write_file(first), write_file(second, "b.csv")], DataConfig())
     assert sorted(table.levels["mode"].values()) == ["a", "b", "c"]
+
+
+def test_group_rows_gives_sorted_entities_and_none_without_rows():
+    table = Table("a", {"x": np.zeros(3)}, entities=np.array(["b", "a", "b"]))
+    groups = {name: rows.tolist() for name, rows in table.group_rows().items()}
+    assert list(groups.items()) == [("a", [1]), ("b", [0, 2])]
+    assert table.select_rows(slice(0)).group_rows() == {}
