@@ -70,10 +70,11 @@ def find_adjustments(
     show another instrument or sensor. A single row that differs is a correction.
     """
     shared, factors = np.flatnonzero(positions >= 0), {}
+    signals = {name for f in feature_specs if f.kind not in SCALE_FREE_KINDS for name in f.column}
+    prices = {name for f in feature_specs if f.kind in PRICE_KINDS for name in f.column}
     for name in list_required_columns(feature_specs):
-        kinds = {feature.kind for feature in feature_specs if name in feature.column}
         old, new = known[name][positions[shared]], table.get_column(name)[shared]
-        if not kinds <= SCALE_FREE_KINDS:
+        if name in signals:
             if _is_other_signal(old, new):
                 raise OtherRecordingError(_describe_mismatch(table, name, shared, old, "sensor"))
             continue
@@ -85,7 +86,7 @@ def find_adjustments(
         is_mostly_changed = np.mean(np.abs(ratios - 1) > MAX_SMALL_REVISION) > 0.5
         if len(steps) and max(steps[0], np.quantile(steps, 0.5, method="lower")) < FACTOR_TOLERANCE:
             factors[name] = float(ratios[0])
-        elif kinds & PRICE_KINDS and len(table) > 1 and is_mostly_changed:
+        elif name in prices and len(table) > 1 and is_mostly_changed:
             raise InputError(
                 _describe_mismatch(table, name, shared[positive], old[positive], "instrument")
             )
