@@ -4,6 +4,6 @@ A suite is a module of this package with two names:
 
 - `measure_suite(data_directory)` returns figures by name, such as a mean AUC or CPU seconds.
 - `RULES` maps each rule's name to the attributes that switch it off, by dotted path, as in
-  `{"screening": {"ocsvm_cli.solver.tuning.MIN_SCREENED_ROWS": math.inf}}`. The path names the
+  `{"prefilling": {"ocsvm_cli.solver.smo.MIN_PREFILLED_COLUMNS": math.inf}}`. The path names the
   module that reads the attribute.
 """

@@ -10,6 +10,7 @@ from benchmarks.measure import compute_geometric_mean
 from benchmarks.speed_cases import FLAT, SMALL, SUITE, Case, create_adbench_loader
 from ocsvm_cli.kernels import Kernel
 from ocsvm_cli.kernels.operator import KernelOperator
+from ocsvm_cli.kernels.passes import multiply_kernel
 from ocsvm_cli.solver import Problem, solve
 
 COVER, CAMPAIGN = (create_adbench_loader(name, 15_000) for name in ("10_cover", "5_campaign"))
@@ -27,29 +28,34 @@ MIN_TOTAL_SECONDS = 0.04
 
 
 def create_float64_operator(kernel, table, indices):
-    return KernelOperator(kernel, table, indices, kernel, table)
+    return KernelOperator(kernel, table, indices, table)
 
 
 KERNELS, SOLVER = "ocsvm_cli.kernels", "ocsvm_cli.solver"
-TUNING = f"{SOLVER}.tuning"
 RULES = {
-    "float32": {f"{KERNELS}.operator.KernelOperator.from_table": create_float64_operator},
+    "float32": {f"{SOLVER}.variables.create_operator": create_float64_operator},
     "k-d order": {f"{SOLVER}.variables.compute_spatial_order": lambda rows: np.arange(len(rows))},
-    "bounding boxes": {f"{KERNELS}.passes.MIN_BOX_SPREAD": math.inf},
+    "bounding boxes": {f"{KERNELS}.passes.compute_cutoffs": lambda *_: None},
     "sparse centers": {f"{KERNELS}.passes.MIN_SPARSE_COLUMNS": math.inf},
     "clusters": {f"{KERNELS}.screening.CLUSTERING_OVERHEAD": math.inf},
-    "Nyström sums": {f"{KERNELS}.operator.MIN_FITTING_COST": math.inf},
-    "symmetry": {f"{KERNELS}.passes.MAX_STRIP_COST": 0},
-    "bound updates": {f"{KERNELS}.operator.compute_error_bound": lambda *_: 1.0},
-    "deferred exact sums": {f"{TUNING}.EVIDENT_VIOLATION": math.inf},
-    "dither": {f"{TUNING}.DITHER_AMPLITUDE": 0},
-    "coarse corrections": {f"{TUNING}.MAX_COARSE_ROUNDS": 0},
+    "Nyström sums": {f"{KERNELS}.low_rank.MIN_FITTING_COST": math.inf},
+    "dot products": {f"{KERNELS}.sums.MIN_FACTORED_COLUMNS": math.inf},
+    "symmetry": {
+        f"{KERNELS}.passes.multiply_symmetric": lambda kernel, rows, weights: multiply_kernel(
+            kernel, rows, rows, weights
+        )
+    },
+    "bound updates": {f"{KERNELS}.screening.compute_change_bounds": lambda *_: -1.0},
+    "dither": {f"{SOLVER}.initialization.DITHER_AMPLITUDE": 0},
+    "coarse corrections": {f"{SOLVER}.initialization.MAX_COARSE_ROUNDS": 0},
+    "deferred exact sums": {f"{SOLVER}.gradient_cache.EVIDENT_VIOLATION": math.inf},
+    "shrinking": {f"{SOLVER}.working_set.MAX_SHRINKING_GAP": 0},
     "cached bounds": {f"{SOLVER}.smo.ColumnCache.compute_lower_bounds": lambda *_: 0.0},
     "Gauss-Seidel": {f"{SOLVER}.working_set.is_nearly_diagonal": lambda *_: False},
     "Newton blocks": {f"{SOLVER}.working_set.solve_overlapping_blocks": lambda *_: None},
-    "batched pivots": {f"{TUNING}.PENDING_UPDATE_COUNT": 1},
-    "final block": {f"{TUNING}.MAX_SINGLE_BLOCK_SIZE": 0},
-    "prefilled columns": {f"{TUNING}.MIN_PREFILLED_COLUMNS": math.inf},
+    "batched pivots": {f"{SOLVER}.newton.PENDING_UPDATE_COUNT": 1},
+    "final block": {f"{SOLVER}.exact.MAX_NEWTON_SIZE": 0},
+    "prefilled columns": {f"{SOLVER}.smo.MIN_PREFILLED_COLUMNS": math.inf},
 }
 
 

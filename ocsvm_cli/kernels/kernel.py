@@ -1,5 +1,8 @@
 """The kernel functions. Compiled code is generated from the entries of `FORMULAS`."""
 
+import math
+import operator
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,15 +13,18 @@ from ocsvm_cli.arrays import Floats, Transient
 from ocsvm_cli.errors import InputError
 
 VECTOR_BYTES = 64
+UNROLL = 4
+"""The vectors that are computed together: 8 AVX2 registers, enough to hide the FMA latency."""
 CENTER_CHUNK_SIZE = 256
 """The most terms that a kernel sum adds in its own precision, before it continues in float64."""
-MIN_EXPONENT = {32: -80.0, 64: -860.0}
-"""Radial values stop falling at this power of 2, by bit width: subnormal arithmetic is slow."""
-NEGLIGIBLE_DISTANCE = 20.0
-"""A float32 sum may omit the kernel values under 2 to the minus this."""
+MAX_EXPONENT = {32: 80.0, 64: 860.0}
+"""Radial values stop falling at 2 to the minus this, by bit width: subnormal arithmetic is slow."""
+STRIP_ROWS = 96
+"""The queries that a thread takes at a time. They share each chunk of centers in the cache."""
 
-type KernelParameters = tuple[int, float, float, int, int, int, int]
-"""The formula's index, `gamma`, `coef0`, `degree`, and the address and strides of `gram`."""
+type KernelParameters = tuple[float, int, float, float, int, int, int, int]
+"""A scale, the formula's index, `gamma`, `coef0`, `degree`, and the address and strides of `gram`.
+A value is 2^(−scale · the formula's result) or, with a scale of 0, that result itself."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +57,25 @@ class Kernel:
         """Whether its matrix is positive semidefinite on any rows, so that the fit is convex."""
         return FORMULAS[self.name].is_definite(self)
 
-    def pack_parameters(self, *, transposed: bool = False) -> KernelParameters:
-        """Return the parameters for compiled code. They are valid while this object exists."""
-        gram = self.gram.T if transposed and self.gram is not None else self.gram
+    @property
+    def exponent_scale(self) -> float:
+        """For a radial kernel, γ / ln 2, kept positive and finite; for any other, 0."""
+        scale = min(float(self.gamma) / math.log(2), sys.float_info.max) or sys.float_info.min
+        return scale if self.radial else 0.0
+
+    def pack_parameters(self, *, distances: bool = False) -> KernelParameters:
+        """Return the parameters for compiled code. They are valid while this object exists.
+
+        With `distances`, a radial kernel stops before its exponential.
+        """
+        gram, scale = self.gram, 0.0 if distances else self.exponent_scale
         layout = (0, 0, 0) if gram is None else (gram.ctypes.data, gram.strides[0], gram.strides[1])
-        formula_index = KERNEL_NAMES.index(self.name)
-        return formula_index, float(self.gamma), float(self.coef0), int(self.degree), *layout
+        coefficients = float(self.gamma), float(self.coef0), int(self.degree)
+        return scale, KERNEL_NAMES.index(self.name), *coefficients, *layout
 
     def check_gram_indices(self, queries: Floats, centers: Floats) -> None:
         """Raise unless a precomputed kernel's rows index `gram`: compiled code does not check."""
-        if FORMULAS[self.name].accumulate is not None:
+        if FORMULAS[self.name].term is not None:
             return
         if self.gram is None or self.gram.ndim != 2:
             raise InputError("A precomputed kernel needs `gram`, a matrix of kernel values.")
@@ -74,42 +89,29 @@ class Kernel:
 
 @dataclass(frozen=True)
 class KernelFormula:
-    """A kernel as a sum over columns and a function of that sum, on `compiled.simd.Vector`s.
+    """A kernel as a sum over columns and a function of that sum, on `compiled.simd.Value`s.
 
-    `accumulate(total, x, y)` adds one column's term; None reads `Kernel.gram` instead.
+    `term(x, y)` is one column's term; None reads `Kernel.gram` instead.
     `transform(total, kernel)` gives a radial kernel's distance, or any other kernel's value.
     """
 
-    accumulate: Callable[[Any, Any, Any], Any] | None
+    term: Callable[[Any, Any], Any] | None
     transform: Callable[[Any, Any], Any] = lambda total, kernel: total
     radial: bool = False
     is_definite: Callable[[Kernel], bool] = lambda kernel: True
 
 
-def add_squared_difference(total: Any, x: Any, y: Any) -> Any:
-    difference = x - y
-    return difference.multiply_add(difference, total)
-
-
-def add_absolute_difference(total: Any, x: Any, y: Any) -> Any:
-    return total + abs(x - y)
-
-
-def add_product(total: Any, x: Any, y: Any) -> Any:
-    return x.multiply_add(y, total)
-
-
 FORMULAS = {
-    "rbf": KernelFormula(add_squared_difference, radial=True),
-    "laplacian": KernelFormula(add_absolute_difference, radial=True),
-    "linear": KernelFormula(add_product),
+    "rbf": KernelFormula(lambda x, y: (x - y) * (x - y), radial=True),
+    "laplacian": KernelFormula(lambda x, y: (x - y).emit_call("fabs"), radial=True),
+    "linear": KernelFormula(operator.mul),
     "poly": KernelFormula(
-        add_product,
+        operator.mul,
         lambda total, kernel: (total * kernel.gamma + kernel.coef0) ** kernel.degree,
         is_definite=lambda kernel: kernel.coef0 >= 0,
     ),
     "sigmoid": KernelFormula(
-        add_product,
+        operator.mul,
         lambda total, kernel: (total * kernel.gamma + kernel.coef0).emit_call("tanh"),
         is_definite=lambda kernel: False,
     ),

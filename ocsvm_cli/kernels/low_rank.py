@@ -33,25 +33,24 @@ def multiply_low_rank(
     queries: Floats,
     centers: Floats,
     weights: Floats,
-    *,
-    excluded: Ints | None = None,
-    magnitude: float = 0.0,
-    min_cost: float = MIN_SCORING_COST,
+    excluded: Ints = passes.NO_INDICES,
+    magnitude: float | None = None,
 ) -> Floats | None:
     """Return K(queries, centers) @ weights, or None if direct summation is cheaper.
 
     The error is at most `LOW_RANK_TOLERANCE` × max(sum, `magnitude`). Query i omits center
-    `excluded[i]`, which must be its duplicate. Up to `min_cost` kernel values, the result is None.
+    `excluded[i]`, which must be its duplicate. Only a fit has a `magnitude`.
     """
+    min_cost = MIN_SCORING_COST if magnitude is None else MIN_FITTING_COST
     if (basis := fit_basis(kernel, queries, centers, min_cost)) is None:
         return None
     pivots, inverse = basis
-    scale, strip_size = passes.get_exponent_scale(kernel), STRIP_ENTRIES // len(pivots)
+    panels, strip_size = passes.create_panels(pivots), STRIP_ENTRIES // len(pivots)
     sums, query_residuals = np.empty((2, len(queries)))
     center_residuals = np.empty(len(centers))
 
     def compute_features(rows: Floats, residuals: Floats) -> Floats:
-        features = passes.evaluate_matrix(kernel, rows, pivots, scale) @ inverse
+        features = passes.evaluate_matrix(kernel, rows, panels)[:, : len(pivots)] @ inverse
         residuals[:] = np.abs(1 - np.einsum("ij,ij->i", features, features)) + RESIDUAL_ROUNDING
         return features
 
@@ -66,15 +65,13 @@ def multiply_low_rank(
         feature_sum = np.sum(run_tasks(sum_features, split_range(len(centers), strip_size)), axis=0)
         run_tasks(project_queries, split_range(len(queries), strip_size))
         covered = center_residuals <= MAX_CENTER_RESIDUAL
-        errors = np.sqrt(query_residuals) * (
-            np.abs(weights) @ (covered * np.sqrt(center_residuals))
-        )
+        center_error = np.abs(weights) @ (covered * np.sqrt(center_residuals))
+    errors = np.sqrt(query_residuals) * center_error
     sums += passes.multiply_kernel(kernel, queries, centers[~covered], weights[~covered])
-    if excluded is not None:
+    if len(excluded):
         sums -= np.where(excluded >= 0, weights[excluded], 0.0)
-    inexact = (~(errors <= LOW_RANK_TOLERANCE * np.maximum(sums, magnitude))).nonzero()[0]
-    adjustments = passes.create_adjustments(None if excluded is None else excluded[inexact])
-    sums[inexact] = passes.multiply_kernel(kernel, queries, centers, weights, inexact, adjustments)
+    inexact = np.flatnonzero(~(errors <= LOW_RANK_TOLERANCE * np.maximum(sums, magnitude or 0.0)))
+    sums[inexact] = passes.multiply_kernel(kernel, queries, centers, weights, inexact, excluded)
     return sums
 
 
@@ -93,7 +90,7 @@ def fit_basis(
     center_sample = centers[:: 1 + len(centers) // SAMPLED_CENTER_COUNT]
     rows = np.vstack((center_sample, queries[:: 1 + len(queries) // SAMPLED_QUERY_COUNT]))
     features, residuals = np.empty((max_rank, len(rows))), np.ones(len(rows))
-    panels, scale = passes.create_panels(rows), passes.get_exponent_scale(kernel)
+    panels = passes.create_panels(rows)
     pivots: list[int] = []
     with limit_blas_threads():
         while residuals[pivot := int(residuals.argmax())] > MAX_SAMPLE_RESIDUAL:
@@ -101,7 +98,7 @@ def fit_basis(
             expected_residual = MAX_SAMPLE_RESIDUAL ** ((rank / max_rank) ** 1.5)
             if rank == max_rank or (rank >= MIN_RANK and residuals.mean() > expected_residual):
                 return None
-            column = passes.evaluate_padded_matrix(kernel, rows[[pivot]], panels, scale)[0]
+            column = passes.evaluate_matrix(kernel, rows[[pivot]], panels)[0]
             column = column[: len(rows)] - features[:rank, pivot] @ features[:rank]
             features[rank] = column / math.sqrt(residuals[pivot])
             residuals -= features[rank] ** 2

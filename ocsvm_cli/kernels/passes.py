@@ -1,59 +1,39 @@
 """Passes over a kernel matrix that is never stored, split into tasks for the thread pool.
 
-Tasks depend on the array shapes alone, so no result depends on the thread count. Arrays are
+No sum depends on the thread that computes it, so none depends on the thread count. Arrays are
 C-contiguous and writable, in float64 or, for the RBF kernel, all in float32.
 """
 
 import ctypes
 import math
-import sys
-import threading
-from itertools import batched
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ocsvm_cli.arrays import Floats, Ints, Reals
-from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, VECTOR_BYTES, Kernel
+from ocsvm_cli.kernels.kernel import STRIP_ROWS, UNROLL, VECTOR_BYTES, Kernel
 from ocsvm_cli.parallel.threads import run_tasks, split_range
 lazy from ocsvm_cli.kernels.compiled import loops, shortcuts
 
 EXP_COST = 14
 """The cost of one kernel value beyond its distance, in columns."""
-MIN_TASK_COST, MAX_TASK_COST = 2**25, 2**28
-"""From 0.2 ms, twice the latency of waking a thread, to 2 ms, in values × columns × bytes."""
-TARGET_TASK_COUNT, MIN_TASK_ROWS = 16, 32
-MAX_PANEL_BYTES = 2**18
-"""The queries of one task stay in the L2 cache."""
-STRIP_ROWS, MAX_STRIP_COST = 96, 2**36
+MIN_TASK_COST, MAX_TASK_COST = 2**24, 2**31
+"""From 0.1 ms, the latency of waking a thread, to 15 ms, in values × columns × bytes."""
+MAX_TASK_COUNT = 32
+"""A pass has more tasks only if they would exceed `MAX_TASK_COST`."""
 MAX_PARTIAL_SUMS = 2**21
 """The entries of a symmetric product's partial sums that are in memory at the same time."""
-
-SEARCH_ENTRIES, ORIGIN_SAMPLE_SIZE = 2**17, 16
+TILE_ENTRIES = 2**17
+"""The entries of an intermediate matrix, sized for the cache."""
+ORIGIN_SAMPLE_SIZE = 16
 MIN_SPARSE_ENTRIES, MIN_SPARSE_COLUMNS, MAX_SPARSE_DENSITY = 30_000, 24, 0.4
 MAX_SPARSE_SIZE, SPARSE_ERROR_PER_COLUMN = 64.0, 1e-13
 """The limit on the terms of a sparse center's exponent, and the float64 error that it allows."""
-MAX_BOX_COLUMNS, MIN_BOX_SPREAD = 40, 12.0
-"""Bounding boxes pay in few columns, and past this mean squared norm of the scaled centers."""
+MAX_BOX_COLUMNS, MIN_BOX_SPREAD = 40, 0.6
+"""Bounding boxes pay in few columns, and past this mean squared norm over the mean cutoff."""
 
-NO_ADJUSTMENTS, NO_CENTER_SUMS = np.empty((0, 2)), np.empty(0)
-
-
-class ThreadBuffers(threading.local):
-    """Each thread's scratch memory: vectors by item size, and room for the panels of one task."""
-
-    def __init__(self) -> None:
-        memory = allocate_aligned((2 * CENTER_CHUNK_SIZE, VECTOR_BYTES), np.uint8)
-        self.vectors = {size: memory.view(f"f{size}") for size in (4, 8)}
-        self.panel_memory = allocate_aligned((2 * MAX_PANEL_BYTES,), np.uint8)
-
-    def reserve_panels(self, table: Reals, row_count: int) -> Reals:
-        lane_count = VECTOR_BYTES // table.itemsize
-        shape = -(-row_count // lane_count), table.shape[1], lane_count
-        if shape[0] * shape[1] * VECTOR_BYTES > len(self.panel_memory):
-            return allocate_aligned(shape, table.dtype)
-        return np.ndarray(shape, table.dtype, self.panel_memory)
+NO_INDICES, NO_SUMS = np.empty(0, np.intp), np.empty((0, 0))
 
 
 def allocate_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -63,25 +43,17 @@ def allocate_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return np.ndarray(shape, dtype, memory, -address % VECTOR_BYTES)
 
 
-_buffers = ThreadBuffers()
-
-
 def require_floats(array: Any) -> Floats:
     """Return `array` in the one layout that compiled code is specialized for, copying if needed."""
     floats = np.ascontiguousarray(array, np.float64)
     return floats if floats.flags.carray else floats.copy()
 
 
-def get_exponent_scale(kernel: Kernel) -> float:
-    """Return the `scale` argument of the compiled loops, which is positive also for γ = 0."""
-    scale = min(float(kernel.gamma) / math.log(2), sys.float_info.max) or sys.float_info.min
-    return scale if kernel.radial else 0.0
-
-
 def create_panels(rows: Reals) -> Reals:
-    """Return `rows` as panels of shape (panel_count, column_count, lane_count)."""
+    """Return `rows` in the shape (panel_count, column_count, lane_count); the last row pads it."""
     lane_count = VECTOR_BYTES // rows.itemsize
-    panels = allocate_aligned((-(-len(rows) // lane_count), rows.shape[1], lane_count), rows.dtype)
+    panel_count = -(-len(rows) // (UNROLL * lane_count)) * UNROLL
+    panels = allocate_aligned((panel_count, rows.shape[1], lane_count), rows.dtype)
     loops.pack_panels(rows, np.arange(len(rows)), panels)
     return panels
 
@@ -90,15 +62,8 @@ def count_lanes(panels: Reals) -> int:
     return len(panels) * int(panels.shape[2])
 
 
-def split_queries(query_count: int, center_count: int, rows: Reals) -> list[slice]:
-    """Return spans of queries that are worth a task each, and whose panels fit the cache."""
-    row_bytes = rows.shape[1] * rows.itemsize
-    row_cost = (center_count + 8) * (row_bytes + EXP_COST * rows.itemsize)
-    if row_cost * query_count <= MIN_TASK_COST and query_count * row_bytes <= MAX_PANEL_BYTES:
-        return [slice(0, query_count)] if query_count else []
-    task_cost = min(max(row_cost * query_count // TARGET_TASK_COUNT, MIN_TASK_COST), MAX_TASK_COST)
-    row_count = min(task_cost // row_cost, MAX_PANEL_BYTES // row_bytes)
-    return split_range(query_count, max(row_count, MIN_TASK_ROWS))
+def estimate_cost(query_count: int, center_count: int, rows: Reals) -> int:
+    return query_count * (center_count + 8) * int(rows.shape[1] + EXP_COST) * rows.itemsize
 
 
 def find_sparse_origin(kernel: Kernel, rows: Reals) -> Reals | None:
@@ -115,9 +80,19 @@ def compress_centers(kernel: Kernel, centers: Reals) -> shortcuts.SparseRows | N
         return None
     starts, size = np.zeros(len(centers) + 1, np.intp), centers.size + 3 * len(centers)
     sparse = origin, starts, np.empty(size, np.intp), np.empty(size, centers.dtype)
-    shortcuts.compress_rows(centers, MAX_SPARSE_SIZE / get_exponent_scale(kernel), sparse)
+    shortcuts.compress_rows(centers, MAX_SPARSE_SIZE / kernel.exponent_scale, sparse)
     # A row without values takes four times as long as a dense one.
     return sparse if np.count_nonzero(np.diff(starts)) > 0.95 * len(centers) else None
+
+
+def compute_cutoffs(centers: Reals, weights: Reals, tolerance: float) -> tuple[Reals, Reals] | None:
+    """Return the `near` of `shortcuts.select_near`, unless it would omit too few centers."""
+    if not tolerance or centers.itemsize != 4 or centers.shape[1] > MAX_BOX_COLUMNS:
+        return None
+    cutoffs = np.log2(np.maximum(np.abs(weights) * (len(centers) / tolerance), 1), dtype=np.float32)
+    if np.vdot(centers, centers) <= MIN_BOX_SPREAD * cutoffs.sum():
+        return None
+    return create_panels(centers), cutoffs
 
 
 def multiply_kernel(
@@ -126,94 +101,78 @@ def multiply_kernel(
     centers: Reals,
     weights: Reals,
     indices: Ints | None = None,
-    adjustments: Floats = NO_ADJUSTMENTS,
+    excluded: Ints = NO_INDICES,
     *,
+    tolerance: float = 0.0,
     allow_sparse: bool = True,
+    center_sums: Floats = NO_SUMS,
 ) -> Floats:
     """Return K(table[indices], centers) @ weights, for all of `table` if `indices` is None.
 
-    For `adjustments`, see `create_adjustments`. Without `allow_sparse`, each distance is summed
-    from differences, so its rounding error is relative to the distance.
+    Row i omits center `excluded[i]`, if there is one. In float32, terms that total at most
+    `tolerance` may be omitted. Without `allow_sparse`, each distance is summed from differences, so
+    its rounding error is relative to it. For `center_sums`, see `loops.accumulate_sums`.
     """
     indices = np.arange(len(table)) if indices is None else indices
-    sums, weights = np.zeros(len(indices)), weights.astype(table.dtype, copy=False)
-    parameters, scale = kernel.pack_parameters(), get_exponent_scale(kernel)
+    sums, padded = np.zeros(len(indices)), np.zeros(len(centers) + VECTOR_BYTES, table.dtype)
+    padded[: len(centers)] = weights
     sparse = compress_centers(kernel, centers) if allow_sparse else None
-    can_omit = not sparse and table.itemsize == 4 and table.shape[1] <= MAX_BOX_COLUMNS
-    uses_boxes = can_omit and np.vdot(centers, centers) > MIN_BOX_SPREAD * len(centers)
-    center_panels = create_panels(centers) if uses_boxes else None
+    near = None if sparse else compute_cutoffs(centers, padded, tolerance)
+    strip_counter, strip_count = np.zeros(1, np.intp), -(-len(indices) // STRIP_ROWS)
+    strip_cost = estimate_cost(STRIP_ROWS, len(centers), table)
+    max_strips = 1 + MAX_TASK_COST // strip_cost
 
-    def sum_span(span: slice) -> None:
-        near = None if center_panels is None else (center_panels, np.empty(CENTER_CHUNK_SIZE, int))
-        panels = _buffers.reserve_panels(table, span.stop - span.start)
-        loops.accumulate_sums(
-            *(parameters, scale, table, indices[span], centers, weights, sums[span]),
-            *(panels, _buffers.vectors[table.itemsize], adjustments[span], NO_CENTER_SUMS),
-            *(sparse, near),
-        )
+    inputs = kernel.pack_parameters(), table, indices, centers, padded, excluded, sparse, near
+    lane_count = VECTOR_BYTES // table.itemsize
+    panel_shape = STRIP_ROWS // lane_count, table.shape[1], lane_count
 
-    run_tasks(sum_span, split_queries(len(indices), len(centers), centers))
+    def sum_strips(_: int) -> None:
+        if strip_counter[0] < strip_count:
+            panels = np.empty(panel_shape, table.dtype)
+            loops.accumulate_sums(*inputs, sums, center_sums, panels, strip_counter, max_strips)
+
+    task_count = min(strip_count * strip_cost // MIN_TASK_COST, strip_count, MAX_TASK_COUNT)
+    run_tasks(sum_strips, range(max(task_count, 1 + strip_count // max_strips)))
     return sums
-
-
-def create_adjustments(excluded: Ints | None, offsets: Floats | float = 0.0) -> Floats:
-    """Make query i omit center `excluded[i]`, and subtract `offsets[i]` from its distances."""
-    if excluded is None:
-        return NO_ADJUSTMENTS
-    adjustments = np.empty((len(excluded), 2))
-    adjustments[:, 0], adjustments[:, 1] = offsets, excluded
-    return adjustments
 
 
 def multiply_symmetric(kernel: Kernel, rows: Reals, weights: Reals) -> Floats:
     """Return K(rows, rows) @ weights, from the upper triangle of the matrix."""
-    # A strip is one task, so its cost bounds the response to Ctrl-C.
-    strip_cost = STRIP_ROWS * (rows.nbytes + len(rows) * EXP_COST * rows.itemsize)
-    if len(rows) <= 3 * STRIP_ROWS or strip_cost > MAX_STRIP_COST:
+    if len(rows) <= STRIP_ROWS:
         return multiply_kernel(kernel, rows, rows, weights)
-    parameters, scale = kernel.pack_parameters(), get_exponent_scale(kernel)
-    indices, sums = np.arange(len(rows)), np.zeros(len(rows))
-    padded = np.concatenate((weights, np.zeros(VECTOR_BYTES)), dtype=rows.dtype)
-    sparse = compress_centers(kernel, rows)
-
-    def sum_strip(start: int) -> Floats:
-        """Return the terms of one strip from its diagonal on, and those of its transpose."""
-        strip = indices[start : start + STRIP_ROWS]
-        strip_sums, partial_sums = np.zeros(len(strip)), np.zeros(len(rows) - start)
-        loops.accumulate_sums(
-            *(parameters, scale, rows, strip, rows[start:], padded[start:], strip_sums),
-            _buffers.reserve_panels(rows, STRIP_ROWS),
-            *(_buffers.vectors[rows.itemsize], NO_ADJUSTMENTS, partial_sums),
-            *(sparse and (sparse[0], sparse[1][start:], *sparse[2:]), None),
+    sums, start = np.zeros(len(rows)), 0
+    while len(later := rows[start:]):
+        strip_count = max(MAX_PARTIAL_SUMS // len(later), MAX_TASK_COUNT // 2)
+        stop = min(start + strip_count * STRIP_ROWS, len(rows))
+        center_sums = np.zeros((1 + (stop - start) // STRIP_ROWS, len(later)))
+        sums[start:stop] += multiply_kernel(
+            kernel, rows[start:stop], later, weights[start:], center_sums=center_sums
         )
-        partial_sums[: len(strip)] = strip_sums
-        return partial_sums
-
-    batch_size = max(MAX_PARTIAL_SUMS // len(rows), TARGET_TASK_COUNT)
-    for batch in batched(range(0, len(rows), STRIP_ROWS), batch_size, strict=False):
-        is_small = strip_cost * len(batch) < 2 * MIN_TASK_COST
-        results = map(sum_strip, batch) if is_small else run_tasks(sum_strip, batch)
-        for start, partial_sums in zip(batch, results, strict=True):
-            sums[start:] += partial_sums
+        sums[start:] += center_sums.sum(axis=0)
+        start = stop
     return sums
 
 
-def evaluate_matrix(kernel: Kernel, queries: Reals, centers: Reals, scale: float) -> Reals:
-    """Return the matrix of shape (query_count, center_count). For `scale`, see `loops`."""
-    return evaluate_padded_matrix(kernel, queries, create_panels(centers), scale)[:, : len(centers)]
-
-
-def evaluate_padded_matrix(
-    kernel: Kernel, queries: Reals, panels: Reals, scale: float, out: Reals | None = None
+def evaluate_matrix(
+    kernel: Kernel,
+    queries: Reals,
+    panels: Reals,
+    out: Reals | None = None,
+    *,
+    distances: bool = False,
 ) -> Reals:
-    """Return the matrix with a column for each lane of `panels`, in `out` if that is given."""
-    parameters = kernel.pack_parameters(transposed=True)
+    """Return kernel values or `distances`: a row for each query, and a column for each lane."""
+    parameters = kernel.pack_parameters(distances=distances)
     matrix = np.empty((len(queries), count_lanes(panels)), queries.dtype) if out is None else out
 
     def fill_span(span: slice) -> None:
-        loops.fill_matrix(parameters, scale, panels, queries[span], matrix[span])
+        loops.fill_matrix(parameters, queries[span], panels, matrix[span])
 
-    run_tasks(fill_span, split_queries(len(queries), count_lanes(panels), queries))
+    row_cost = estimate_cost(1, count_lanes(panels), queries)
+    task_cost = min(
+        max(row_cost * len(queries) // MAX_TASK_COUNT, 2 * MIN_TASK_COST), MAX_TASK_COST
+    )
+    run_tasks(fill_span, split_range(len(queries), 16 + task_cost // row_cost))
     return matrix
 
 
@@ -226,12 +185,12 @@ def search_nearest(
 
     def search_span(span: slice) -> None:
         matrix = np.empty((span.stop - span.start, count_lanes(panels) + 1), queries.dtype)
-        loops.fill_matrix(kernel.pack_parameters(), 0.0, panels, queries[span], matrix)
+        evaluate_matrix(kernel, queries[span], panels, matrix, distances=True)
         matrix[:, len(centers) :] = np.inf
         if excluded is not None:
             matrix[np.arange(len(matrix)), excluded[span]] = np.inf
         indices[span] = matrix.argmin(axis=1)
         distances[span] = matrix[np.arange(len(matrix)), indices[span]]
 
-    run_tasks(search_span, split_range(len(queries), 1 + SEARCH_ENTRIES // count_lanes(panels)))
+    run_tasks(search_span, split_range(len(queries), 1 + TILE_ENTRIES // count_lanes(panels)))
     return distances, indices

@@ -11,11 +11,10 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels import passes
-from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, MIN_EXPONENT, NEGLIGIBLE_DISTANCE, Kernel
+from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, MAX_EXPONENT
+from ocsvm_cli.kernels.operator import UNIT_KERNEL, KernelOperator
 lazy from ocsvm_cli.kernels.compiled import loops
 
-UNIT_KERNEL = Kernel("rbf", math.log(2))
-"""The kernel on scaled rows."""
 FLOAT32_ROUNDING = 2.0**-24
 TERM_ROUNDINGS = 32 + CENTER_CHUNK_SIZE // 4
 """In multiples of `FLOAT32_ROUNDING`: covers `exp`, the weights and the summation of a chunk."""
@@ -28,33 +27,71 @@ MIN_THRESHOLD = 1 / 256
 LLOYD_STEPS = 2
 CLUSTERING_OVERHEAD = 300_000
 """The fixed cost of a clustering, in kernel values."""
+CLUSTER_LOSS, COARSE_LOSS, FINE_LOSS = 6e-4, 1.5e-2, 2e-5
+"""The fraction of the threshold that a bound may lose by omitting distant centers."""
 
 
-def screen_queries(
-    table: Reals, indices: Ints, centers: Reals, weights: Floats, threshold: float
+def screen_rows(
+    operator: KernelOperator, queries: Ints, centers: Ints, weights: Floats, threshold: float
 ) -> Floats:
-    """Return `compute_float32_bounds` over clusters of `centers`, which is cheaper and looser.
+    """Return cheap lower bounds on K[queries, centers] @ weights; 0 unless above `threshold`.
 
-    Finer clusterings follow while they cost less than they save.
+    They come from clusters of the centers. Finer clusterings follow while they save time.
     """
-    bounds, pending = np.zeros(len(indices)), np.arange(len(indices))
-    cluster_count = math.isqrt(len(centers))
+    bounds, rows = np.zeros(len(queries)), operator.gather_fast_rows(centers)
+    cluster_count, pending_count = math.isqrt(len(rows)), len(queries)
     while threshold > MIN_THRESHOLD * weights.sum() and (
-        cluster_count * (len(pending) + 2 * len(centers)) + CLUSTERING_OVERHEAD
-        < len(pending) * len(centers) / 2.5
+        cluster_count * (pending_count + 2 * len(rows)) + CLUSTERING_OVERHEAD
+        < pending_count * len(rows) / 2.5
     ):
-        means, merged_weights = compute_clusters(centers, weights, cluster_count)
-        bounds[pending] = found = compute_float32_bounds(
-            table, indices[pending], means, merged_weights, threshold
-        )
-        pending = pending[found == 0]
+        clusters = compute_clusters(rows, weights, cluster_count)
+        _fill_bounds(bounds, operator, queries, *clusters, threshold, CLUSTER_LOSS)
         cluster_count *= CLUSTER_GROWTH
+        pending_count = int(np.count_nonzero(bounds == 0))
     return bounds
+
+
+def compute_lower_bounds(
+    operator: KernelOperator, queries: Ints, centers: Ints, weights: Floats, threshold: float
+) -> Floats:
+    """As `screen_rows`, and then for the other rows from the near centers, and from nearly all."""
+    bounds = screen_rows(operator, queries, centers, weights, threshold)
+    rows = operator.gather_fast_rows(centers)
+    if passes.compute_cutoffs(rows, weights, COARSE_LOSS * operator.box_looseness * threshold):
+        _fill_bounds(bounds, operator, queries, rows, weights, threshold, COARSE_LOSS)
+    _fill_bounds(bounds, operator, queries, rows, weights, threshold / 2, FINE_LOSS)
+    return bounds
+
+
+def _fill_bounds(
+    bounds: Floats,
+    operator: KernelOperator,
+    queries: Ints,
+    centers: Reals,
+    weights: Floats,
+    threshold: float,
+    loss: float,
+) -> None:
+    """Replace each 0 in `bounds` by `convert_sums_to_bounds`, for positive `weights`."""
+    if len(pending := (bounds == 0).nonzero()[0]):
+        factors, tolerance = discount_weights(centers, weights), loss * operator.box_looseness
+        sums = _multiply_rows(operator, queries[pending], centers, factors, tolerance * threshold)
+        bounds[pending] = convert_sums_to_bounds(sums, centers.shape[1], weights.sum(), threshold)
+
+
+def _multiply_rows(
+    operator: KernelOperator, queries: Ints, rows: Reals, weights: Floats, tolerance: float
+) -> Floats:
+    """The error bounds of this module hold for distances that are summed from differences."""
+    table, indices = operator.fast_table, operator.get_indices(queries)
+    return passes.multiply_kernel(
+        UNIT_KERNEL, table, rows, weights, indices, tolerance=tolerance, allow_sparse=False
+    )
 
 
 def compute_clusters(centers: Reals, weights: Floats, cluster_count: int) -> tuple[Reals, Floats]:
     """Return a center and weight for each k-means cluster, whose term bounds the cluster's."""
-    weights = compute_discounted_weights(centers, weights)
+    weights = discount_weights(centers, weights)
 
     def merge_clusters(labels: Ints, anchors: Floats) -> tuple[Floats, Floats]:
         means, totals = np.zeros((cluster_count, centers.shape[1])), np.zeros(cluster_count)
@@ -70,19 +107,10 @@ def compute_clusters(centers: Reals, weights: Floats, cluster_count: int) -> tup
     return means.astype(np.float32), totals * np.exp2(shifts)
 
 
-def compute_float32_bounds(
-    table: Reals, indices: Ints, centers: Reals, weights: Floats, threshold: float
-) -> Floats:
-    """Return `convert_sums_to_bounds` at each of `table[indices]`, for positive `weights`."""
-    factors = compute_discounted_weights(centers, weights)
-    sums = passes.multiply_kernel(UNIT_KERNEL, table, centers, factors, indices, allow_sparse=False)
-    return convert_sums_to_bounds(sums, table.shape[1], float(weights.sum()), threshold)
-
-
 def convert_sums_to_bounds(
-    sums: Floats, column_count: int, weight_sum: float, threshold: float, term_count: int = 0
+    sums: Reals, column_count: int, weight_sum: float, threshold: float, term_count: int = 0
 ) -> Floats:
-    """Lower float32 `sums` of discounted weights in place, to bounds on the exact sums.
+    """Return lower bounds on the exact sums, from float32 `sums` of discounted weights.
 
     `term_count` is the length of a float32 summation that was not split into chunks.
 
@@ -93,26 +121,27 @@ def convert_sums_to_bounds(
     if not 0 < threshold < weight_sum:
         return np.zeros(len(sums))
     distance_error = (column_count + 16) * math.log2(weight_sum / threshold)
-    sums *= 1 - FLOAT32_ROUNDING * (distance_error + term_count + TERM_ROUNDINGS)
-    sums -= max(weight_sum, 1.0) * 2 ** (MIN_EXPONENT[32] + 2)
-    sums *= sums > threshold
-    return sums
+    factor = 1 - FLOAT32_ROUNDING * (distance_error + term_count + TERM_ROUNDINGS)
+    bounds = np.multiply(sums, factor, dtype=np.float64)
+    bounds -= max(weight_sum, 1.0) * 2 ** (2 - MAX_EXPONENT[32])
+    return np.asarray(bounds * (bounds > threshold))
 
 
-def compute_error_bound(centers: Reals, weights: Floats) -> float:
-    """Return the most by which any query's float32 sum is wrong, for `weights` of any sign.
+def compute_change_bounds(
+    operator: KernelOperator, queries: Ints, centers: Ints, step: Floats, tolerance: float
+) -> Floats:
+    """Return a lower bound on K[queries, centers] @ step, for a `step` of any sign.
 
     A kernel value is at most 1, and a relative error in D² changes it by less than that amount.
-    A term may also be omitted, if it is at `NEGLIGIBLE_DISTANCE` up to rounding.
+    Omitted terms total at most `tolerance`, up to rounding.
     """
-    norms = np.sqrt(np.vecdot(centers, centers), dtype=np.float64)
-    roundings = centers.shape[1] + 16 + TERM_ROUNDINGS
-    errors = np.minimum(DISCOUNT_PER_NORM * norms, 1.0) + roundings * FLOAT32_ROUNDING
-    errors += 2 ** (1 - NEGLIGIBLE_DISTANCE)
-    return float(np.abs(weights).dot(errors))
+    rows, sizes = operator.gather_fast_rows(centers), np.abs(step)
+    rounding = FLOAT32_ROUNDING * (rows.shape[1] + 16 + TERM_ROUNDINGS)
+    error = float((sizes * (1 + rounding) - discount_weights(rows, sizes)).sum())
+    return _multiply_rows(operator, queries, rows, step, tolerance) - (error + 1.01 * tolerance)
 
 
-def compute_discounted_weights(centers: Reals, weights: Floats) -> Floats:
+def discount_weights(centers: Reals, weights: Floats) -> Floats:
     """Return `weights` less the most that rounding coordinates to float32 can add to a term."""
     norms = np.sqrt(np.vecdot(centers, centers), dtype=np.float64)
     return np.asarray(weights * np.maximum(1 - DISCOUNT_PER_NORM * norms, 0.0))

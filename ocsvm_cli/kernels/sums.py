@@ -3,23 +3,85 @@
 `queries` has shape (query_count, column_count), and `centers` (center_count, column_count).
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.kernels import passes
-from ocsvm_cli.kernels.kernel import Kernel
-from ocsvm_cli.kernels.low_rank import multiply_low_rank
+from ocsvm_cli.kernels.kernel import VECTOR_BYTES, Kernel
+from ocsvm_cli.kernels.low_rank import LOW_RANK_TOLERANCE, multiply_low_rank
+from ocsvm_cli.kernels.passes import NO_INDICES
+from ocsvm_cli.parallel.threads import run_tasks, split_range
+lazy from ocsvm_cli.kernels.compiled import loops
 
 MIN_UNSHIFTED_SUM = 1e-200
 """A sum under this fraction of the weights is computed again, relative to its nearest center."""
+MIN_FACTORED_CENTERS, MIN_FACTORED_COLUMNS, MAX_FACTORED_NORM = 256, 12, 256.0
+"""The norm is γ‖x‖² / ln 2. Its limit keeps each factor in range, and the cancellation small."""
+
+
+class DotProductExponential(Kernel):
+    """exp(2γ x·c), which needs no subtractions. RBF is this times exp(−γ‖x‖²) exp(−γ‖c‖²)."""
+
+    @property
+    def exponent_scale(self) -> float:
+        return -2 * self.gamma / math.log(2)
 
 
 def compute_kernel_sums(
-    kernel: Kernel, queries: Floats, centers: Floats, weights: Floats
+    kernel: Kernel, queries: Floats, centers: Floats, weights: Floats, excluded: Ints = NO_INDICES
 ) -> Floats:
-    """Return Σⱼ weights[j] K(query, centers[j]) for each query. Radial values stop at 1e-259."""
+    """Return Σⱼ weights[j] K(query, centers[j]) for each query. Radial values stop at 1e-259.
+
+    For a radial kernel, query i may omit its duplicate `centers[excluded[i]]`; −1 omits none.
+    """
     queries, centers = _prepare_tables(kernel, queries, centers)
-    return _compute_product(kernel, queries, centers, _prepare_weights(weights, centers), None)
+    if weights.shape != (len(centers),):
+        raise ValueError(f"weights has shape {weights.shape}, for {len(centers)} centers.")
+    return compute_product(kernel, queries, centers, weights, excluded)[0]
+
+
+def compute_product(
+    kernel: Kernel,
+    queries: Floats,
+    centers: Floats,
+    weights: Floats,
+    excluded: Ints = NO_INDICES,
+    magnitude: float | None = None,
+) -> tuple[Floats, float]:
+    """Return the sums for checked arrays by the fastest method, and their error beyond rounding.
+
+    Only a fit has a `magnitude`. The error is a fraction of the larger of that and the sum.
+    """
+    sums = multiply_low_rank(kernel, queries, centers, weights, excluded, magnitude)
+    if sums is not None:
+        return sums, LOW_RANK_TOLERANCE
+
+    def multiply(kernel: Kernel, weights: Floats) -> Floats:
+        if queries is centers and magnitude is not None:
+            return passes.multiply_symmetric(kernel, centers, weights)
+        return passes.multiply_kernel(kernel, queries, centers, weights, None, excluded)
+
+    center_count, column_count = centers.shape
+    if passes.find_sparse_origin(kernel, centers) is not None:
+        return multiply(kernel, weights), passes.SPARSE_ERROR_PER_COLUMN * column_count
+    if (
+        kernel.name != "rbf"
+        or center_count < MIN_FACTORED_CENTERS
+        or column_count < MIN_FACTORED_COLUMNS
+    ):
+        return multiply(kernel, weights), 0.0
+    with np.errstate(all="ignore"):
+        norms, query_norms = (kernel.exponent_scale * np.vecdot(x, x) for x in (centers, queries))
+        if not (max_norm := float(norms.max())) <= MAX_FACTORED_NORM:
+            return multiply(kernel, weights), 0.0
+        sums = multiply(DotProductExponential("linear", kernel.gamma), weights * np.exp2(-norms))
+        sums *= np.exp2(-query_norms)
+    if len(far := np.flatnonzero(~(query_norms <= MAX_FACTORED_NORM))):
+        sums[far] = passes.multiply_kernel(kernel, queries, centers, weights, far, excluded)
+    return sums, math.ulp(1.0) * column_count * math.sqrt(max_norm * MAX_FACTORED_NORM)
 
 
 def compute_log_kernel_sums(
@@ -27,7 +89,7 @@ def compute_log_kernel_sums(
     queries: Floats,
     centers: Floats,
     weights: Floats,
-    self_indices: Ints | None = None,
+    self_indices: Ints = NO_INDICES,
     self_weights: Floats | None = None,
 ) -> Floats:
     """Return the logarithms of a radial kernel's sums, accurate also where a sum underflows.
@@ -37,30 +99,54 @@ def compute_log_kernel_sums(
     """
     if not kernel.radial:
         raise ValueError(f"Sums of the {kernel.name} kernel may be negative: they have no log.")
-    queries, centers = _prepare_tables(kernel, queries, centers)
-    weights = _prepare_weights(weights, centers)
-    sums = _compute_product(kernel, queries, centers, weights, self_indices)
+    sums = compute_kernel_sums(kernel, queries, centers, weights, self_indices)
     underflows = (sums <= MIN_UNSHIFTED_SUM * weights.sum()).nonzero()[0]
     with np.errstate(all="ignore"):
         log_sums = np.log(sums)
         if len(underflows):
-            excluded = (
-                np.full(len(underflows), -1) if self_indices is None else self_indices[underflows]
+            log_sums[underflows] = compute_shifted_log_sums(
+                lambda span: (
+                    kernel.gamma * compute_distances(kernel, queries[underflows[span]], centers)
+                ),
+                weights,
+                self_indices[underflows] if len(self_indices) else np.full(len(underflows), -1),
             )
-            log_sums[underflows] = _compute_shifted_log_sums(
-                kernel, queries[underflows], centers, weights, excluded
-            )
-        if self_indices is not None and self_weights is not None:
-            log_sums = np.logaddexp(
-                log_sums, np.log(np.where(self_indices >= 0, self_weights, 0.0))
-            )
+        return add_self_terms(log_sums, self_indices, self_weights)
+
+
+def compute_shifted_log_sums(
+    compute_costs: Callable[[slice], Floats], weights: Floats, excluded: Ints
+) -> Floats:
+    """Return log Σⱼ weights[j] exp(−costs[i, j]) over j ≠ `excluded[i]`, with no underflow.
+
+    `compute_costs` returns the rows of `costs` for a span of the queries.
+    """
+    log_sums, log_weights = np.empty(len(excluded)), np.log(weights)
+    width = (len(weights) // VECTOR_BYTES + 1) * VECTOR_BYTES
+
+    def sum_span(span: slice) -> None:
+        costs = np.full((span.stop - span.start, width), np.inf)
+        np.subtract(compute_costs(span), log_weights, out=costs[:, : len(weights)])
+        costs[np.arange(len(costs)), excluded[span]] = np.inf  # −1 is in the padding
+        lowest = costs.min(axis=1)
+        costs -= lowest[:, None]
+        loops.exponentiate_costs(costs)
+        log_sums[span] = np.where(lowest == np.inf, 0.0, np.log(costs.sum(axis=1))) - lowest
+
+    run_tasks(sum_span, split_range(len(excluded), 1 + passes.TILE_ENTRIES // width))
     return log_sums
+
+
+def add_self_terms(log_sums: Floats, self_indices: Ints, self_weights: Floats | None) -> Floats:
+    if self_weights is None:
+        return log_sums
+    return np.logaddexp(log_sums, np.log(np.where(self_indices >= 0, self_weights, 0.0)))
 
 
 def compute_kernel_matrix(kernel: Kernel, queries: Floats, centers: Floats) -> Floats:
     """Return K(query, center), of shape (query_count, center_count)."""
     queries, centers = _prepare_tables(kernel, queries, centers)
-    return passes.evaluate_matrix(kernel, queries, centers, passes.get_exponent_scale(kernel))
+    return passes.evaluate_matrix(kernel, queries, passes.create_panels(centers))[:, : len(centers)]
 
 
 def compute_distances(kernel: Kernel, queries: Floats, centers: Floats) -> Floats:
@@ -68,7 +154,9 @@ def compute_distances(kernel: Kernel, queries: Floats, centers: Floats) -> Float
 
     The shape is (query_count, center_count). They are summed from differences, so none cancels.
     """
-    return passes.evaluate_matrix(kernel, *_prepare_tables(kernel, queries, centers), 0.0)
+    queries, centers = _prepare_tables(kernel, queries, centers)
+    matrix = passes.evaluate_matrix(kernel, queries, passes.create_panels(centers), distances=True)
+    return matrix[:, : len(centers)]
 
 
 def find_nearest_centers(
@@ -87,36 +175,3 @@ def _prepare_tables(kernel: Kernel, queries: Floats, centers: Floats) -> tuple[F
         raise ValueError(f"queries {queries.shape} and centers {centers.shape} differ in columns.")
     kernel.check_gram_indices(queries, centers)
     return queries, centers
-
-
-def _prepare_weights(weights: Floats, centers: Floats) -> Floats:
-    if weights.shape != (len(centers),):
-        raise ValueError(f"weights has shape {weights.shape}, for {len(centers)} centers.")
-    return passes.require_floats(weights)
-
-
-def _compute_product(
-    kernel: Kernel, queries: Floats, centers: Floats, weights: Floats, excluded: Ints | None
-) -> Floats:
-    sums = multiply_low_rank(kernel, queries, centers, weights, excluded=excluded)
-    if sums is None:
-        return passes.multiply_kernel(
-            kernel, queries, centers, weights, None, passes.create_adjustments(excluded)
-        )
-    return sums
-
-
-def _compute_shifted_log_sums(
-    kernel: Kernel, queries: Floats, centers: Floats, weights: Floats, excluded: Ints
-) -> Floats:
-    if not (positive := weights > 0).all():
-        excluded = (
-            np.where((excluded >= 0) & positive[excluded], positive.cumsum()[excluded], 0) - 1
-        )
-        centers, weights = centers[positive], weights[positive]
-    offsets = passes.search_nearest(kernel, queries, centers, excluded)[0]
-    adjustments = passes.create_adjustments(excluded, offsets)
-    sums = passes.multiply_kernel(
-        kernel, queries, centers, weights, None, adjustments, allow_sparse=False
-    )
-    return np.where(offsets < np.inf, np.log(sums) - kernel.gamma * offsets, -np.inf)

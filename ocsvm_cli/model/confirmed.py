@@ -8,7 +8,7 @@ import numpy as np
 
 from ocsvm_cli.arrays import Aligned, Bools, Floats
 from ocsvm_cli.kernels import Kernel, compute_distances
-from ocsvm_cli.model.marginal_kernel import TILE_ENTRIES
+from ocsvm_cli.kernels.passes import TILE_ENTRIES
 from ocsvm_cli.parallel.threads import split_range
 from ocsvm_cli.preprocessing.normal_scores import fit_normal_scores
 from ocsvm_cli.preprocessing.statistics import compute_mean_and_std, select_evenly_spaced

@@ -8,7 +8,7 @@ import numpy as np
 
 from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
 from ocsvm_cli.kernels import Kernel, compute_kernel_sums, compute_log_kernel_sums
-from ocsvm_cli.model.marginal_kernel import MarginalKernel, project_out_columns
+from ocsvm_cli.kernels.marginal import MarginalKernel
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
 from ocsvm_cli.preprocessing.transform import Transform
 from ocsvm_cli.solver import Certificate, TracePoint
@@ -50,7 +50,8 @@ class FittedSvm:
 
     @cached_property
     def marginal_kernel(self) -> MarginalKernel:
-        return MarginalKernel(self.transform, self.support_points, self.kernel.gamma)
+        matrix, metric = self.transform.matrix, self.transform.metric
+        return MarginalKernel(self.support_points, self.kernel.gamma, matrix, metric)
 
     @cached_property
     def _hash_index(self) -> tuple[RowHashes, Ints]:
@@ -125,7 +126,7 @@ class FittedSvm:
         for pattern_index in np.flatnonzero(counts >= MIN_SHARED_PATTERN_ROWS):
             indices = np.flatnonzero(pattern_indices == pattern_index)
             projected_queries, projected_centers = (
-                project_out_columns(self.transform, points, missing[indices[0]])
+                self.marginal_kernel.project_out_columns(points, missing[indices[0]])
                 for points in (queries[indices], self.support_points)
             )
             log_sums[indices] = self._compute_log_sums(

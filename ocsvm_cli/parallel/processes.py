@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+lazy from concurrent.futures import ThreadPoolExecutor, as_completed
 lazy from multiprocessing import resource_tracker
 
 lazy from joblib import Parallel, delayed, parallel_config
@@ -47,11 +48,16 @@ def run_jobs_on_threads[Job, Result](
         with limit_threads(thread_count), interrupt_on_event(is_closed):
             return index, work(jobs[index])
 
-    pool = Parallel(worker_count, "threading", return_as="generator_unordered")
+    if worker_count == 1:
+        yield from map(run_job, range(len(jobs)))
+        return
+    pool = ThreadPoolExecutor(worker_count)
     try:
-        yield from pool(map(delayed(run_job), range(len(jobs))))
+        for future in as_completed(pool.submit(run_job, index) for index in range(len(jobs))):
+            yield future.result()
     finally:
         is_closed.set()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _run_in_processes[Job, Result](

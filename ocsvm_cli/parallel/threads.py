@@ -155,25 +155,20 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
     The calling thread takes tasks too, so Ctrl-C interrupts it after the current one.
     """
     interrupt_event = _interrupt_event.get()
-
-    def run_task(task: Task) -> Result:
-        if interrupt_event and interrupt_event.is_set():
-            raise KeyboardInterrupt
-        return work(task)
-
+    if interrupt_event and interrupt_event.is_set():
+        raise KeyboardInterrupt
     if len(tasks) <= 1:
-        return [run_task(task) for task in tasks]
-    pending = list(reversed(range(len(tasks))))
+        return [work(task) for task in tasks]
+    indices = list(range(len(tasks)))
+    pending = iter(indices)  # the threads share it
     results: dict[int, Result] = {}
 
     def drain_queue() -> None:
         with np.errstate(all="ignore"), limit_threads(1):  # a task's own tasks run serially
-            while True:
-                try:
-                    index = pending.pop()
-                except IndexError:
-                    return
-                results[index] = run_task(tasks[index])
+            for index in pending:
+                if interrupt_event and interrupt_event.is_set():
+                    raise KeyboardInterrupt
+                results[index] = work(tasks[index])
 
     futures = []
     with suppress(RuntimeError):  # once the main thread has ended, the pool takes no more work
@@ -182,7 +177,7 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
     try:
         drain_queue()
     finally:
-        pending.clear()
+        indices.clear()
     for future in futures:
         if not future.cancel():
             future.result()

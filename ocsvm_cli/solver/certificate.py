@@ -7,7 +7,6 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.solver.gradient_cache import EVALUATION_TOLERANCE, GradientCache
-lazy from ocsvm_cli.solver.compiled import bookkeeping
 
 SUM_TOLERANCE = 1e-9
 """How far Σα may be from 1 in a feasible α."""
@@ -62,18 +61,16 @@ def create_certificate(
         is_free = (alpha > rule.bound_margin) & (alpha < upper_bounds - rule.bound_margin)
         nu = min(1 / float(upper_bounds.sum()), 1.0)
         rho, slack = rule.estimate_rho(f[is_free], f, nu), 0.0
-    gap = state.gap + 2 * error
-    support_count, bound_count, outside_count, alpha_sum = bookkeeping.count_rows(
-        alpha, upper_bounds, f, duplicate_counts, rule.bound_margin if rule else 0.0, rho - slack
-    )
-    is_feasible = abs(alpha_sum - 1) <= SUM_TOLERANCE
+    gap, margin = state.gap + 2 * error, rule.bound_margin if rule else 0.0
+    is_within_bounds = alpha.min() >= 0 and (alpha <= upper_bounds).all()
+    is_feasible = is_within_bounds and abs(alpha.sum() - 1) <= SUM_TOLERANCE
     return Certificate(
         objective=cache.objective,
         rho=rho,
         slack=slack,
-        n_support=support_count,
-        n_bound=bound_count,
-        n_outside=outside_count,
+        n_support=int(duplicate_counts[alpha > margin].sum()),
+        n_bound=int(duplicate_counts[alpha >= upper_bounds - margin].sum()),
+        n_outside=int(duplicate_counts[f < rho - slack].sum()),
         kkt_violation=state.violation,
         duality_gap=gap,
         converged=bool(is_feasible and gap <= tol * abs(cache.objective)),

@@ -14,9 +14,9 @@ from ocsvm_cli.kernels.operator import KernelOperator
 from ocsvm_cli.kernels.sparse import SparseKernelOperator, compute_sparse_kernel_matrix
 from ocsvm_cli.solver.certificate import create_certificate
 from ocsvm_cli.solver.gradient_cache import GradientCache
-from ocsvm_cli.solver.optimality import Tolerances
 from ocsvm_cli.solver.problem import Problem, StoppingCriteria, TracePoint
 from ocsvm_cli.solver.solve import Solution, solve
+from ocsvm_cli.solver.subproblem import Tolerances
 
 MIN_WORKING_SET_SIZE, MAX_WORKING_SET_SIZE = 256, 4096
 """Within these, it is twice the number of support vectors. The largest matrix takes 134 MB."""

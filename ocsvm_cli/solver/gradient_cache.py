@@ -6,10 +6,10 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.errors import FitError
+from ocsvm_cli.kernels import screening
 from ocsvm_cli.kernels.operator import KernelOperator
 from ocsvm_cli.kernels.passes import EXP_COST
-from ocsvm_cli.solver import tuning
-from ocsvm_cli.solver.optimality import Optimality, measure_optimality
+from ocsvm_cli.solver.subproblem import Optimality, measure_optimality
 lazy from ocsvm_cli.solver.compiled import bookkeeping
 
 MAX_KERNEL_VALUE = 1e140
@@ -22,6 +22,12 @@ MAX_RADIAL_ERROR, MAX_DOT_PRODUCT_ERROR = 1e-9, 2.5e-14
 kernel, a row of large norm multiplies the error."""
 DRIFT_ROUNDING = 1e-10
 """Covers the error of ΔαᵀKΔα, as a fraction of ‖Δα‖₁ × f."""
+MAX_UNSCREENED_COST = 3e6
+"""In values × (columns + `EXP_COST`). A smaller product is cheaper than its lower bounds."""
+EVIDENT_VIOLATION = 1e-3
+"""A float32 bound this fraction under ρ is a violation, not rounding."""
+OMITTED_DRIFT = 0.02
+"""The terms that an update of a lower bound may omit, as a fraction of the worst-case change."""
 
 
 class GradientCache:
@@ -35,7 +41,6 @@ class GradientCache:
 
     def __init__(self, operator: KernelOperator, upper_bounds: Floats) -> None:
         self.operator, self.upper_bounds = operator, upper_bounds
-        self.screen = operator.has_float32
         self.diagonal = None if operator.kernel.radial else operator.compute_diagonal()
         if self.diagonal is not None:
             check_kernel_overflow(self.diagonal)
@@ -57,12 +62,12 @@ class GradientCache:
         return 2 * abs(self.objective) <= EVALUATION_TOLERANCE * self.term_size
 
     def set_alpha(
-        self, alpha: Floats, lower_bounds: Floats | float = 0.0, *, allow_deferral: bool = False
+        self, alpha: Floats, lower_bounds: Floats | float = 0.0, *, may_defer: bool = False
     ) -> None:
         """Move to a feasible `alpha`, by an update where that is cheaper than recomputation.
 
         `lower_bounds` are known bounds on its f, for an operator with `has_float32`.
-        With `allow_deferral`, lower bounds may stay under ρ, and `has_deferred` says so.
+        With `may_defer`, lower bounds may stay under ρ, and `has_deferred` says so.
         """
         bookkeeping.round_alpha_to_bounds(alpha, self.upper_bounds)
         support, previous = (alpha > 0.0).nonzero()[0], self.alpha
@@ -74,59 +79,57 @@ class GradientCache:
             step = alpha[changed] - previous[changed]
             is_update = len(changed) < 0.7 * len(support) or np.abs(step).sum() < 0.5
         if is_update:
-            self._apply_step(changed, step, support, weights)
+            self._apply_step(changed, step)
             self.objective = float(weights.dot(self.values[support])) / 2
         max_error = MAX_RADIAL_ERROR if self.diagonal is None else MAX_DOT_PRODUCT_ERROR
         if not is_update or self.error > max_error * max(self.objective, self.term_size):
             self.is_exact[:], self.values[:] = False, lower_bounds
             self.objective = self.error = 0.0
-            self._compute_exact(support, support, weights)
+            self._compute_exact(support)
             self.objective = float(weights.dot(self.values[support])) / 2
-        arrays = weights, self.upper_bounds[support], self.values[support]
-        threshold = measure_optimality(*arrays).rho if self.screen else np.inf
-        pending = (~self.is_exact & (self.values <= max(threshold, 0.0))).nonzero()[0]
-        self.has_deferred = False
-        if self.screen and self._estimate_cost(pending, support) > tuning.MAX_UNSCREENED_COST:
-            self.values[pending] = self.operator.compute_lower_bounds(
-                pending, support, weights, threshold
-            )
-            pending = pending[self.values[pending] <= threshold]
-            # The bounds are tight, so a low one shows that α is not final. Exact values can wait.
-            min_bound = self.values[pending].min(initial=np.inf)
-            if allow_deferral and min_bound < (1 - tuning.EVIDENT_VIOLATION) * threshold:
-                pending, self.has_deferred = pending[self.values[pending] == 0], True
-        self._compute_exact(pending, support, weights)
+        self._refine_bounds(self._raise_bounds(may_defer))
         if self.diagonal is not None:
             check_kernel_overflow(self.values)
         self.optimality = measure_optimality(alpha, self.upper_bounds, self.values)
         self.error += (DIRECT_SUM_TOLERANCE + self.low_rank_error) * self.magnitude
         self.low_rank_error = 0.0
-        if self.screen and not self.optimality.free_count and not self.optimality.violation:
+        if not (self.optimality.free_count or self.optimality.violation or self.is_exact.all()):
             # Here ρ depends on the lowest f outside the support, so that must be exact.
-            lowest = np.where(alpha > 0, np.inf, self.values).argmin(keepdims=True)
-            self._refine_rows(lowest)
-            self._refine_rows((self.values < self.values[lowest]).nonzero()[0])
+            lowest = np.where(alpha > 0, np.inf, self.values).argmin()
+            for _ in range(2):  # first that row, and then those under its exact value
+                self._refine_bounds(self.values[lowest])
             self.optimality = measure_optimality(alpha, self.upper_bounds, self.values)
 
-    def _refine_rows(self, rows: Ints) -> None:
-        """Replace the lower bounds at `rows` by exact values."""
-        if len(rows := rows[~self.is_exact[rows]]):
-            self._compute_exact(rows, self.support, self.alpha[self.support])
+    def _refine_bounds(self, threshold: float) -> None:
+        """Replace the lower bounds up to `threshold` by exact values."""
+        self._compute_exact((~self.is_exact & (self.values <= threshold)).nonzero()[0])
 
-    def _estimate_cost(self, rows: Ints, centers: Ints) -> int:
-        return len(rows) * len(centers) * int(self.operator.table.shape[1] + EXP_COST)
+    def _raise_bounds(self, may_defer: bool) -> float:
+        """Try to raise the lower bounds above ρ, and return the value that they must exceed."""
+        operator, support, weights = self.operator, self.support, self.alpha[self.support]
+        self.has_deferred = False
+        if not operator.has_float32:
+            return np.inf
+        rho = measure_optimality(weights, self.upper_bounds[support], self.values[support]).rho
+        pending = (~self.is_exact & (self.values <= rho)).nonzero()[0]
+        if len(pending) * len(support) * (operator.table.shape[1] + EXP_COST) > MAX_UNSCREENED_COST:
+            bounds = screening.compute_lower_bounds(operator, pending, support, weights, rho)
+            self.values[pending] = bounds
+            # The bounds are tight, so a low one shows that α is not final. Exact values can wait.
+            self.has_deferred = may_defer and float(bounds.min()) < (1 - EVIDENT_VIOLATION) * rho
+        return 0.0 if self.has_deferred else rho
 
     def _compute_product(self, rows: Ints, centers: Ints, weights: Floats) -> Floats:
         sums, error = self.operator.multiply(rows, centers, weights, self.objective)
         self.low_rank_error += error
         return sums
 
-    def _compute_exact(self, rows: Ints, support: Ints, weights: Floats) -> None:
+    def _compute_exact(self, rows: Ints) -> None:
         if len(rows):
-            self.values[rows] = self._compute_product(rows, support, weights)
+            self.values[rows] = self._compute_product(rows, self.support, self.alpha[self.support])
             self.is_exact[rows] = True
 
-    def _apply_step(self, changed: Ints, step: Floats, support: Ints, weights: Floats) -> None:
+    def _apply_step(self, changed: Ints, step: Floats) -> None:
         unknown_rows, is_unchanged = changed[~self.is_exact[changed]], self.is_exact.copy()
         is_unchanged[changed] = False
         change, unchanged = np.zeros(len(self.values)), is_unchanged.nonzero()[0]
@@ -138,13 +141,12 @@ class GradientCache:
             rounding = step_size * (DRIFT_ROUNDING * self.objective + 1e-13 * step_size)
             drift = math.sqrt(max(float(step @ change[changed]), 0.0) + rounding)
             change[~self.is_exact] = -drift
-            if self.screen:
-                rho = self.optimality.rho
-                is_stale = ~self.is_exact & (self.values <= rho + drift) & (self.values > 0.0)
-                stale = is_stale.nonzero()[0]
-                change[stale] = self.operator.compute_change_bounds(stale, changed, step)
+            stale = (~self.is_exact & (self.values <= self.optimality.rho + drift)).nonzero()[0]
+            change[stale] = screening.compute_change_bounds(
+                self.operator, stale, changed, step, OMITTED_DRIFT * drift
+            )
         self.values += change
-        self._compute_exact(unknown_rows, support, weights)
+        self._compute_exact(unknown_rows)
 
 
 def check_kernel_overflow(values: Floats) -> None:

@@ -7,11 +7,14 @@ from itertools import islice
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
+from ocsvm_cli.errors import InputError
 from ocsvm_cli.kernels import compute_kernel_matrix
+from ocsvm_cli.kernels.operator import KernelOperator
+from ocsvm_cli.kernels.passes import require_floats
 from ocsvm_cli.progress import Progress
 from ocsvm_cli.solver.certificate import PublishedRule
 from ocsvm_cli.solver.gradient_cache import GradientCache, check_kernel_overflow
-from ocsvm_cli.solver.problem import TracePoint
+from ocsvm_cli.solver.problem import Problem, TracePoint
 from ocsvm_cli.solver.simplex import project_onto_simplex
 
 MAX_ROWS = 10_000
@@ -33,12 +36,20 @@ class ProjectedGradientSolver:
     rule: PublishedRule
 
     def run_steps(
-        self, cache: GradientCache, step_count: int | None, progress: Progress
-    ) -> list[TracePoint]:
-        """Move `cache` by `step_count` steps from the uniform α, and return the trace."""
+        self, problem: Problem, step_count: int | None, progress: Progress
+    ) -> tuple[GradientCache, list[TracePoint]]:
+        """Take `step_count` steps from the uniform α, with a variable for each duplicate row."""
         step_count = self.default_step_count if step_count is None else step_count
-        rows, upper_bounds = cache.operator.gather_rows(), cache.upper_bounds
-        matrix = compute_kernel_matrix(cache.operator.kernel, rows, rows)
+        counts = 1 if problem.duplicate_counts is None else problem.duplicate_counts
+        indices, table = np.arange(len(problem.rows)).repeat(counts), require_floats(problem.rows)
+        if len(indices) > MAX_ROWS:
+            raise InputError(
+                f"The tutorials' solvers hold the whole kernel matrix, and take at most "
+                f"{MAX_ROWS:,} rows; this fit has {len(indices):,}. Use solver.name=exact."
+            )
+        upper_bounds = (problem.upper_bounds / counts)[indices]
+        cache = GradientCache(KernelOperator(problem.kernel, table, indices, table), upper_bounds)
+        matrix = compute_kernel_matrix(problem.kernel, table[indices], table[indices])
         check_kernel_overflow(matrix)
         alpha = upper_bounds / max(upper_bounds.sum(), 1.0)
         trace = [self._create_trace_point(0, alpha, matrix @ alpha)]
@@ -47,7 +58,7 @@ class ProjectedGradientSolver:
             progress("Fitting", len(trace) / step_count)
             trace.append(self._create_trace_point(len(trace), alpha, f))
         cache.set_alpha(alpha)
-        return trace
+        return cache, trace
 
     def _create_trace_point(self, step: int, alpha: Floats, f: Floats) -> TracePoint:
         return TracePoint(step, float(alpha @ f) / 2, int((alpha > self.rule.bound_margin).sum()))

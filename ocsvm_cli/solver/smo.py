@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels import passes
 from ocsvm_cli.kernels.operator import KernelOperator
-from ocsvm_cli.kernels.screening import DISCOUNT_PER_NORM, convert_sums_to_bounds
-from ocsvm_cli.solver import tuning
+from ocsvm_cli.kernels.screening import convert_sums_to_bounds, discount_weights
 from ocsvm_cli.solver.subproblem import Subproblem
 lazy from ocsvm_cli.solver.compiled import smo
 
@@ -14,6 +13,7 @@ MAX_BYTES_PER_CALL = 2**29
 """Compiled code returns after reading about this much, so that Ctrl-C is handled."""
 MIN_CURVATURE = {4: 1e-6, 8: 1e-14}
 """The floor on a pair's curvature, relative to the median K(x, x), by item size."""
+MIN_PREFILLED_COLUMNS = 200
 
 
 class ColumnCache:
@@ -23,29 +23,29 @@ class ColumnCache:
         self.operator = operator
         self.kernel, self.rows = operator.fast_kernel, operator.gather_fast_rows()
         self.panels = passes.create_panels(self.rows)
-        self.scale = passes.get_exponent_scale(self.kernel)
         shape = 4 + len(self.rows), passes.count_lanes(self.panels)
         memory = passes.allocate_aligned(shape, self.rows.dtype)
         self.state, self.columns = memory[:4], memory[4:]
         self.slots = np.empty(len(self.rows) + 1, np.intp)
 
-    def load_columns(self, positions: Ints) -> None:
-        """Replace the cached columns by those at `positions`."""
+    def load_columns(self, positions: Ints) -> Reals:
+        """Replace the cached columns by those at `positions`, and return them as rows."""
         self.slots.fill(-1)
         self.slots[positions], self.slots[-1] = np.arange(len(positions)), len(positions)
-        rows = self.rows.take(positions, axis=0)
-        passes.evaluate_padded_matrix(self.kernel, rows, self.panels, self.scale, self.columns)
+        passes.evaluate_matrix(self.kernel, self.rows.take(positions, 0), self.panels, self.columns)
+        return self.columns[: len(positions), : len(self.rows)]
 
-    def compute_product(self, weights: Floats, discount: float = 0.0) -> Floats:
-        """Return K @ weights over the cached columns; for `discount`, see `sum_columns`."""
-        sums = np.empty(len(weights))
-        smo.sum_columns(self.rows, self.columns, self.slots, weights, discount, self.state, sums)
-        return sums
+    def load_product(self, positions: Ints, weights: Floats) -> Floats:
+        """Return K[:, positions] @ weights[positions], and keep those columns in the cache."""
+        sums = weights[positions].astype(self.rows.dtype) @ self.load_columns(positions)
+        return np.asarray(sums, np.float64)
 
     def compute_lower_bounds(self, alpha: Floats, threshold: float) -> Floats:
         """Return `convert_sums_to_bounds` for Kα, from the cached float32 columns alone."""
-        sums = self.compute_product(alpha, DISCOUNT_PER_NORM)
-        return convert_sums_to_bounds(sums, self.rows.shape[1], 1.0, threshold, len(alpha))
+        support, factors = (alpha > 0.0).nonzero()[0], np.zeros(self.slots[-1] + 1, np.float32)
+        factors[self.slots[support]] = discount_weights(self.rows[support], alpha[support])
+        sums = factors[:-1] @ self.columns[: len(factors) - 1, : len(alpha)]
+        return convert_sums_to_bounds(sums, self.rows.shape[1], 1.0, threshold, len(factors))
 
 
 def update_pairs(
@@ -60,7 +60,7 @@ def update_pairs(
         # Nearly every free variable will move, and a batch of columns is cheaper than each alone.
         free = ((problem.alpha > 0) & (problem.alpha < problem.upper_bounds)).nonzero()[0]
         cache = ColumnCache(problem.operator)
-        cache.load_columns(free if len(free) >= tuning.MIN_PREFILLED_COLUMNS else free[:0])
+        cache.load_columns(free if len(free) >= MIN_PREFILLED_COLUMNS else free[:0])
     kernel, state, size, margins = cache.kernel, cache.state, len(problem), problem.gradient - rho
     unit = max(tolerance, 1e-14 * float(np.abs(margins).max()), 1e-300)
     diagonal = 1.0 if kernel.radial else problem.operator.compute_diagonal()
@@ -68,7 +68,7 @@ def update_pairs(
     state.fill(0.0)
     state[smo.GRADIENT, :size], state[smo.DIAGONAL, :size] = margins / unit, diagonal
     arguments = (
-        *(kernel.pack_parameters(transposed=True), cache.scale, cache.panels, cache.rows),
+        *(kernel.pack_parameters(), cache.panels, cache.rows),
         *(cache.columns, cache.slots, state, problem.alpha, problem.upper_bounds),
         *(unit, MIN_CURVATURE[state.itemsize] * typical_diagonal, tolerance / unit),
     )

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.parallel.threads import limit_blas_threads
@@ -10,10 +12,9 @@ from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.solver.certificate import Certificate, create_certificate
 from ocsvm_cli.solver.gradient_cache import GradientCache
 from ocsvm_cli.solver.problem import Problem, StoppingCriteria, TracePoint
-from ocsvm_cli.solver.projected_gradient import MAX_ROWS, PROJECTED_GRADIENT_SOLVERS
-from ocsvm_cli.solver.simplex import restore_feasibility
+from ocsvm_cli.solver.projected_gradient import PROJECTED_GRADIENT_SOLVERS
 lazy from ocsvm_cli.solver.exact import ExactSolver
-lazy from ocsvm_cli.solver.variables import expand_rows, merge_rows
+lazy from ocsvm_cli.solver.variables import merge_rows
 
 SOLVER_NAMES = ("exact", *PROJECTED_GRADIENT_SOLVERS)
 
@@ -35,7 +36,7 @@ def solve(
     *,
     tol: float = 1e-6,
     max_iter: int | None = None,
-    max_violation: float | None = None,
+    max_violation: float = math.inf,
     initial_alpha: Floats | None = None,
     allow_degenerate: bool = False,
     progress: Progress = skip_progress,
@@ -58,23 +59,19 @@ def solve(
     published = PROJECTED_GRADIENT_SOLVERS.get(solver)
     with limit_blas_threads():
         progress("Fitting", 0.0)
-        variables = expand_rows(problem) if published else merge_rows(problem)
-        operator, counts = variables.operator, variables.duplicate_counts
-        if published and len(operator) > MAX_ROWS:
-            raise InputError(
-                f"The tutorials' solvers hold the whole kernel matrix, and take at most "
-                f"{MAX_ROWS:,} rows; this fit has {len(operator):,}. Use solver.name=exact."
-            )
-        cache = GradientCache(operator, variables.upper_bounds)
         if published:
-            trace = published.run_steps(cache, max_iter, progress)
+            cache, trace = published.run_steps(problem, max_iter, progress)
+            counts = np.ones(len(cache.alpha), np.intp)
+            alpha = np.bincount(cache.operator.indices, cache.alpha)
         else:
-            if initial_alpha is not None:
-                initial_alpha = variables.collect_alpha(initial_alpha)
-                initial_alpha = restore_feasibility(initial_alpha, cache.upper_bounds)
-            violation = math.inf if max_violation is None else max_violation
-            criteria = StoppingCriteria(tol, max_iter, violation)
-            trace = ExactSolver(cache, criteria, progress).run_steps(counts, initial_alpha)
+            operator, groups = merge_rows(problem)
+            cache = GradientCache(operator, np.bincount(groups, problem.upper_bounds))
+            counts = np.bincount(groups, problem.duplicate_counts).astype(np.intp, copy=False)
+            criteria = StoppingCriteria(tol, max_iter, max_violation)
+            start = None if initial_alpha is None else np.bincount(groups, initial_alpha)
+            trace = ExactSolver(cache, criteria, progress).run_steps(counts, start)
+            # Duplicates share their multiplier in proportion to their weights.
+            alpha = (cache.alpha / cache.upper_bounds).take(groups) * problem.upper_bounds
         if cache.is_degenerate and not allow_degenerate:
             raise FitError(
                 "The fit is degenerate: f is 0 for every row, so there is no boundary. This kernel "
@@ -83,5 +80,4 @@ def solve(
             )
         certificate = create_certificate(cache, counts, tol, published.rule if published else None)
         progress("Fitting", 1.0)
-        alpha = variables.distribute_alpha(cache.alpha, problem)
         return Solution(alpha, certificate, trace, cache.is_degenerate)

@@ -1,68 +1,61 @@
-"""The mapping between a problem's rows and a solver's variables."""
-
-from dataclasses import dataclass
+"""The exact solver's variables: distinct rows, in an order that their content alone decides."""
 
 import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints
-from ocsvm_cli.kernels.operator import KernelOperator
+from ocsvm_cli.kernels.operator import KernelOperator, create_operator
 from ocsvm_cli.kernels.passes import MAX_BOX_COLUMNS, require_floats
-from ocsvm_cli.solver import tuning
+from ocsvm_cli.parallel.threads import run_tasks, split_range
+from ocsvm_cli.solver.initialization import MAX_BASE_ROWS
 from ocsvm_cli.solver.problem import Problem
-from ocsvm_cli.solver.row_order import compute_spatial_order, group_duplicate_rows
+lazy from ocsvm_cli.solver.compiled import ordering
+
+HASH_TASK_ENTRIES = 2**18
+MIN_LEAF_SIZE, MAX_TREE_DEPTH = 4, 48
+"""Leaves grow with the squared column count, since a k-d tree then separates less."""
+NARROW_LEAF_SIZE, MIN_NARROW_SPREAD = 16, 1.5
+"""Past this mean squared norm of the scaled rows, small leaves give panels tight bounding boxes."""
 
 
-@dataclass(frozen=True, eq=False)
-class Variables:
-    """`groups` has the variable of each row; if it is None, `operator.indices` maps them back."""
-
-    operator: KernelOperator
-    upper_bounds: Floats
-    duplicate_counts: Ints
-    groups: Ints | None = None
-
-    def distribute_alpha(self, alpha: Floats, problem: Problem) -> Floats:
-        """Return α for each row of `problem`. Duplicates share theirs in proportion to weight."""
-        if self.groups is None:
-            return np.bincount(self.operator.indices, alpha, len(problem.rows))
-        return (alpha / self.upper_bounds).take(self.groups) * problem.upper_bounds
-
-    def collect_alpha(self, row_alpha: Floats) -> Floats:
-        """Invert `distribute_alpha`, for the variables of `merge_rows`."""
-        if self.groups is None:
-            return row_alpha[self.operator.indices]
-        return np.bincount(self.groups, row_alpha)
-
-
-def merge_rows(problem: Problem) -> Variables:
-    """Return a variable for each distinct row; many are put in spatial order."""
-    table, counts, groups = require_floats(problem.rows), problem.duplicate_counts, None
-    if counts is None:
+def merge_rows(problem: Problem) -> tuple[KernelOperator, Ints]:
+    """Return the operator on the distinct rows, and the variable of each row of `problem`."""
+    table = require_floats(problem.rows)
+    if problem.duplicate_counts is None:
         indices, groups = group_duplicate_rows(table)
     else:
-        indices = np.arange(len(table))
-    operator = KernelOperator.from_table(problem.kernel, table, indices)
-    is_large = len(operator) > tuning.MAX_BASE_ROWS
-    if is_large and problem.kernel.radial and table.shape[1] <= MAX_BOX_COLUMNS:
-        order = compute_spatial_order(operator)
-        operator = operator.select_rows(order)
-        if groups is not None and len(operator) < len(table):
-            ranks = np.empty_like(order)
-            ranks[order] = np.arange(len(order))
-            groups = ranks.take(groups)
-    if groups is not None and len(operator) < len(table):
-        upper_bounds = np.bincount(groups, problem.upper_bounds)
-        return Variables(operator, upper_bounds, np.bincount(groups), groups)
-    counts = np.ones(len(table), np.intp) if counts is None else counts.take(operator.indices)
-    return Variables(operator, problem.upper_bounds.take(operator.indices), counts)
+        indices = groups = np.arange(len(table))
+    operator = create_operator(problem.kernel, table, indices)
+    if (
+        len(indices) <= MAX_BASE_ROWS
+        or not problem.kernel.radial
+        or table.shape[1] > MAX_BOX_COLUMNS
+    ):
+        return operator, groups
+    order, ranks = compute_spatial_order(operator), np.empty_like(indices)
+    ranks[order] = np.arange(len(order))
+    return operator.select_rows(order), ranks.take(groups)
 
 
-def expand_rows(problem: Problem) -> Variables:
-    """Return a variable for each duplicate of each row, in the order given."""
-    counts = problem.duplicate_counts
-    counts = np.ones(len(problem.rows), np.intp) if counts is None else counts
-    indices = np.arange(len(counts)).repeat(counts)
-    operator = KernelOperator.from_table(
-        problem.kernel, require_floats(problem.rows), indices, allow_float32=False
-    )
-    return Variables(operator, (problem.upper_bounds / counts)[indices], np.ones_like(indices))
+def group_duplicate_rows(rows: Floats) -> tuple[Ints, Ints]:
+    """Return one index for each distinct row, in hash order, and the group of each row."""
+    index_bits, keys = len(rows).bit_length(), np.empty(len(rows), np.uint64)
+
+    def hash_span(span: slice) -> None:
+        ordering.write_sort_keys(rows.view(np.uint64), span.start, span.stop, index_bits, keys)
+
+    run_tasks(hash_span, split_range(len(rows), 1 + HASH_TASK_ENTRIES // rows.shape[1]))
+    keys.sort()  # faster than an argsort of the hashes
+    representatives, groups = np.empty(len(rows), np.intp), np.empty(len(rows), np.intp)
+    group_count = ordering.group_equal_rows(rows, keys, index_bits, representatives, groups)
+    return representatives[:group_count], groups
+
+
+def compute_spatial_order(operator: KernelOperator) -> Ints:
+    """Return a k-d tree order, in which every k-th row is a stratified sample."""
+    rows, order = operator.gather_fast_rows(), np.arange(len(operator))
+    leaf_size = max(MIN_LEAF_SIZE, rows.shape[1] ** 2)
+    if np.vdot(rows, rows) > MIN_NARROW_SPREAD * len(rows):
+        leaf_size = min(leaf_size, NARROW_LEAF_SIZE)
+    moments, stack = np.empty((2, rows.shape[1])), np.empty(MAX_TREE_DEPTH, np.intp)
+    ordering.sort_by_kd_tree(rows, order, leaf_size, np.empty_like(order), moments, stack)
+    return order

@@ -18,8 +18,9 @@ from ocsvm_cli.kernels import (
 )
 from ocsvm_cli.kernels.compiled.loops import merge_clusters
 from ocsvm_cli.kernels.low_rank import LOW_RANK_TOLERANCE, multiply_low_rank
-from ocsvm_cli.kernels.operator import KernelOperator
-from ocsvm_cli.kernels.screening import UNIT_KERNEL
+from ocsvm_cli.kernels.operator import UNIT_KERNEL, create_operator
+from ocsvm_cli.kernels.screening import compute_change_bounds, compute_lower_bounds
+from ocsvm_cli.kernels.sums import compute_product
 from ocsvm_cli.parallel.threads import limit_threads
 
 SEEDS = range(10)
@@ -66,7 +67,8 @@ def test_matrix_and_sums_any_kernel_and_shape_match_numpy(name, seed):
 def test_polynomial_exp_stays_within_error_bound(dtype, limit, error):
     # These squares are exact, so the error is that of the exponential alone.
     rows = (np.arange(int(limit**0.5 * 256))[:, None] / 256).astype(dtype)
-    values = passes.evaluate_matrix(UNIT_KERNEL, rows[:1], rows, 1.0)[0]
+    panels = passes.create_panels(rows)
+    values = passes.evaluate_matrix(UNIT_KERNEL, rows[:1], panels)[0, : len(rows)]
     assert values[0] == 1
     assert_allclose(values, np.exp2(-(rows[:, 0].astype(float) ** 2)), rtol=error)
 
@@ -147,10 +149,10 @@ def test_distances_and_nearest_centers_match_scipy(seed, name):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_lower_bounds_never_exceed_sums(seed):
     kernel, rows, weights = create_ill_scaled_rows(seed, 4000)
-    operator, weights = KernelOperator.from_table(kernel, rows, np.arange(4000)), weights[:1500]
+    operator, weights = create_operator(kernel, rows, np.arange(4000)), weights[:1500]
     sums = compute_reference_matrix(kernel, rows, rows[:1500]) @ weights
     threshold = max(np.quantile(sums, 0.3), 1e-15)
-    bounds = operator.compute_lower_bounds(np.arange(4000), np.arange(1500), weights, threshold)
+    bounds = compute_lower_bounds(operator, np.arange(4000), np.arange(1500), weights, threshold)
     assert (bounds <= sums).all()
     assert np.count_nonzero(bounds > threshold) > 0.9 * np.count_nonzero(sums > threshold)
 
@@ -159,9 +161,11 @@ def test_lower_bounds_never_exceed_sums(seed):
 def test_change_bound_holds_for_signed_step(seed):
     kernel, rows, weights = create_ill_scaled_rows(seed, 1000)
     step = weights[:600] * np.resize([1, -1], 600)
-    operator = KernelOperator.from_table(kernel, rows, np.arange(1000))
+    operator = create_operator(kernel, rows, np.arange(1000))
     expected = compute_reference_matrix(kernel, rows, rows[:600]) @ step
-    assert (operator.compute_change_bounds(np.arange(1000), np.arange(600), step) <= expected).all()
+    for tolerance in 0.0, 1e-6, 1e-2:
+        bounds = compute_change_bounds(operator, np.arange(1000), np.arange(600), step, tolerance)
+        assert (bounds <= expected).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -184,7 +188,7 @@ def test_low_rank_sums_high_rank_returns_none():
 @pytest.mark.parametrize("column_count", [1, 7, 300])
 def test_float32_rows_keep_scaled_differences(column_count):
     rows = np.random.default_rng(0).normal(size=(101, column_count)) + 1e8
-    scaled = KernelOperator.from_table(Kernel("rbf", 0.3), rows, np.arange(101)).fast_table
+    scaled = create_operator(Kernel("rbf", 0.3), rows, np.arange(101)).fast_table
     assert_allclose(scaled - scaled[0], (rows - rows[0]) * np.sqrt(0.3 / np.log(2)), atol=1e-6)
 
 
@@ -199,6 +203,23 @@ def test_merged_clusters_match_weighted_means(seed):
     memberships *= np.exp2(-cdist(anchors, centers, "sqeuclidean"))
     assert_allclose(totals, memberships.sum(axis=1), rtol=1e-13)
     assert_allclose(means, memberships @ centers / totals[:, None], rtol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_factored_sums_match_numpy_for_near_and_distant_queries(seed):
+    rng = np.random.default_rng(seed)
+    centers, weights = rng.normal(size=(401, 12 * 3**seed)), rng.random(401)
+    kernel = Kernel("rbf", 50 / centers.shape[1])
+    queries = centers[:200] * np.geomspace(0.1, 1e3, 200)[:, None]
+    assert compute_product(kernel, queries, centers, weights)[1] > 0
+    exponents = -kernel.gamma * cdist(queries, centers, "sqeuclidean")
+    np.fill_diagonal(exponents, -np.inf)
+    log_sums = compute_log_kernel_sums(kernel, queries, centers, weights, np.arange(200))
+    assert_allclose(log_sums, logsumexp(exponents, axis=1, b=weights), rtol=1e-13)
+    sums = compute_kernel_sums(kernel, queries, centers, weights)
+    assert compute_kernel_sums(kernel, queries[7:8], centers, weights) == sums[7]
+    sums, error = compute_product(kernel, centers, centers, weights, magnitude=0.0)
+    assert_allclose(sums, compute_reference_matrix(kernel, centers, centers) @ weights, rtol=error)
 
 
 def create_one_hot_rows(seed):
@@ -221,7 +242,7 @@ def test_sums_over_sparse_centers_match_numpy_in_any_batch(seed):
     assert_allclose(sums, expected, rtol=1e-13)
     assert_allclose(passes.multiply_symmetric(kernel, rows, weights), expected, rtol=1e-13)
     assert compute_kernel_sums(kernel, rows[77:78], rows, weights) == sums[77]
-    operator = KernelOperator.from_table(kernel, rows[9:], np.arange(1291))
+    operator = create_operator(kernel, rows[9:], np.arange(1291))
     estimates = operator.estimate_product(None, np.arange(1291), weights[9:])
     assert_allclose(estimates, compute_kernel_sums(kernel, rows[9:], rows[9:], weights[9:]), 1e-4)
 
@@ -239,10 +260,9 @@ def test_narrow_float32_sums_omit_only_negligible_terms(column_count):
     rows = rng.normal(size=(1001, column_count)) / column_count**0.5
     rows[:, 0] = np.linspace(-40, 40, 1001)
     rows, weights = rows.astype(np.float32), rng.random(1001)
-    matrix = compute_reference_matrix(UNIT_KERNEL, rows, rows)
-    sums = passes.multiply_kernel(UNIT_KERNEL, rows, rows, weights)
-    assert_allclose(sums, matrix @ weights, rtol=2e-5)
-    # The last center is omitted where its value is far under 2^-20, and nowhere above that.
-    values = passes.multiply_kernel(UNIT_KERNEL, rows, rows, np.eye(1001)[-1])
-    assert not values[:800].any()
-    assert values[matrix[-1] > 2.0**-20].all()
+    expected = compute_reference_matrix(UNIT_KERNEL, rows, rows) @ weights
+    sums = passes.multiply_kernel(UNIT_KERNEL, rows, rows, weights, tolerance=1e-6)
+    assert_allclose(sums, expected, rtol=2e-5)
+    losses = expected - passes.multiply_kernel(UNIT_KERNEL, rows, rows, weights, tolerance=5.0)
+    assert 1e-3 < losses.max() <= 5.0
+    assert (losses > -2e-5 * expected).all()

@@ -7,15 +7,14 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 from ocsvm_cli.kernels import Kernel
-from ocsvm_cli.kernels.operator import KernelOperator
+from ocsvm_cli.kernels.operator import KernelOperator, create_operator
 from ocsvm_cli.solver import smo
 from ocsvm_cli.solver.compiled.bookkeeping import round_alpha_to_bounds
 from ocsvm_cli.solver.compiled.smo import descend_coordinates
 from ocsvm_cli.solver.newton import solve_block
-from ocsvm_cli.solver.optimality import compute_violations, measure_optimality
-from ocsvm_cli.solver.row_order import compute_spatial_order, group_duplicate_rows
 from ocsvm_cli.solver.simplex import minimize_linear_objective, project_onto_simplex
-from ocsvm_cli.solver.subproblem import Subproblem, select_candidates
+from ocsvm_cli.solver.subproblem import Subproblem, compute_violations, measure_optimality
+from ocsvm_cli.solver.variables import compute_spatial_order, group_duplicate_rows
 
 SEEDS = range(8)
 
@@ -25,7 +24,9 @@ def create_subproblem(seed, size, *, allow_float32=True):
     rng = np.random.default_rng(seed)
     rows, upper_bounds = rng.normal(size=(size, 2 + seed)), rng.uniform(1, 9, size) / size
     kernel, matrix = Kernel("rbf", 0.4), np.exp(-0.4 * cdist(rows, rows, "sqeuclidean"))
-    operator = KernelOperator.from_table(kernel, rows, np.arange(size), allow_float32=allow_float32)
+    operator = create_operator(kernel, rows, np.arange(size))
+    if not allow_float32:
+        operator = KernelOperator(kernel, rows, np.arange(size), rows)
     alpha = project_onto_simplex(rng.normal(0, 10 / size, size), upper_bounds)
     gradient = matrix @ alpha + rng.uniform(0, 0.01, size)
     return Subproblem(operator, upper_bounds, alpha, gradient), matrix
@@ -90,13 +91,13 @@ def test_candidates_include_free_variables_and_worst_violators(seed, min_count, 
     problem, _ = create_subproblem(seed, 400)
     rho = float(np.median(problem.gradient))
     violations = compute_violations(problem.alpha, problem.upper_bounds, problem.gradient - rho)
-    selected = np.isin(np.arange(400), select_candidates(problem, rho, 0.0, min_count, max_count))
+    selected = np.isin(np.arange(400), problem.select_candidates(rho, 0.0, min_count, max_count))
     sides = problem.alpha == 0, problem.alpha == problem.upper_bounds
     assert selected[~(sides[0] | sides[1])].all()
     for side in sides:
         count = max(np.count_nonzero(violations[side] > 0), min_count)
         by_violation = selected[side][np.argsort(-violations[side])]
-        assert by_violation[: count if count <= max_count else max_count // 2 - 1].all()
+        assert by_violation[: count if count <= max_count else max_count // 2].all()
         assert by_violation.sum() <= min(count, max_count)
 
 
@@ -111,7 +112,7 @@ def test_duplicate_groups_match_numpy_unique(seed):
 @pytest.mark.parametrize("column_count", [1, 2, 3])
 def test_spatial_order_is_permutation_with_near_neighbors(column_count):
     rows = np.random.default_rng(0).random((5000, column_count))
-    order = compute_spatial_order(KernelOperator.from_table(Kernel(), rows, np.arange(5000)))
+    order = compute_spatial_order(create_operator(Kernel(), rows, np.arange(5000)))
     assert_array_equal(np.sort(order), np.arange(5000))
     spacing = np.linalg.norm(np.diff(rows[order], axis=0), axis=1).mean()
     assert spacing < 3 * 5000 ** (-1 / column_count)
@@ -127,9 +128,9 @@ def test_rounding_to_bounds_moves_only_values_within_rounding_error():
 @pytest.mark.parametrize("seed", SEEDS)
 def test_column_cache_bounds_are_valid_and_tight(seed):
     problem, matrix = create_subproblem(seed, 30 + 41 * seed)
+    support = np.flatnonzero(problem.alpha)[::-1].copy()
     cache, expected = smo.ColumnCache(problem.operator), matrix @ problem.alpha
-    cache.load_columns(np.flatnonzero(problem.alpha)[::-1].copy())
-    assert_allclose(cache.compute_product(problem.alpha), expected, rtol=1e-5)
+    assert_allclose(cache.load_product(support, problem.alpha), expected, rtol=1e-5)
     bounds = cache.compute_lower_bounds(problem.alpha, expected.min() / 2)
     assert (bounds <= expected).all()
     assert_allclose(bounds, expected, rtol=1e-4)

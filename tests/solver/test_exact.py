@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 from ocsvm_cli.errors import FitError, InputError
-from ocsvm_cli.kernels import Kernel, operator, passes
+from ocsvm_cli.kernels import Kernel, passes, screening, sums
 from ocsvm_cli.parallel.threads import limit_threads
 from ocsvm_cli.solver import Problem, newton, solve, working_set
 
@@ -114,7 +114,7 @@ def test_solve_large_random_problem_certificate_holds(seed):
 
 
 def test_solve_with_screened_rows_certificate_holds(monkeypatch):
-    bounds = record_results(monkeypatch, operator, "screen_queries")
+    bounds = record_results(monkeypatch, screening, "screen_rows")
     problem = create_gaussian_problem(12_000, 5, 0.08, 0.05)
     assert_certificate_holds(problem, solve(problem))
     assert max(map(np.count_nonzero, bounds)) > 5000
@@ -139,7 +139,7 @@ def test_solve_with_newton_blocks_certificate_holds(monkeypatch):
 
 
 def test_solve_with_low_rank_products_certificate_holds(monkeypatch):
-    products = record_results(monkeypatch, operator, "multiply_low_rank")
+    products = record_results(monkeypatch, sums, "multiply_low_rank")
     problem = create_gaussian_problem(15_500, 1, 0.95, 0.2)
     assert_certificate_holds(problem, solve(problem))
     assert any(product is not None for product in products)
@@ -209,7 +209,7 @@ def test_solve_max_iter_returns_feasible_point_within_gap():
     assert 0 < certificate.objective - solve_with_clarabel(problem) <= certificate.duality_gap
 
 
-def test_solve_max_iter_with_deferred_rows_reports_exact_violation():
+def test_solve_max_iter_with_screened_rows_reports_exact_violation():
     problem = create_gaussian_problem(12_000, 2, 0.05, 4.0)
     solution = solve(problem, max_iter=1)
     alpha, certificate = solution.alpha, solution.certificate

@@ -1,30 +1,18 @@
-"""Loops over tiles: kernel sums and kernel matrices.
-
-`parameters` is `Kernel.pack_parameters()`. A positive `scale` marks a radial kernel, whose value is
-2^(−scale · distance); with a `scale` of 0, the tile is used as it is.
-"""
-
-from typing import Any
+"""Loops over tiles: kernel sums and kernel matrices."""
 
 import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints, Reals
-from ocsvm_cli.kernels.compiled.jit import compile_function, compile_helper
-from ocsvm_cli.kernels.compiled.shortcuts import (
-    SparseRows,
-    evaluate_sparse_panel,
-    select_near_centers,
+from ocsvm_cli.kernels.compiled import shortcuts, simd, tile
+from ocsvm_cli.kernels.compiled.jit import compile_function
+from ocsvm_cli.kernels.compiled.simd import get_lane_count, load_vector, store_vector
+from ocsvm_cli.kernels.kernel import (
+    CENTER_CHUNK_SIZE,
+    STRIP_ROWS,
+    UNROLL,
+    VECTOR_BYTES,
+    KernelParameters,
 )
-from ocsvm_cli.kernels.compiled.simd import (
-    fill_lanes,
-    get_lane_count,
-    load_vector,
-    multiply_add,
-    reduce_sum,
-    store_vector,
-)
-from ocsvm_cli.kernels.compiled.tile import evaluate_center, evaluate_panel, exponentiate_vectors
-from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, VECTOR_BYTES, KernelParameters
 
 CHUNK_ENTRIES = 2**14
 """The coordinates of one chunk of centers, sized for the L2 cache."""
@@ -33,112 +21,116 @@ L1_BYTES = 20_000
 
 
 @compile_function
-def pack_panels(table: Reals, indices: Ints, panels: Reals) -> None:
-    """Transpose `table[indices]` into `panels`. The last row fills the unused lanes."""
-    lane_count = panels.shape[2]  # as a constant, it would triple the time to compile
-    for panel in range((len(indices) + lane_count - 1) // lane_count):
-        for lane in range(lane_count):
-            row = np.uintp(indices[np.uintp(min(panel * lane_count + lane, len(indices) - 1))])
-            for column in range(table.shape[1]):
-                panels[panel, column, lane] = table[row, column]
-
-
-@compile_helper
-def sum_weighted_vectors(vectors: Reals, weights: Reals, count: int) -> Any:
-    """Return Σⱼ weights[j] · vectors[j], with four accumulators to hide the FMA latency."""
-    lane_count, split = get_lane_count(vectors), count // 4 * 4
-    a = b = c = d = fill_lanes(load_vector(vectors, 0), 0.0)
-    for j in range(0, split, 4):
-        a = multiply_add(load_vector(vectors, j * lane_count), weights[j], a)
-        b = multiply_add(load_vector(vectors, (j + 1) * lane_count), weights[j + 1], b)
-        c = multiply_add(load_vector(vectors, (j + 2) * lane_count), weights[j + 2], c)
-        d = multiply_add(load_vector(vectors, (j + 3) * lane_count), weights[j + 3], d)
-    for j in range(split, count):
-        a = multiply_add(load_vector(vectors, j * lane_count), weights[j], a)
-    return (a + b) + (c + d)
+def pack_panels(rows: Reals, indices: Ints, panels: Reals) -> None:
+    for index in range(len(panels)):
+        tile.pack_panel(rows, indices, index * get_lane_count(rows), panels[index])
 
 
 @compile_function
 def accumulate_sums(
     parameters: KernelParameters,
-    scale: float,
     table: Reals,
     indices: Ints,
     centers: Reals,
     weights: Reals,
+    excluded: Ints,
+    sparse: shortcuts.SparseRows | None,
+    near: tuple[Reals, Reals] | None,
     sums: Floats,
-    panels: Reals,
-    buffer: Reals,
-    adjustments: Floats,
     center_sums: Floats,
-    sparse: SparseRows | None,
-    near: tuple[Reals, Ints] | None,
+    panels: Reals,
+    strip_counter: Ints,
+    max_strips: int,
 ) -> None:
     """Add K(table[indices], centers) @ weights to `sums`, in an order that no other query affects.
 
-    `panels` has room for the queries, and `buffer` for 2 × `CENTER_CHUNK_SIZE` vectors. Unless
-    empty, `adjustments` has a row for each query: an offset that is subtracted from its distances,
-    and the index of a center that it omits. Unless empty, `center_sums` receives the transposed
-    product, where the queries' weights are the first of `weights`. `near` has the centers' panels
-    and room for a chunk's indices: with it, a panel omits the centers far from its bounding box.
+    Threads take strips of queries from the shared `strip_counter`, and pack them in their `panels`.
+    `weights` is padded with zeros. Unless empty, `excluded` has the center that each row omits.
+    Unless `center_sums` is empty, the queries are the first centers. A strip then skips the centers
+    before it, and writes its terms for the later ones to its own row of `center_sums`.
     """
-    lane_count = get_lane_count(centers)
+    scale, lane_count, is_symmetric = parameters[0], get_lane_count(centers), len(center_sums) > 0
     chunk_size = min(max(CHUNK_ENTRIES // centers.shape[1] // 16 * 16, 16), CENTER_CHUNK_SIZE)
     chunk_size = chunk_size if sparse is None else CENTER_CHUNK_SIZE
-    zero, transposed = fill_lanes(load_vector(buffer, 0), 0.0), CENTER_CHUNK_SIZE * lane_count
-    pack_panels(table, indices, panels)
-    for start in range(0, len(centers), chunk_size):
-        count = size = min(chunk_size, len(centers) - start)
-        for j in range(count if len(center_sums) else 0):
-            store_vector(buffer, transposed + j * lane_count, zero)
-        for first in range(0, len(indices), lane_count):
-            panel, factors = first // lane_count, weights[start:]
-            if near is not None:
-                count = select_near_centers(panels[panel], near[0], start, size, buffer, near[1])
-                evaluate_panel(parameters, panels, panel, centers, near[1], count, buffer, 0)
-                factors = buffer[CENTER_CHUNK_SIZE]
-                for j in range(count):
-                    factors[j] = weights[np.uintp(near[1][j])]
-            elif sparse is not None:
-                evaluate_sparse_panel(panels[panel], centers, sparse, start, count, buffer)
-            else:
-                evaluate_panel(parameters, panels, panel, centers, start, count, buffer, 0)
-            for query in range(first, min(first + lane_count, len(adjustments))):
-                for j in range(count if adjustments[query, 0] else 0):
-                    buffer[j, query - first] -= adjustments[query, 0]
-                if start <= adjustments[query, 1] < start + count:
-                    buffer[int(adjustments[query, 1]) - start, query - first] = np.inf
-            if scale:
-                exponentiate_vectors(buffer, 0, count, scale)
-            total = sum_weighted_vectors(buffer, factors, count)
-            if len(center_sums):
-                factor = load_vector(weights, first)
-                for j in range(count):
-                    slot = j * lane_count
-                    addend = load_vector(buffer, transposed + slot)
-                    addend = multiply_add(load_vector(buffer, slot), factor, addend)
-                    store_vector(buffer, transposed + slot, addend)
-            store_vector(buffer, 0, total)
-            for lane in range(min(lane_count, len(indices) - first)):
-                sums[np.uintp(first + lane)] += buffer[0, lane]
-        for j in range(count if len(center_sums) else 0):
-            center_sums[start + j] += reduce_sum(load_vector(buffer, transposed + j * lane_count))
+    buffer, totals = simd.allocate_chunk(centers), simd.allocate_chunk(centers)
+    selected, boxes = simd.allocate_chunk(indices), simd.allocate_chunk(centers)
+    for _ in range(max_strips):
+        strip = simd.increment_atomically(strip_counter)
+        strip_start, strip_stop = strip * STRIP_ROWS, min((strip + 1) * STRIP_ROWS, len(indices))
+        if strip_start >= strip_stop:
+            return
+        for start in range(strip_start * is_symmetric, len(centers), chunk_size):
+            size = min(chunk_size, len(centers) - start)
+            count = (size + UNROLL - 1) // UNROLL * UNROLL
+            for j in range(count):
+                selected[j] = start + j
+            for j in range(count * is_symmetric):
+                store_vector(totals, j * lane_count, simd.fill_lanes(buffer, 0.0))
+            for first in range(strip_start, strip_stop, lane_count):
+                index = (first - strip_start) // lane_count
+                panel = panels[index]
+                if start == strip_start * is_symmetric:
+                    tile.pack_panel(table, indices, first, panel)
+                    if near is not None:
+                        shortcuts.store_bounding_box(panel, boxes, index)
+                if near is not None:
+                    count = shortcuts.select_near(boxes, index, near, start, size, buffer, selected)
+                if sparse is not None:
+                    shortcuts.evaluate_sparse_panel(panel, centers, sparse, selected, count, buffer)
+                else:
+                    tile.evaluate_panel(panel, centers, selected, count, parameters, buffer)
+                query_count = min(lane_count, strip_stop - first)
+                for lane in range(query_count if len(excluded) else 0):
+                    offset = excluded[indices[first + lane]] - start
+                    if 0 <= offset < size:
+                        buffer[offset * lane_count + lane] = np.inf * scale
+                lane_weights = weights[first : first + len(center_sums)]
+                total = tile.sum_kernel_values(
+                    buffer, count, scale, weights, selected, lane_weights, totals
+                )
+                store_vector(buffer, 0, total)
+                for lane in range(query_count):
+                    sums[np.uintp(first + lane)] += buffer[lane]
+            for j in range(max(strip_stop - start, 0), size * is_symmetric):
+                center_sums[strip, start + j] = simd.reduce_sum(load_vector(totals, j * lane_count))
 
 
 @compile_function
-def fill_matrix(
-    parameters: KernelParameters, scale: float, panels: Reals, centers: Reals, matrix: Reals
-) -> None:
-    """Write K(query, centers[j]) to row j of `matrix`, whose rows span all lanes of `panels`."""
-    lane_count = get_lane_count(centers)
-    chunk_size = max(L1_BYTES // (centers.shape[1] * VECTOR_BYTES) // 4 * 4, 4)
+def fill_matrix(parameters: KernelParameters, queries: Reals, panels: Reals, matrix: Reals) -> None:
+    """Write K(queries[i], center) to row i of `matrix`, for the center in each lane of `panels`."""
+    chunk_size = max(L1_BYTES // (queries.shape[1] * VECTOR_BYTES) // UNROLL, 1) * UNROLL
     for start in range(0, len(panels), chunk_size):
-        count = min(chunk_size, len(panels) - start)
-        for j in range(len(centers)):
-            offset = j * matrix.shape[1] + start * lane_count
-            evaluate_center(parameters, panels, start, centers, j, count, matrix, offset)
-            if scale:
-                exponentiate_vectors(matrix, offset, count, scale)
+        chunk = panels[start : start + chunk_size]
+        for index in range(len(queries)):
+            output = matrix[index, start * get_lane_count(queries) :]
+            tile.evaluate_row(chunk, queries[index], parameters, output)
+            tile.exponentiate_vectors(output, len(chunk), parameters[0])
+
+
+@compile_function
+def exponentiate_costs(costs: Floats) -> None:
+    """Replace each cost by exp(−cost). The size is a multiple of `UNROLL` vectors."""
+    tile.exponentiate_vectors(costs, costs.size // get_lane_count(costs), 1 / np.log(2))
+
+
+@compile_function
+def subtract_projections(
+    distances: Floats, rows: Ints, points: Floats, columns: Ints, factors: Floats, offsets: Floats
+) -> None:
+    """Subtract ‖factors[i] @ points[columns[i], j] − offsets[i]‖² from distances[rows[i], j].
+
+    Each of `factors` is lower triangular, and the rows of `points` are whole vectors.
+    """
+    width = distances.shape[1]
+    for i in range(len(rows)):
+        for start in range(0, width, get_lane_count(distances)):
+            total = load_vector(distances, rows[i] * width + start)
+            for a in range(columns.shape[1]):
+                value = simd.fill_lanes(total, -offsets[i, a])
+                for b in range(a + 1):
+                    value += load_vector(points, columns[i, b] * width + start) * factors[i, a, b]
+                total = total - value * value
+            store_vector(distances, rows[i] * width + start, total)
 
 
 @compile_function

@@ -2,22 +2,29 @@
 """Explicit SIMD vectors for Numba: 16 float32 or 8 float64 lanes.
 
 LLVM maps a vector to the registers that the processor has. It does not auto-vectorize `exp` or an
-argmax, and it reorders no operation written here, so each lane's result is reproducible.
+argmax. It may fuse a multiplication with an addition, but it reorders no operation written here,
+so each lane's result is reproducible.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partialmethod
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
-from ocsvm_cli.kernels.kernel import VECTOR_BYTES
+from ocsvm_cli.kernels.kernel import CENTER_CHUNK_SIZE, VECTOR_BYTES
 
-INT32 = ir.IntType(32)
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def create_llvm_vector_type(element: Any) -> Any:
+    return ir.VectorType(element, VECTOR_BYTES // (4 if element == ir.FloatType() else 8))
 
 
 class VectorType(types.Type):
@@ -25,217 +32,239 @@ class VectorType(types.Type):
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
-        self.llvm_type = ir.VectorType(element, 8 * VECTOR_BYTES // dtype.bitwidth)
         super().__init__(f"vector_{dtype}")
 
 
 @register_model(VectorType)
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector_type: VectorType) -> None:
-        super().__init__(manager, vector_type, vector_type.llvm_type)
+        element = manager.lookup(vector_type.dtype).get_value_type()
+        super().__init__(manager, vector_type, create_llvm_vector_type(element))
 
 
-class Vector:
-    """A vector during code generation: each operation on it emits LLVM instructions."""
+@dataclass
+class Value:
+    """An integer, float, vector or array during code generation. Operations emit instructions.
 
-    def __init__(self, builder: Any, value: Any) -> None:
-        self.builder, self.value = builder, value
-        self.lane_count = value.type.count
-        self.bit_width = 32 if isinstance(value.type.element, ir.FloatType) else 64
+    An array is C-contiguous, and is a pointer to its first element. Indices count in flat order.
+    """
 
-    def broadcast_scalar(self, scalar: Any) -> Vector:
-        """Return a Python number or an LLVM scalar in each lane of a vector of this type."""
-        if isinstance(scalar, Vector):
-            return scalar
-        llvm_type = self.value.type
-        if not isinstance(scalar, ir.Value):
-            return Vector(self.builder, llvm_type([float(scalar)] * self.lane_count))
-        scalar = self.builder.fptrunc(scalar, llvm_type.element)
+    builder: Any
+    llvm: Any
+    shape: Sequence[Value] = ()
+
+    def emit(self, instruction: str, *operands: Any, **options: Any) -> Value:
+        result = getattr(self.builder, instruction)(self.llvm, *operands, **options)
+        return Value(self.builder, result)
+
+    def convert(self, other: Any) -> Any:
+        """Return a number or a `Value` in this value's LLVM type. A scalar fills each lane."""
+        llvm_type = self.llvm.type
+        if not isinstance(other, Value):
+            return llvm_type(other)
+        if other.llvm.type == llvm_type:
+            return other.llvm
+        cast = "sitofp" if other.llvm.type == INT64 else "fptrunc"
+        scalar = other.emit(cast, llvm_type.element).llvm
         first = self.builder.insert_element(llvm_type(ir.Undefined), scalar, INT32(0))
-        return Vector(self.builder, first).permute_lanes([0] * self.lane_count)
+        return permute_lanes(Value(self.builder, first), [0] * llvm_type.count).llvm
 
-    def permute_lanes(self, lanes: list[int]) -> Vector:
-        mask = ir.VectorType(INT32, self.lane_count)(lanes)
-        return Vector(self.builder, self.builder.shuffle_vector(self.value, self.value, mask))
+    def emit_arithmetic(self, name: str, other: Any) -> Value:
+        if self.llvm.type == INT64:
+            return self.emit(name, self.convert(other))
+        return self.emit(f"f{name}", self.convert(other), flags=["contract"])
 
-    def emit_instruction(self, name: str, other: Any) -> Vector:
-        instruction = getattr(self.builder, name)
-        return Vector(self.builder, instruction(self.value, self.broadcast_scalar(other).value))
+    __add__ = partialmethod(emit_arithmetic, "add")
+    __sub__ = partialmethod(emit_arithmetic, "sub")
+    __mul__ = partialmethod(emit_arithmetic, "mul")
+    __truediv__ = partialmethod(emit_arithmetic, "div")
 
-    def emit_call(self, name: str, *others: Any) -> Vector:
-        """Call the LLVM intrinsic `name`, such as `sqrt`, `fabs` or `tanh`."""
-        values = [self.value, *(self.broadcast_scalar(other).value for other in others)]
-        function = cgutils.get_or_insert_function(
-            self.builder.module,
-            ir.FunctionType(self.value.type, [self.value.type] * len(values)),
-            f"llvm.{name}.v{self.lane_count}f{self.bit_width}",
-        )
-        return Vector(self.builder, self.builder.call(function, values))
+    def emit_call(self, name: str) -> Value:
+        """Call the LLVM intrinsic `name` on a float64 vector: `sqrt`, `fabs` or `tanh`, say."""
+        signature = ir.FunctionType(self.llvm.type, [self.llvm.type])
+        name = f"llvm.{name}.v{self.llvm.type.count}f64"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return Value(self.builder, self.builder.call(function, [self.llvm]))
 
-    def select_lanes(self, comparison: str, other: Any, if_true: Any, if_false: Any) -> Vector:
-        mask = self.builder.fcmp_ordered(comparison, self.value, self.broadcast_scalar(other).value)
-        choices = self.broadcast_scalar(if_true).value, self.broadcast_scalar(if_false).value
-        return Vector(self.builder, self.builder.select(mask, *choices))
+    def __pow__(self, exponent: Value) -> Value:
+        """Raise to a non-negative integer, by repeated squaring."""
 
-    def multiply_add(self, factor: Any, addend: Any) -> Vector:
-        return self.emit_call("fmuladd", factor, addend)
+        def apply_bit(index: Value, power: Value, base: Value) -> list[Value]:
+            is_set = exponent.emit("lshr", index.llvm).emit("trunc", cgutils.bool_t)
+            return [is_set.emit("select", (power * base).llvm, power.llvm), base * base]
 
-    def __add__(self, other: Any) -> Vector:
-        return self.emit_instruction("fadd", other)
+        bit_count = exponent.emit("ctlz", cgutils.false_bit) * -1 + 64
+        return emit_loop(bit_count, apply_bit, [fill_lanes(self, 1.0), self])[0]
 
-    def __sub__(self, other: Any) -> Vector:
-        return self.emit_instruction("fsub", other)
+    def get_pointer(self, index: Value | int) -> Value:
+        return self.emit("gep", [index.llvm if isinstance(index, Value) else INT64(index)])
 
-    def __mul__(self, other: Any) -> Vector:
-        return self.emit_instruction("fmul", other)
-
-    def __truediv__(self, other: Any) -> Vector:
-        return self.emit_instruction("fdiv", other)
-
-    def __abs__(self) -> Vector:
-        return self.emit_call("fabs")
-
-    def __pow__(self, exponent: Any) -> Vector:
-        """Raise to a non-negative LLVM integer, by repeated squaring."""
-        builder, integer = self.builder, exponent.type
-        power = cgutils.alloca_once_value(builder, self.broadcast_scalar(1).value)
-        bit_count = builder.sub(integer(integer.width), builder.ctlz(exponent, cgutils.false_bit))
-        with cgutils.for_range(builder, bit_count) as loop:
-            shift = builder.sub(builder.sub(bit_count, integer(1)), loop.index)
-            bit = builder.trunc(builder.lshr(exponent, shift), cgutils.bool_t)
-            square = Vector(builder, builder.load(power))
-            square *= square
-            builder.store(builder.select(bit, (square * self).value, square.value), power)
-        return Vector(builder, builder.load(power))
+    def __getitem__(self, index: Value | int) -> Value:
+        return self.get_pointer(index).emit("load", align=1)
 
 
-def register_operation(function: Any, emit: Callable[..., Any], *pattern: Any) -> None:
-    """Let compiled code call `function` on a vector, followed by vectors and scalars."""
-
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            if not isinstance(vector_type := arguments[0], VectorType):
-                return None
-            reduces = emit.__name__.startswith("reduce_")
-            others = (a if isinstance(a, VectorType) else vector_type.dtype for a in arguments[1:])
-            return (vector_type.dtype if reduces else vector_type)(vector_type, *others)
-
-    def emit_code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first, *others = (
-            Vector(builder, value) if isinstance(value.type, ir.VectorType) else value
-            for value in values
-        )
-        result = emit(first, *map(first.broadcast_scalar, others))
-        return result.value if isinstance(result, Vector) else result
-
-    infer_global(function, types.Function(Template))
-    lower_builtin(function, VectorType, *pattern)(emit_code)
+def emit_loop(
+    count: Value, emit_body: Callable[..., Any], state: Sequence[Value] = (), step: int = 1
+) -> list[Value]:
+    """Emit `state = emit_body(index, *state)` for each index in range(0, count, step)."""
+    builder, module = count.builder, count.builder.module
+    slots = [Value(builder, cgutils.alloca_once_value(builder, value.llvm)) for value in state]
+    with cgutils.for_range_slice(builder, INT64(0), count.llvm, INT64(step)) as (index, _):
+        results = emit_body(Value(builder, index), *(slot.emit("load") for slot in slots))
+        for slot, result in zip(slots, results or (), strict=True):
+            builder.store(result.llvm, slot.llvm)
+        last_block = builder.block
+    # Unrolling would spill registers. LLVM identifies a loop by a self-referential node.
+    option = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop_id = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop_id.operands = (loop_id, option)
+    last_block.terminator.set_metadata("llvm.loop", loop_id)
+    return [slot.emit("load") for slot in slots]
 
 
-def register_vector_function[Function: Callable[..., Any]](emit: Function) -> Function:
-    """Expose a function of `Vector`s to compiled code. A `reduce_*` function returns a scalar."""
-    register_operation(emit, emit, types.VarArg(types.Any))
-    return emit
+def _wrap_argument(context: Any, builder: Any, numba_type: Any, llvm: Any) -> Any:
+    if isinstance(numba_type, types.Array):
+        assert numba_type.layout == "C"
+        array = context.make_array(numba_type)(context, builder, llvm)
+        shape = [Value(builder, size) for size in cgutils.unpack_tuple(builder, array.shape)]
+        return Value(builder, array.data, shape)
+    if isinstance(numba_type, types.BaseTuple):
+        return [Value(builder, item) for item in cgutils.unpack_tuple(builder, llvm)]
+    return None if numba_type == types.none else Value(builder, llvm)
 
 
-for _operator in (operator.add, operator.sub, operator.mul, operator.truediv):
-    register_operation(_operator, _operator, types.Any)
-register_operation(operator.iadd, operator.add, types.Any)
+def register_emitter(
+    get_result_type: Callable[[Any], Any], first_type: Any = types.Any
+) -> Callable[[Any], Callable[..., Any]]:
+    """Let compiled code call a function of `Value`s, whose instructions are then inlined.
+
+    `get_result_type` takes the dtype of its first argument: an array, a pointer or a vector.
+    """
+
+    def register_function(function: Any) -> Any:
+        class Template(AbstractTemplate):
+            key = function
+
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                if first_type is VectorType and not isinstance(arguments[0], VectorType):
+                    return None
+                return get_result_type(arguments[0].dtype)(*map(types.unliteral, arguments))
+
+        def emit_code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(signature.args, values, strict=True)
+            result = function(*(_wrap_argument(context, builder, *pair) for pair in pairs))
+            return context.get_dummy_value() if result is None else result.llvm
+
+        infer_global(function, types.Function(Template))
+        lower_builtin(function, first_type, types.VarArg(types.Any))(emit_code)
+        return function
+
+    return register_function
 
 
-@register_vector_function
-def multiply_add(left: Any, right: Any, addend: Any) -> Any:
-    return left.multiply_add(right, addend)
+returns_vector = register_emitter(VectorType)
+returns_scalar = register_emitter(lambda dtype: dtype)
+returns_nothing = register_emitter(lambda dtype: types.none)
+for _operator in (operator.add, operator.iadd, operator.sub, operator.mul, operator.truediv):
+    register_emitter(VectorType, VectorType)(_operator)
 
 
-@register_vector_function
-def select_less(left: Any, right: Any, if_true: Any, if_false: Any) -> Any:
-    return left.select_lanes("<", right, if_true, if_false)
+@register_emitter(lambda dtype: types.intp)
+def get_lane_count(array: Value) -> Value:
+    """Return a constant for the compiler, which `array.itemsize` is not."""
+    return Value(array.builder, INT64(create_llvm_vector_type(array.llvm.type.pointee).count))
 
 
-@register_vector_function
-def select_equal(left: Any, right: Any, if_true: Any, if_false: Any) -> Any:
-    return left.select_lanes("==", right, if_true, if_false)
+@register_emitter(types.CPointer)
+def allocate_chunk(like: Value) -> Value:
+    """Return stack memory for `CENTER_CHUNK_SIZE` vectors, with the dtype of the array `like`."""
+    element = like.llvm.type.pointee
+    memory = cgutils.alloca_once(like.builder, create_llvm_vector_type(element), CENTER_CHUNK_SIZE)
+    return Value(like.builder, memory).emit("bitcast", element.as_pointer())
 
 
-@register_vector_function
-def select_min(left: Any, right: Any) -> Any:
-    return left.select_lanes("<", right, left, right)
+@returns_scalar
+def increment_atomically(counter: Value) -> Value:
+    """Add 1 to `counter[0]`, and return its previous value."""
+    previous = counter.builder.atomic_rmw("add", counter.llvm, INT64(1), "monotonic")
+    return Value(counter.builder, previous)
 
 
-@register_vector_function
-def select_max(left: Any, right: Any) -> Any:
-    return left.select_lanes(">", right, left, right)
+@returns_vector
+def load_vector(array: Value, index: Value) -> Value:
+    """Read the lanes from flat `index` on, with no bounds check."""
+    pointer_type = create_llvm_vector_type(array.llvm.type.pointee).as_pointer()
+    return array.get_pointer(index).emit("bitcast", pointer_type).emit("load", align=4)
 
 
-@register_vector_function
-def fill_lanes(like: Any, scalar: Any) -> Any:
-    return scalar
+@returns_nothing
+def store_vector(array: Value, index: Value, vector: Value) -> None:
+    pointer = array.get_pointer(index).emit("bitcast", vector.llvm.type.as_pointer())
+    vector.emit("store", pointer.llvm, align=4)
 
 
-@register_vector_function
-def enumerate_lanes(like: Any) -> Any:
-    return Vector(like.builder, like.value.type([float(lane) for lane in range(like.lane_count)]))
+def create_vector(scalars: Sequence[Value]) -> Value:
+    vector = Value(scalars[0].builder, create_llvm_vector_type(scalars[0].llvm.type)(None))
+    for lane, scalar in enumerate(scalars):
+        vector = vector.emit("insert_element", scalar.llvm, INT32(lane))
+    return vector
 
 
-def _fold_lanes(vector: Vector, combine: Callable[[Vector, Vector], Vector]) -> Any:
-    lanes = range(vector.lane_count)
-    for bit in reversed(range(vector.lane_count.bit_length() - 1)):
-        vector = combine(vector, vector.permute_lanes([lane ^ (1 << bit) for lane in lanes]))
-    return vector.builder.extract_element(vector.value, INT32(0))
+def permute_lanes(vector: Value, lanes: list[int]) -> Value:
+    return vector.emit("shuffle_vector", vector.llvm, ir.VectorType(INT32, len(lanes))(lanes))
 
 
-@register_vector_function
-def reduce_sum(vector: Any) -> Any:
+@returns_vector
+def fill_lanes(like: Value, scalar: Any) -> Value:
+    """Return `scalar` in each lane of a vector with the dtype of an array or a vector."""
+    element = getattr(like.llvm.type, "element", None) or like.llvm.type.pointee
+    vector = Value(like.builder, create_llvm_vector_type(element)(None))
+    return Value(like.builder, vector.convert(scalar))
+
+
+@returns_vector
+def enumerate_lanes(like: Value) -> Value:
+    return Value(like.builder, like.llvm.type(list(map(float, range(like.llvm.type.count)))))
+
+
+@returns_vector
+def select_less(left: Value, right: Any, if_true: Any, if_false: Any) -> Value:
+    """Return `if_true` where `left < right`, and `if_false` elsewhere, also for NaN."""
+    compare = left.builder.icmp_signed if left.llvm.type == INT64 else left.builder.fcmp_ordered
+    mask = Value(left.builder, compare("<", left.llvm, left.convert(right)))
+    return mask.emit("select", left.convert(if_true), left.convert(if_false))
+
+
+@register_emitter(lambda dtype: types.intp)
+def find_negative_lanes(vector: Value) -> Value:
+    """Return an integer with a bit set for each negative lane."""
+    mask = Value(vector.builder, vector.builder.fcmp_ordered("<", vector.llvm, vector.convert(0)))
+    return mask.emit("bitcast", ir.IntType(vector.llvm.type.count)).emit("zext", INT64)
+
+
+@returns_vector
+def select_min(left: Value, right: Any) -> Any:
+    return select_less(left, right, left, right)
+
+
+@returns_vector
+def select_max(left: Value, right: Any) -> Any:
+    """Return the larger value, or `left` if either is NaN."""
+    return select_less(left, right, right, left)
+
+
+def _fold_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    lanes = range(vector.llvm.type.count)
+    for bit in reversed(range(len(lanes).bit_length() - 1)):
+        vector = combine(vector, permute_lanes(vector, [lane ^ (1 << bit) for lane in lanes]))
+    return vector.emit("extract_element", INT32(0))
+
+
+@returns_scalar
+def reduce_sum(vector: Value) -> Value:
     return _fold_lanes(vector, operator.add)
 
 
-@register_vector_function
-def reduce_max(vector: Any) -> Any:
+@returns_scalar
+def reduce_max(vector: Value) -> Value:
     return _fold_lanes(vector, select_max)
-
-
-def emit_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    """Return a pointer to element `index` of a C-contiguous array, counted in flat order."""
-    assert array_type.layout == "C"
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
-
-
-def emit_load(builder: Any, pointer: Any, vector_type: VectorType) -> Vector:
-    pointer = builder.bitcast(pointer, vector_type.llvm_type.as_pointer())
-    return Vector(builder, builder.load(pointer, align=4))
-
-
-def emit_store(builder: Any, pointer: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
-
-
-def _infer_load_type(typing_context: Any, array: Any, index: Any) -> Any:
-    def emit_code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = emit_pointer(context, builder, array, *values)
-        return emit_load(builder, pointer, signature.return_type).value
-
-    return VectorType(array.dtype)(array, types.intp), emit_code
-
-
-def _infer_store_type(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
-    def emit_code(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        emit_store(builder, emit_pointer(context, builder, array, *values[:2]), values[2])
-
-    return types.none(array, types.intp, VectorType(array.dtype)), emit_code
-
-
-def _infer_lane_count_type(typing_context: Any, array: Any) -> Any:
-    lane_count = VectorType(array.dtype).llvm_type.count
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lane_count)
-
-
-get_lane_count: Any = intrinsic(_infer_lane_count_type)
-"""`get_lane_count(array)` is a constant for the compiler, which `array.itemsize` is not."""
-load_vector: Any = intrinsic(_infer_load_type)
-"""`load_vector(array, index)` reads the lanes from flat `index` on, with no bounds check."""
-store_vector: Any = intrinsic(_infer_store_type)
-"""`store_vector(array, index, vector)` writes them."""

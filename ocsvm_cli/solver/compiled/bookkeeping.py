@@ -1,11 +1,11 @@
-"""Linear scans over the variables: KKT statistics, the duality gap and working set selection.
+"""Linear scans over the variables: KKT statistics and the duality gap.
 
 `scratch` has the shape (2, variable_count).
 """
 
 import numpy as np
 
-from ocsvm_cli.arrays import Bools, Floats, Ints
+from ocsvm_cli.arrays import Floats
 from ocsvm_cli.kernels.compiled.jit import compile_function
 
 
@@ -86,74 +86,9 @@ def scan_optimality(
 
 
 @compile_function
-def count_rows(
-    alpha: Floats, upper_bounds: Floats, f: Floats, counts: Ints, margin: float, boundary: float
-) -> tuple[int, int, int, float]:
-    """Sum `counts` over the support, the upper bounds (both within `margin`) and f < `boundary`.
-
-    The last result is Σα, or ∞ if a multiplier is outside its bounds.
-    """
-    support_count, bound_count, outside_count, alpha_sum = 0, 0, 0, 0.0
-    for index in range(len(alpha)):
-        support_count += counts[index] * (alpha[index] > margin)
-        bound_count += counts[index] * (alpha[index] >= upper_bounds[index] - margin)
-        outside_count += counts[index] * (f[index] < boundary)
-        alpha_sum += alpha[index] if 0 <= alpha[index] <= upper_bounds[index] else np.inf
-    return support_count, bound_count, outside_count, alpha_sum
-
-
-@compile_function
 def round_alpha_to_bounds(alpha: Floats, upper_bounds: Floats) -> None:
     """Put variables that only rounding keeps from a bound at that bound."""
     for index in range(len(alpha)):
         margin = min(1e-14, 1e-6 * upper_bounds[index])
         value = alpha[index] if alpha[index] > margin else 0.0
         alpha[index] = value if value < upper_bounds[index] - margin else upper_bounds[index]
-
-
-@compile_function
-def mark_candidates(
-    alpha: Floats,
-    upper_bounds: Floats,
-    gradient: Floats,
-    rho: float,
-    reach: float,
-    min_count: int,
-    max_count: int,
-    scratch: Floats,
-    selected: Bools,
-) -> None:
-    """Write the mask of `subproblem.select_candidates` to `selected`."""
-    squares, violator_count = 0.0, 0
-    for index in range(len(alpha)):
-        selected[index] = (alpha[index] > 0) & (alpha[index] < upper_bounds[index])
-        margin = gradient[index] - rho
-        is_violator = alpha[index] > 0 if margin > 0 else alpha[index] < upper_bounds[index]
-        squares += margin * margin * is_violator
-        violator_count += is_violator
-    for side in range(2):
-        sign, cutoff = 1.0 - 2.0 * side, reach * np.sqrt(squares / max(violator_count, 1))
-        count = candidate_count = 0
-        for index in range(len(alpha)):
-            is_at_bound, slack = alpha[index] == side * upper_bounds[index], gradient[index] - rho
-            scratch[0, np.uintp(count)], scratch[1, np.uintp(count)] = sign * slack, 1.0
-            count += is_at_bound
-            candidate_count += is_at_bound & (sign * slack <= cutoff)
-        worst_count = max_count // 2 if candidate_count > max_count else min(min_count, count)
-        worst_cutoff = -np.inf
-        if worst_count and not worst_count <= candidate_count <= max_count:
-            worst_cutoff = find_weighted_quantile(scratch, int(count), float(worst_count))
-        if candidate_count < worst_count:
-            cutoff, candidate_count = worst_cutoff, worst_count
-        run_count = candidate_count if candidate_count <= max_count else max_count - worst_count
-        best, progress = -1, 0
-        for index in range(len(alpha)):
-            is_at_bound, slack = alpha[index] == side * upper_bounds[index], gradient[index] - rho
-            if is_at_bound & (sign * slack <= cutoff):
-                selected[index] = sign * slack < worst_cutoff
-                if best < 0 or sign * gradient[index] < sign * gradient[best]:
-                    best = index
-                progress += run_count
-                if progress >= candidate_count:
-                    selected[best] = True
-                    best, progress = -1, progress - candidate_count

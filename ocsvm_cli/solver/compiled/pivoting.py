@@ -9,7 +9,7 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats
 from ocsvm_cli.kernels.compiled.jit import compile_function, compile_helper
-from ocsvm_cli.kernels.compiled.simd import load_vector, multiply_add, store_vector
+from ocsvm_cli.kernels.compiled.simd import load_vector, store_vector
 
 LANE_COUNT = 8
 STRIP_WIDTH = 4 * LANE_COUNT
@@ -28,10 +28,10 @@ def apply_pending_updates(
     c, d = load_vector(target, offset + 16), load_vector(target, offset + 24)
     for update in range(count):
         factor, source = factors[np.uintp(row), update], update * pending.shape[1] + start
-        a = multiply_add(load_vector(pending, source), factor, a)
-        b = multiply_add(load_vector(pending, source + LANE_COUNT), factor, b)
-        c = multiply_add(load_vector(pending, source + 16), factor, c)
-        d = multiply_add(load_vector(pending, source + 24), factor, d)
+        a += load_vector(pending, source) * factor
+        b += load_vector(pending, source + LANE_COUNT) * factor
+        c += load_vector(pending, source + 16) * factor
+        d += load_vector(pending, source + 24) * factor
     store_vector(target, offset, a)
     store_vector(target, offset + LANE_COUNT, b)
     store_vector(target, offset + 16, c)
@@ -100,7 +100,7 @@ def run_pivoting(
         state[RHS, index], state[BASE, index] = margins[index], alpha[index]
         state[DIAGONAL, index] = tableau[index, index] + damping[index]
         first = index if 0 < alpha[index] < upper_bounds[index] else first
-    count = cursor = pivot_count = 0
+    count = cursor = pivot_count = size - size  # a literal would compile the sweep twice
     while pivot_count < max_pivots:
         pivot = -1
         if pivot_count < 2:

@@ -11,14 +11,12 @@ from ocsvm_cli.kernels.compiled.simd import (
     fill_lanes,
     get_lane_count,
     load_vector,
-    multiply_add,
     reduce_max,
-    select_equal,
     select_less,
     select_max,
     store_vector,
 )
-from ocsvm_cli.kernels.compiled.tile import evaluate_center, exponentiate_vectors
+from ocsvm_cli.kernels.compiled.tile import evaluate_row, exponentiate_vectors
 from ocsvm_cli.kernels.kernel import KernelParameters
 
 GRADIENT, DIAGONAL, AT_UPPER, AT_ZERO = range(4)
@@ -28,15 +26,13 @@ GRADIENT, DIAGONAL, AT_UPPER, AT_ZERO = range(4)
 @compile_helper
 def find_lane_argmax(maxima: Any, starts: Any) -> int:
     """Return the last index of the maximum, from each lane's maximum and its vector's start."""
-    return int(
-        reduce_max(select_equal(maxima, reduce_max(maxima), starts + enumerate_lanes(starts), 0.0))
-    )
+    indices = starts + enumerate_lanes(starts)
+    return int(reduce_max(select_less(maxima, reduce_max(maxima), 0.0, indices)))
 
 
 @compile_function
 def run_smo(
     parameters: KernelParameters,
-    scale: float,
     panels: Reals,
     rows: Reals,
     columns: Reals,
@@ -56,7 +52,7 @@ def run_smo(
     last entry of `slots` counts the cached columns.
     """
     lane_count, width = get_lane_count(rows), state.shape[1]
-    zero = fill_lanes(load_vector(state, 0), 0.0)
+    zero = fill_lanes(state, 0.0)
     for index in range(width):
         padding = index >= len(alpha)
         state[AT_UPPER, index] = np.inf if padding or alpha[index] >= upper_bounds[index] else 0.0
@@ -71,7 +67,7 @@ def run_smo(
             if step_count:
                 values_i = load_vector(columns, column_i + start)
                 difference = values_i - load_vector(columns, column_j + start)
-                gradient = multiply_add(difference, change, gradient)
+                gradient += difference * change
                 store_vector(state, start, gradient)
             descent = zero - gradient - load_vector(state, AT_UPPER * width + start)
             best_start = select_less(descent, best, best_start, start_lanes)
@@ -87,10 +83,9 @@ def run_smo(
             if slots[index] < 0:
                 slots[index] = slots[-1]
                 slots[-1] += 1
-                offset = slots[index] * width
-                evaluate_center(parameters, panels, 0, rows, index, len(panels), columns, offset)
-                if scale:
-                    exponentiate_vectors(columns, offset, len(panels), scale)
+                column = columns[slots[index]]
+                evaluate_row(panels, rows[index], parameters, column)
+                exponentiate_vectors(column, len(panels), parameters[0])
             if side:
                 break
             # Find the variable whose decrease, paired with i, lowers the objective most.
@@ -101,7 +96,7 @@ def run_smo(
                 slope = load_vector(state, start) - load_vector(state, AT_ZERO * width + start)
                 slope = select_max(slope - gradient_i, 0.0)
                 curvature = load_vector(state, DIAGONAL * width + start) + diagonal_i
-                curvature = multiply_add(load_vector(columns, column_i + start), -2.0, curvature)
+                curvature += load_vector(columns, column_i + start) * -2.0
                 gain = slope * slope / select_max(curvature, min_curvature)
                 best_start = select_less(gain, best, best_start, start_lanes)
                 best = select_max(gain, best)
@@ -123,39 +118,6 @@ def run_smo(
         step_count += 1
 
 
-@compile_helper
-def add_scaled_row(target: Reals, matrix: Reals, row: int, factor: float) -> None:
-    """Add `factor` × `matrix[row]` to the start of `target`."""
-    width = matrix.shape[1]
-    for start in range(0, width, get_lane_count(matrix)):
-        values = load_vector(matrix, row * width + start)
-        store_vector(target, start, multiply_add(values, factor, load_vector(target, start)))
-
-
-@compile_function
-def sum_columns(
-    rows: Reals,
-    columns: Reals,
-    slots: Ints,
-    weights: Floats,
-    discount: float,
-    scratch: Reals,
-    sums: Floats,
-) -> None:
-    """Write the sum of the cached columns to `sums`, each times weight × (1 − discount × ‖row‖)."""
-    for index in range(columns.shape[1]):
-        scratch[0, index] = 0.0
-    for index in range(len(weights)):
-        if slots[index] >= 0 and weights[index] != 0:
-            squared_norm = 0.0
-            for column in range(rows.shape[1] if discount else 0):
-                squared_norm += rows[index, column] * rows[index, column]
-            weight = weights[index] * max(1 - discount * np.sqrt(squared_norm), 0.0)
-            add_scaled_row(scratch, columns, slots[index], weight)
-    for index in range(len(sums)):
-        sums[index] = scratch[0, index]
-
-
 @compile_function
 def descend_coordinates(
     matrix: Reals,
@@ -173,6 +135,8 @@ def descend_coordinates(
             change = value - alpha[index]
             if max(change, -change) > (tolerance if pass_index else 0.0):
                 alpha[index], has_changed = value, True
-                add_scaled_row(margins, matrix, index, change)
+                for start in range(0, len(margins), get_lane_count(matrix)):
+                    values = load_vector(matrix, index * len(margins) + start)
+                    store_vector(margins, start, load_vector(margins, start) + values * change)
         if not has_changed:
             break
