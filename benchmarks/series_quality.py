@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 from sklearn.ensemble import IsolationForest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
@@ -58,7 +58,9 @@ def create_config(paths=("generated",), rate=RATE):
     return Config(data={"path": [str(path) for path in paths]}, threshold={"rate": rate})
 
 
-def predict_rows(train, test, config):
+def predict_rows(train, test, config, detector="ocsvm"):
+    if detector != "ocsvm":
+        return predict_with_baseline(detector, config, train, test).predictions
     return score_reported_rows(fit_pipeline(train, config), train, test).predictions
 
 
@@ -95,6 +97,21 @@ def compute_walk_p_values(table, config, use_peers):
     return p_values, scored
 
 
+def measure_skab(directory, detector):
+    """Return the pooled F1, and the flagged fraction of normal rows."""
+    config, flags, labels = create_config(), [], []
+    for path in sorted(directory.glob("*/[0-9]*.csv")):
+        table = read_table([path], config.data)
+        train, test = (
+            table.select_rows(slice(SKAB_TRAINING_ROWS)),
+            table.select_rows(slice(SKAB_TRAINING_ROWS, None)),
+        )
+        flags.append(predict_rows(train, test, config, detector).flag)
+        labels.append(test.labels == 1)
+    flags, is_anomaly = np.concatenate(flags), np.concatenate(labels)
+    return {"F1": f1_score(is_anomaly, flags), "false alarms": flags[~is_anomaly].mean()}
+
+
 def predict_skab_file(path, use_peers):
     """Return the labels and each detector's flags, for the rows after the training rows."""
     config = create_config([path])
@@ -123,7 +140,7 @@ def run_skab_suite(directory, use_peers):
     is_anomaly = np.concatenate(labels)
     for name in results[0]:
         flags = np.concatenate([result[name] for result in results])
-        f1 = 2 * np.sum(flags & is_anomaly) / (flags.sum() + is_anomaly.sum())
+        f1 = f1_score(is_anomaly, flags)
         print(
             f"{name}: {len(results)} files, F1 {f1:.3f}, false alarms "
             f"{flags[~is_anomaly].mean():.1%}, missed {1 - flags[is_anomaly].mean():.1%}"

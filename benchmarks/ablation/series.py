@@ -1,19 +1,19 @@
-"""The views of a series and their rules: on some short files of TSB-AD-U, and on the plant."""
+"""The views of a series and their rules: on short files of TSB-AD-U, the plant, SKAB and noise."""
 
 import math
 
 import numpy as np
 
-from benchmarks.series_quality import measure_tep
-from ocsvm_cli.baselines.predictions import predict_with_baseline
+from benchmarks.series_quality import measure_skab, measure_tep, predict_rows
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.experiment.evaluation import Detections
-from ocsvm_cli.pipeline import fit_pipeline
 from ocsvm_cli.tables.loading import read_table
+from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.views.ensemble import ViewEnsemble
 from ocsvm_cli.timeseries.views.scores import ViewKind
 
-VIEWS = "ocsvm_cli.timeseries.views"
+SERIES = "ocsvm_cli.timeseries"
+VIEWS = f"{SERIES}.views"
 MAX_ROWS, FILE_STEP = 10_000, 3
 DETECTOR = "ocsvm"
 """A rule replaces this by the name of a baseline."""
@@ -36,14 +36,20 @@ RULES = {
     "joint": silence_views(ViewKind.ROW, ViewKind.JOINT),
     "svm for mahalanobis": {f"{__name__}.DETECTOR": "mahalanobis"},
     "svm for isolation_forest": {f"{__name__}.DETECTOR": "isolation_forest"},
-    "persistence discount": {f"{VIEWS}.ensemble.PERSISTENCE_DISCOUNT": 0.0},
-    "recovery": {f"{VIEWS}.ensemble.RECOVERY_RATIO": 0.0},
+    "persistence discount": {f"{VIEWS}.discounts.PERSISTENCE_DISCOUNT": 0.0},
+    "recovery": {f"{VIEWS}.discounts.MILD_FALL": math.inf},
+    "end of a long deviation": {f"{VIEWS}.columns.FIRST_LONG_WINDOW": 4},
     "drift margin": {f"{VIEWS}.tails.DRIFT_MARGIN": 0.0},
     "margin for few windows": {
         f"{VIEWS}.tails.FEW_WINDOWS": 0.0,
         f"{VIEWS}.tails.FEW_WINDOWS_PER_DOUBLING": 0.0,
     },
-    "exact window at a spike": {f"{VIEWS}.ensemble.URGENT_SCORE": math.inf},
+    "margin of training rows": {f"{VIEWS}.tails.MARGIN_POWER": 0.0},
+    "compression of known extremes": {f"{VIEWS}.tails.EXTREME_Z": 1e9},
+    "exact window at a spike": {f"{VIEWS}.ensemble.URGENT_Z": math.inf},
+    "unrelated drifts": {f"{VIEWS}.columns.MAX_RELATED_ERROR": math.inf},
+    "forward reference": {f"{SERIES}.view_learner.MIN_FORWARD_ROWS": math.inf},
+    "recurrence": {f"{SERIES}.walk_forward.is_recurring": lambda *_, **__: False},
 }
 
 
@@ -52,14 +58,28 @@ def measure_files(directory):
     config, metrics = Config(data={"path": ["unused"], "kind": "series"}), []
     tables = (read_table([path], config.data) for path in sorted(directory.iterdir()))
     for table in [each for each in tables if len(each) <= MAX_ROWS][::FILE_STEP]:
-        if DETECTOR == "ocsvm":
-            predictions = fit_pipeline(table, config).scored.predictions
-        else:
-            predictions = predict_with_baseline(DETECTOR, config, table, None).predictions
+        predictions = predict_rows(table, None, config, DETECTOR)
         metrics.append(Detections.from_predictions(table, predictions).compute_metrics())
     return {key: np.mean([each[key] for each in metrics]) for key in ("vus_pr", "smoothed_vus_pr")}
 
 
+def measure_generated():
+    """Return the flagged fractions of normal rows: after outages, and of a slow square wave."""
+    indices, noise = np.arange(6000), np.random.default_rng(0).standard_normal(6000)
+    is_outage = np.isin(indices // 100, [20, 33, 52])
+    outages = noise - 6 * is_outage
+    wave = noise + 20 * (abs(indices % 290 - 160) < 55)
+    config = Config(data={"path": ["unused"], "kind": "series"})
+    flags = [
+        predict_rows(
+            Table("generated", {"value": values}, is_ordered=True), None, config, DETECTOR
+        ).flag
+        for values in (outages, wave)
+    ]
+    return {"outages": flags[0][~is_outage].mean(), "wave": flags[1][2000:].mean()}
+
+
 def measure_suite(data_directory):
     plant = measure_tep(data_directory / "tep", DETECTOR, "test_1[09]*")  # two subtle faults
-    return measure_files(data_directory / "tsb_u") | plant
+    pumps = measure_skab(data_directory / "skab", DETECTOR)
+    return measure_files(data_directory / "tsb_u") | plant | pumps | measure_generated()

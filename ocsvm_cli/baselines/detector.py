@@ -87,11 +87,14 @@ class PointBaseline:
     """A baseline in place of the One-Class SVM of a series' kernel view."""
 
     def __init__(self, baseline: Baseline, seed: int, points: Floats) -> None:
+        self._baseline, self._seed, self._points = baseline, seed, points
         self._score_points = _fit_points(baseline, points, np.ones(len(points)), seed)
 
     def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
-        """It is not refitted without `is_excluded`; a neighbor method skips its nearest point."""
-        return self._score_points(points, np.full(len(points), is_excluded is not None))
+        score_points = self._score_points
+        if is_excluded is not None and len(kept := self._points[~is_excluded]) > 1:
+            score_points = _fit_points(self._baseline, kept, np.ones(len(kept)), self._seed)
+        return score_points(points, np.zeros(len(points), bool))
 
 
 def _fit_rows(baseline: Baseline, config: FitConfig, sample: WeightedRows) -> RowFunction:

@@ -44,6 +44,7 @@ def plan_first_file[M: Detector](
         schedule = replace(
             create_schedule(schedule, len(table), len(indices)),
             is_multiscale=isinstance(learner, ViewLearner),
+            is_dated=is_dated,
             training_count=len(indices),
             is_training_clean=is_clean,
             rescored_count=count_reference_rows(specs, step, is_panel(table)),
@@ -62,7 +63,10 @@ def plan_first_file[M: Detector](
             "positive and it has the earlier rows that its features need."
         )
     walk, scores = start_walk(learner, schedule, table.dates[first], rows[first], weights[first])
-    log = RowLog(table.dates, rows, weights, learner.create_unscored(len(rows)))
+    results = learner.create_unscored(len(rows))
+    log = RowLog(
+        table.dates, rows, weights, results if learner.reason_level else results.drop_reasons()
+    )
     if not schedule.hides_first_window:
         log.scores.assign_rows(first, scores)
     return MergePlan(

@@ -1,7 +1,7 @@
 """Fitting and scoring one step of a walk, for the One-Class SVM and the baselines alike."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -22,7 +22,9 @@ from ocsvm_cli.timeseries.episodes import (
 from ocsvm_cli.timeseries.memory import Memory, RefitSamples, Sample
 from ocsvm_cli.timeseries.selection import select_features
 from ocsvm_cli.timeseries.update.continuity import has_price_features
-from ocsvm_cli.timeseries.views.ensemble import FittedViews
+from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile
+from ocsvm_cli.timeseries.views.ensemble import ViewEnsemble
+from ocsvm_cli.timeseries.views.tails import Tails
 
 TIE_TOLERANCE = 1e-9
 MAX_BLOCK_ROWS = 32_768
@@ -34,6 +36,21 @@ class Detector(Protocol):
     def score(self, rows: Floats, rule: str) -> Scores: ...
 
     def add_reasons(self, scores: Scores, rows: Floats, requested: Bools) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class FittedViews:
+    """What a multiscale scorer has beside its detector of whole rows."""
+
+    effects: ContextEffects | None
+    profiles: tuple[SeasonalProfile, ...]
+    ensemble: ViewEnsemble | None
+    """None without a numeric column."""
+    row_tails: Tails
+    probe_scores: Floats = field(default_factory=lambda: np.empty(0))
+    """Held-out scores of some training rows."""
+    expiry: int = 0
+    """The row count from which a scheduled refit fits the views again."""
 
 
 @dataclass(frozen=True, eq=False)

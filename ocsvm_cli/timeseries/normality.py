@@ -13,6 +13,7 @@ MINORITY_DISTANCE, VOTING_ROWS = 5.0, 9
 """In median absolute deviations, for the majority of so many neighboring rows."""
 MIN_OVERLAP, MAX_START_OFFSET = 0.5, 0.1
 """Two anomalies are at the same time within these fractions of the longer one. Ends vary more."""
+UNDATED_CYCLES = 3
 
 
 def find_minority_rows(rows: Floats) -> Bools:
@@ -38,19 +39,22 @@ def find_minority_rows(rows: Floats) -> Bools:
     return np.asarray(is_minority & (2 * is_minority.sum() <= len(rows)))
 
 
-def is_recurring(anomalies: Ints) -> bool:
+def is_recurring(anomalies: Ints, *, is_dated: bool) -> bool:
     """Whether most earlier days, or weeks, had a lasting anomaly at the time of the last one.
 
-    `anomalies` is `Memory.anomalies`. A cycle counts from that of the first anomaly on.
+    `anomalies` is `Memory.anomalies`. A cycle counts from that of the first anomaly on. Without
+    dates, any distance to an earlier anomaly is a period, if all `UNDATED_CYCLES` had one.
     """
     earlier, (start, stop) = anomalies[:-1, 2:] / 1e6, anomalies[-1, 2:] / 1e6
     lengths = np.maximum(earlier[:, 1] - earlier[:, 0], stop - start)
-    for period, cycle_count in (SEASONS["day"], SEASONS["week"]) if len(earlier) else ():
+    cycles = [(start - other, UNDATED_CYCLES) for other in earlier[-UNDATED_CYCLES:, 0]]
+    for period, cycle_count in [SEASONS["day"], SEASONS["week"]] if is_dated and cycles else cycles:
         lags = period * np.arange(1, cycle_count + 1)[:, None]
         overlaps = np.minimum(earlier[:, 1], stop - lags) - np.maximum(earlier[:, 0], start - lags)
         is_aligned = np.abs(start - lags - earlier[:, 0]) <= MAX_START_OFFSET * lengths
         is_matched = (is_aligned & (overlaps > MIN_OVERLAP * lengths)).any(axis=1)
         observed_count = np.count_nonzero(stop - lags > earlier[0, 0])
-        if stop - start < period and 2 * is_matched.sum() > observed_count:
+        required_count = observed_count // 2 + 1 if is_dated else cycle_count
+        if stop - start < period and is_matched.sum() >= required_count:
             return True
     return False

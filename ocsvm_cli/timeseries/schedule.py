@@ -30,6 +30,7 @@ class Schedule:
     """How many recent rows keep their results in a model."""
     is_multiscale: bool = False
     """Whether the score is a sum over views."""
+    is_dated: bool = True
     training_count: int = 0
     """The rows that were given for training, of which the majority is normal."""
     is_training_clean: bool = False

@@ -14,6 +14,7 @@ from ocsvm_cli.parallel.threads import limit_blas_threads
 from ocsvm_cli.timeseries.bounds import FeatureBounds
 from ocsvm_cli.timeseries.learner import (
     Detector,
+    FittedViews,
     Learner,
     Scorer,
     create_in_sample_reference,
@@ -26,7 +27,6 @@ from ocsvm_cli.timeseries.views.attribution import NORMAL_Z, attribute_views
 from ocsvm_cli.timeseries.views.context import ContextEffects, SeasonalProfile, remove_profiles
 from ocsvm_cli.timeseries.views.ensemble import (
     MAX_ROW_WEIGHT,
-    FittedViews,
     ViewEnsemble,
     compute_terms,
 )
@@ -35,7 +35,7 @@ from ocsvm_cli.timeseries.views.signals import Windows
 from ocsvm_cli.timeseries.views.subsequences import PointFitter
 from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 
-MAX_ROW_VIEW_ROWS, MAX_PROBE_ROWS = 600, 600
+MAX_ROW_VIEW_ROWS, MAX_PROBE_ROWS = 600, 400
 FORWARD_FRACTION, MIN_FORWARD_ROWS = 0.6, 60
 MIN_ROW_WIDTH = np.array(0.01)
 MAX_BLOCK_ROWS, MAX_BLOCK_CELLS = 4096, 2**19
@@ -100,16 +100,18 @@ class ViewLearner[M: Detector](Learner[M]):
         return scores
 
     def raise_reference(self, samples: RefitSamples, dates: Dates) -> Sample:
-        """Return the out-of-fold reference, raised to the scores of a fit on the earlier rows.
+        """Return the out-of-fold reference, raised halfway to the scores of an earlier fit.
 
         Folds interpolate between training rows, whereas later rows drift away from all of them.
+        The earlier fit overstates that drift, as it lacks the latest rows.
         """
         training, reference = samples.training, samples.reference
         if (count := int(FORWARD_FRACTION * len(training.values))) < MIN_FORWARD_ROWS:
             return reference
         scorer = self._fit_views(training.select_rows(slice(count)), dates, is_first=True)[0]
         scores = replace(self, reason_level=0.0).score_rows(scorer, training.values).score
-        return replace(reference, values=raise_to_quantiles(reference.values, scores[count:]))
+        raised = raise_to_quantiles(reference.values, scores[count:])
+        return replace(reference, values=np.sqrt(raised * reference.values))
 
     def score_out_of_fold(self, dates: Dates, rows: Floats, weights: Floats) -> Scores:
         """A row that has a weight is scored without the training rows that are near it in time."""
@@ -131,6 +133,7 @@ class ViewLearner[M: Detector](Learner[M]):
         sample = sample.select_rows(~np.isinf(sample.values).any(axis=1))
         rows, numbers, specs = sample.values, sample.row_numbers, self.feature_specs
         categorical, step = self.template.categorical, estimate_step(dates)
+        ends = np.arange(len(rows)) if is_first else spread_indices(len(rows), MAX_PROBE_ROWS)
         effects, ensemble, windows = None, None, None
         with limit_blas_threads():
             if context := self.context_features:
@@ -142,7 +145,7 @@ class ViewLearner[M: Detector](Learner[M]):
             profiles = SeasonalProfile.fit_all(specs, rows, choices, step)
             if choices:
                 rows = remove_profiles(rows, profiles)
-                ensemble, windows = ViewEnsemble.fit(rows, numbers, choices, self.fit_points)
+                ensemble, windows = ViewEnsemble.fit(rows, numbers, ends, choices, self.fit_points)
         is_used = np.isin(np.arange(rows.shape[1]), [*categorical, *(c.signal for c in choices)])
         indices = spread_indices(len(rows), MAX_ROW_VIEW_ROWS)
         values = np.where(is_used | (not is_used.any()), rows[indices], np.nan)
@@ -153,7 +156,6 @@ class ViewLearner[M: Detector](Learner[M]):
         )
         views = FittedViews(effects, profiles, ensemble, row_tails)
         scorer = Scorer(model, FeatureBounds.fit([], rows), NO_REFERENCE, views)
-        ends = np.arange(len(rows)) if is_first else indices
         without_reasons = replace(self, reason_level=0.0)
         return scorer, without_reasons._score_windows(
             scorer, sample.values, numbers, ends, inputs=windows
@@ -195,7 +197,7 @@ class ViewLearner[M: Detector](Learner[M]):
                 values = ensemble.signals.standardize_rows(rows)
                 inputs = Windows.from_values(values, numbers, is_held_out=earlier_terms is None)
             terms = scores.window_terms[:0] if earlier_terms is None else earlier_terms
-            results = ensemble.add_scores(scores, inputs := inputs.select_ends(ends), terms)
+            all_z = ensemble.add_scores(scores, inputs := inputs.select_ends(ends), terms)
             scores.sustained_score[:] += row_terms * has_category  # no window has a category
         is_infinite = np.isinf(rows[ends])
         for total in totals:
@@ -204,7 +206,7 @@ class ViewLearner[M: Detector](Learner[M]):
             return scores
         indices = np.flatnonzero(requested)
         if ensemble and inputs:
-            top_terms = attribute_views(scores, indices, results, ensemble.signals, inputs)
+            top_terms = attribute_views(scores, indices, ensemble, all_z, inputs)
             # Only the view of whole rows sees a category, or an unusual mix of usual values.
             is_hidden = (top_terms < row_terms[indices] / 4) & (row_z[indices] > NORMAL_Z)
             indices = indices[is_hidden | (top_terms == 0)]

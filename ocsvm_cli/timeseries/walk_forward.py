@@ -140,9 +140,12 @@ class Walk[M: Detector]:
     def _end_anomaly(self, learner: Learner[M], row_count: int) -> Walk[M]:
         """Record the lasting anomaly that has just ended. If it is usual at its time, learn it."""
         walk = replace(self, memory=self.memory.record_anomaly(row_count + 1))
-        if self.schedule.is_multiscale and is_recurring(walk.memory.anomalies):
+        if self.schedule.is_multiscale and walk._is_recurring():
             return walk._learn_rows(learner, row_count + 1, replaces_state=False)
         return walk
+
+    def _is_recurring(self) -> bool:
+        return is_recurring(self.memory.anomalies, is_dated=self.schedule.is_dated)
 
     def _learn_shift(self, learner: Learner[M]) -> tuple[Walk[M], int]:
         """Learn the open anomaly. Return the walk, and the shift state of its last row."""
@@ -151,7 +154,7 @@ class Walk[M: Detector]:
         if self.schedule.has_outlasted(numbers, np.array([tracker.age]))[0]:
             walk = walk._learn_rows(learner, tracker.age, replaces_state=False)
             return replace(walk, earlier=None), ACCEPTED_SHIFT
-        if is_recurring(walk.memory.anomalies):
+        if walk._is_recurring():
             walk = walk._learn_rows(learner, tracker.age, replaces_state=False)
             return walk, OPEN_SHIFT * (walk.earlier is not None)
         samples = walk.memory.collect_samples(self.schedule, tracker.age)[0]

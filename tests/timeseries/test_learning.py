@@ -1,6 +1,7 @@
 """Which rows a walk learns: lasting anomalies, shifts and the majority."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from ocsvm_cli.config.threshold import WalkForwardConfig
@@ -19,7 +20,20 @@ def create_anomalies(*start_hours):
     [([2], False), ([2, 26], True), ([2, 28], False), ([2, 170], True), ([2, 110, 134], False)],
 )
 def test_anomaly_recurs_if_most_earlier_days_or_weeks_had_it(start_hours, expected):
-    assert is_recurring(create_anomalies(*start_hours)) == expected
+    assert is_recurring(create_anomalies(*start_hours), is_dated=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("start_hours", "expected"),
+    [([2, 12, 22], False), ([2, 12, 22, 32], True), ([2, 12, 22, 40], False), ([2, 26], False)],
+)
+def test_undated_anomaly_recurs_from_its_fourth_even_spacing(start_hours, expected):
+    assert is_recurring(create_anomalies(*start_hours), is_dated=False) == expected
+
+
+def test_slow_cycle_without_dates_is_learnt(run_frame):
+    values = generate_noise(4000) + 20 * (abs(np.arange(4000) % 290 - 160) < 55)
+    assert run_frame(pl.DataFrame({"a": values}))["flag"][2500:].mean() < 0.12
 
 
 def test_minority_is_a_long_run_or_a_run_at_either_end():

@@ -11,6 +11,7 @@ from ocsvm_cli.pipeline import ScoringOptions, fit_pipeline, score_table
 from ocsvm_cli.storage.model_file import load_model, save_model
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.views.compiled import subtract_forecasts
+from ocsvm_cli.timeseries.views.discounts import discount_terms
 from ocsvm_cli.timeseries.views.scores import ViewScores, compute_smoothed_scores
 from ocsvm_cli.timeseries.views.signals import Windows
 from ocsvm_cli.timeseries.views.subsequences import NU, SubsequenceSvm
@@ -105,6 +106,26 @@ def test_dead_sensor_does_not_flag_its_related_column(run_frame):
 def test_flags_stop_soon_after_an_outage(run_frame):
     values = generate_noise(3200) - 30 * (abs(np.arange(3200) - 2550) < 50)
     assert run_frame(create_sensor_frame(60, a=values))["flag"][2650:].mean() < 0.12
+
+
+@pytest.mark.parametrize("depth", [5, 10])
+def test_flags_do_not_fill_the_longest_window_after_a_mild_outage(run_frame, depth):
+    values = generate_noise(4700) - depth * (abs(np.arange(4700) - 4050) < 50)
+    assert run_frame(pl.DataFrame({"a": values}), SERIES)["flag"][4230:].mean() < 0.12
+
+
+def test_discounts_of_a_persistent_term_and_of_a_finished_spike():
+    history = np.zeros((8, 400), np.float32)
+    history[5, 100:], history[0, 300] = 2.0, 11.0
+    terms = discount_terms(history, np.array([110, 200, 300, 301]))
+    assert terms[5] == pytest.approx([2.0, 0.8, 0.8, 0.4])
+
+
+def test_relation_between_drifting_columns_is_watched(run_frame):
+    load = generate_noise(900).cumsum()
+    power = 2 * load + 0.1 * generate_noise(900, 1) + (np.arange(900) >= 800)
+    scores = run_frame(pl.DataFrame({"load": load, "power": power}), SERIES)
+    assert scores["flag"][800:].mean() > 0.95
 
 
 def test_holiday_is_context_and_an_outage_is_not(run_frame):

@@ -7,10 +7,9 @@ import numpy as np
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.model.model import MIN_CONTRIBUTION_RATIO
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES
-from ocsvm_cli.timeseries.views.columns import ColumnView
-from ocsvm_cli.timeseries.views.ensemble import ViewResult, compute_terms
+from ocsvm_cli.timeseries.views.ensemble import ViewEnsemble, compute_terms
 from ocsvm_cli.timeseries.views.scores import ViewKind, ViewScores
-from ocsvm_cli.timeseries.views.signals import Signals, Windows
+from ocsvm_cli.timeseries.views.signals import Windows
 
 NORMAL_Z = 1.0
 """Only the part of a term beyond this z counts, which few normal rows reach."""
@@ -21,19 +20,22 @@ CLEAR_Z, CLEAR_RATIO = 2.0, 0.75
 def attribute_views(
     scores: ViewScores,
     indices: Ints,
-    results: Sequence[ViewResult],
-    signals: Signals,
+    ensemble: ViewEnsemble,
+    all_z: Sequence[Floats],
     inputs: Windows,
 ) -> Floats:
     """Fill the top features of the rows at `indices`. Return the first one's contribution."""
-    results = [each for each in results if each.view.kind != ViewKind.JOINT]
-    sizes = [len(each.z) for each in results]
-    positions = np.concatenate([each.view.positions for each in results])
-    kinds = np.repeat([each.view.kind for each in results], sizes)
-    windows = np.repeat([each.window for each in results], sizes)
-    weights = np.repeat([each.weight for each in results], sizes)
-    z, columns = np.vstack([each.z[:, indices] for each in results]), signals.columns[positions]
-    values, references = _describe_results(results, inputs.select_ends(inputs.ends[indices]))
+    signals, inputs = ensemble.signals, inputs.select_ends(inputs.ends[indices])
+    views = [view for view in ensemble.views if view.kind != ViewKind.JOINT]  # those come last
+    layout = [(view.kind, w, p) for view in views for w in view.windows for p in view.positions]
+    kinds, windows, positions = np.array(layout).T
+    weights = np.array([ensemble.get_weight(kind, window) for kind, window, _ in layout])
+    z = np.vstack([each[..., indices].reshape(-1, len(indices)) for each in all_z[: len(views)]])
+    values, references = np.zeros((2, *z.shape))  # a shape has neither
+    described = [view.describe_scores(inputs) for view in ensemble.column_views]
+    statistics = np.hstack([np.reshape(each, (2, -1, len(indices))) for each in described])
+    values[: statistics.shape[1]], references[: statistics.shape[1]] = statistics
+    columns = signals.columns[positions]
     offsets = np.where(kinds == ViewKind.LEVEL, signals.centers[positions], 0.0)
 
     excess = np.maximum(compute_terms(z) - compute_terms(np.array(NORMAL_Z)), 0.0)
@@ -54,14 +56,3 @@ def attribute_views(
         scores.top_values[cells] = offsets[entries] + scales * values[entries, named]
         scores.reference_values[cells] = offsets[entries] + scales * references[entries, named]
     return np.asarray(contributions[0])
-
-
-def _describe_results(results: Sequence[ViewResult], inputs: Windows) -> Floats:
-    """Return the statistic and its nearest normal value, shape (2, entry, end); 0 for a shape."""
-    parts = []
-    for view in dict.fromkeys(each.view for each in results):
-        if isinstance(view, ColumnView):
-            parts.append(np.reshape(view.describe_scores(inputs), (2, -1, len(inputs.ends))))
-        else:
-            parts.append(np.zeros((2, len(view.positions), len(inputs.ends))))
-    return np.concatenate(parts, axis=1)

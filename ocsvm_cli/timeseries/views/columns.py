@@ -6,7 +6,6 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
-from ocsvm_cli.model.view import View
 from ocsvm_cli.timeseries.selection import MAX_REPEAT_FRACTION, find_drift_bound
 from ocsvm_cli.timeseries.views.scores import ViewKind
 from ocsvm_cli.timeseries.views.signals import Windows, fill_zeros
@@ -14,6 +13,7 @@ from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 lazy from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
 
 WINDOWS = 1, 8, 32, 128
+FIRST_LONG_WINDOW = 2
 MIN_WINDOW_COUNT = 4
 """A window is used once the training rows hold this many that do not overlap."""
 MIN_WIDTH = 0.01
@@ -31,10 +31,12 @@ NOISE_FLOOR = 0.1
 STUCK_LOG_RATIO = 100.0
 """How far below the usual noise a window of equal values counts."""
 FOLD_COUNT = 5
+MAX_RELATED_ERROR = 0.5
+"""A drifting level is related to the others if they predict it to this many standard deviations."""
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnView(View[Windows]):
+class ColumnView:
     """The window means of one series for each of `positions`."""
 
     kind: ClassVar[ViewKind]
@@ -54,9 +56,10 @@ class ColumnView(View[Windows]):
         A long window's deviation is over once a shorter one rules out even half of it.
         """
         statistics = self.compute_statistics(inputs, self.windows)
-        z, deviations = self.tails.compute_z(statistics), statistics - self.tails.medians[..., None]
+        z = self.tails.compute_z(statistics, is_training=inputs.is_held_out)
+        deviations = statistics - self.tails.medians[..., None]
         widths = self.tails.widths.max(axis=0)[..., None]
-        for index in range(2, len(z)):
+        for index in range(FIRST_LONG_WINDOW, len(z)):
             limits = deviations[1:index] * np.sign(deviations[index]) + widths[1:index]
             z[index] *= ~(limits.min(axis=0) < np.abs(deviations[index]) / 2)
         return z
@@ -228,7 +231,22 @@ class ConditionalView(ColumnView):
     """The matrix without each block of the training rows."""
 
     @classmethod
-    def fit(cls, training: Windows, positions: Ints, is_switch: Bools) -> ConditionalView:
+    def fit(
+        cls, training: Windows, levels: Ints, signals: Ints, is_switch: Bools
+    ) -> ConditionalView:
+        """A drifting column enters by its signal, unless the others predict its level closely.
+
+        Unrelated drifts give a spurious regression, which later rows break.
+        """
+        view = cls._fit_regressions(training, levels)
+        errors = np.sqrt(np.square(fill_zeros(view._compute_series(training))).mean(axis=1))
+        if ((positions := np.where(errors < MAX_RELATED_ERROR, levels, signals)) != levels).any():
+            view = cls._fit_regressions(training, positions)
+        bounds = [find_drift_bound(errors) for errors in view._get_series(training)]
+        return view._fit_tails(training, np.array(bounds), is_switch)
+
+    @classmethod
+    def _fit_regressions(cls, training: Windows, positions: Ints) -> ConditionalView:
         values = training.get_filled_values()[positions]
         blocks = np.array_split(_append_ones(values), FOLD_COUNT, axis=1)
         grams = np.array([block @ block.T for block in blocks])
@@ -237,9 +255,7 @@ class ConditionalView(ColumnView):
         ridge = row_count * (CONDITIONAL_RIDGE + (len(positions) / row_count) ** 4)
         matrix, *folds = (_solve_conditionals(total - gram, ridge) for gram in (0, *grams))
         tolerances = np.sqrt(np.maximum((matrix @ total * matrix).sum(1), 0) / values.shape[1])
-        view = cls(positions, *UNFITTED, matrix, tolerances, tuple(folds))
-        bounds = [find_drift_bound(errors) for errors in view._get_series(training)]
-        return view._fit_tails(training, np.array(bounds), is_switch)
+        return cls(positions, *UNFITTED, matrix, tolerances, tuple(folds))
 
     def _compute_series(self, inputs: Windows) -> Floats:
         values = _append_ones(inputs.get_filled_values()[self.positions])

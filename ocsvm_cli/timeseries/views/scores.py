@@ -12,6 +12,8 @@ from ocsvm_cli.arrays import Aligned, Floats
 from ocsvm_cli.model.scores import MAX_REASON_FEATURES, Scores
 
 WINDOW_LENGTHS = 1, 8, 16, 32, 64, 128, 256, 512
+SHORT_WINDOW_COUNT = 4
+"""The first windows, of up to 32 rows, open and close alerts."""
 CENTER_FRACTION = 3 / 8
 """A window's center is this far before its end, as its newest rows weigh most."""
 
@@ -33,7 +35,7 @@ class ViewScores(Scores):
     """`Scores` that are a sum over views."""
 
     short_score: Aligned[Floats]
-    """The sum over the windows of up to 32 rows, which opens and closes alerts."""
+    """The sum over the short windows."""
     sustained_score: Aligned[Floats]
     """The same without single rows, whose noise would hide a mild fault from the learning."""
     window_terms: Aligned[NDArray[np.float32]]

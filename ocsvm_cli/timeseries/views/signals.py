@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -82,16 +82,16 @@ class Windows(NamedTuple):
     ends: Ints
     is_held_out: bool
     """Whether these are training rows, to be scored as if the fit had not seen them."""
-    cache: dict[object, Floats]
-    """Shared by copies with other `ends`."""
+    cache: dict[object, object]
+    """Shared by copies with other `ends`. Only the kernel views' entries depend on those."""
     urgent_indices: Ints
     """The entries of `ends` that no view may score by an earlier window, to save time."""
 
-    def get_cached(self, key: object, compute: Callable[[], Floats]) -> Floats:
-        """Return the array stored under `key`, computing it on first use."""
+    def get_cached[T](self, key: object, compute: Callable[[], T]) -> T:
+        """Return the value stored under `key`, computing it on first use."""
         if key not in self.cache:
             self.cache[key] = compute()
-        return self.cache[key]
+        return cast(T, self.cache[key])
 
     @classmethod
     def from_values(cls, values: Floats, row_numbers: Ints, *, is_held_out: bool) -> Windows:
@@ -103,6 +103,18 @@ class Windows(NamedTuple):
     def select_ends(self, ends: Ints) -> Windows:
         """Return the windows that end at `ends`."""
         return self._replace(ends=ends)
+
+    def get_strided_ends(self, stride: int) -> tuple[Ints, Ints]:
+        """Return the distinct ends that are scored at `stride`, and each end's index among them."""
+
+        def compute_ends() -> tuple[Ints, Ints]:
+            offsets = self.row_numbers[self.ends] % stride
+            offsets[self.urgent_indices] = 0
+            strided = np.maximum(self.ends - offsets, 0)
+            is_present = np.bincount(strided) > 0
+            return np.flatnonzero(is_present), is_present.cumsum()[strided] - 1
+
+        return self.get_cached(("ends", stride), compute_ends)
 
     def get_recent_values(self) -> Floats:
         """Return `values` with each missing one replaced by a recent reading, if there is one."""
@@ -120,22 +132,16 @@ class Windows(NamedTuple):
 
         `window` is a power of two. Adding halves gives the same bits in any batch.
         """
-
-        def combine_halves() -> Floats:
-            half = window // 2
-            halves = self.get_sums(key, half, compute)
-            result = np.empty_like(halves)
-            result[:, :half] = halves[:, :half]
-            np.add(halves[:, half:], halves[:, :-half], out=result[:, half:])
-            return result
-
-        return self.get_cached((key, window), compute if window == 1 else combine_halves)
-
-
-def find_distinct(indices: Ints) -> tuple[Ints, Ints]:
-    """As `np.unique` with `return_inverse`, in linear time for non-negative `indices`."""
-    is_present = np.bincount(indices) > 0
-    return np.flatnonzero(is_present), np.cumsum(is_present)[indices] - 1
+        size = window
+        while size > 1 and (key, size) not in self.cache:
+            size //= 2
+        sums = self.get_cached((key, size), compute)
+        while size < window:
+            halves, sums = sums, sums.copy()
+            sums[:, size:] += halves[:, :-size]
+            size *= 2
+        self.cache[key, window] = sums
+        return sums
 
 
 def fill_zeros(values: Floats) -> Floats:

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
 from ocsvm_cli.kernels import Kernel, compute_log_kernel_sums
 from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, solve_gamma
-from ocsvm_cli.model.view import View
 from ocsvm_cli.solver import Certificate, Problem, solve
 from ocsvm_cli.timeseries.views.scores import ViewKind
-from ocsvm_cli.timeseries.views.signals import Windows, find_distinct
+from ocsvm_cli.timeseries.views.signals import MAX_FILLED_ROWS, Windows
 from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 
 MAX_BLOCKS = 16
@@ -24,7 +23,7 @@ TAPER = 4.0
 """A block's weight falls by exp(−this) over the window, so that a score follows the newest rows."""
 DEVIATION_FLOOR = 0.2
 """Added to a subsequence's deviation before it is normalized, relative to the median one."""
-MAX_TRAINING_POINTS, MAX_HELD_OUT_POINTS, HELD_OUT_GROUPS = 400, 400, 5
+MAX_TRAINING_POINTS, HELD_OUT_GROUPS = 400, 5
 NU = 0.5
 RESOLUTION, MIN_RESOLUTION = 0.02, 1e-3
 """The smallest tail width of a distance: relative to the points' spread, and absolute."""
@@ -67,20 +66,7 @@ class SubsequenceSvm:
     def _centers(self) -> Floats:
         return self.support_points.astype(float)
 
-    @cached_property
-    def _last_scores(self) -> dict[bytes, Floats]:
-        """A stream asks for the same few points until the next stride."""
-        return {}
-
     def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
-        if is_excluded is not None or len(points) > 2:
-            return self._compute_distances(points, is_excluded)
-        if (scores := self._last_scores.get(key := points.tobytes())) is None:
-            self._last_scores.clear()
-            scores = self._last_scores[key] = self._compute_distances(points, None)
-        return scores
-
-    def _compute_distances(self, points: Floats, is_excluded: Bools | None) -> Floats:
         centers, alpha = self._centers, self.alpha
         if is_excluded is not None and (is_kept := ~is_excluded[self.source_indices]).any():
             centers, alpha = centers[is_kept], alpha[is_kept] / alpha[is_kept].sum()
@@ -89,7 +75,7 @@ class SubsequenceSvm:
 
 
 @dataclass(frozen=True, eq=False)
-class SubsequenceView(View[Windows]):
+class SubsequenceView:
     """One detector for each of `positions`, or for the joint view one for all of them."""
 
     kind: ViewKind
@@ -110,8 +96,8 @@ class SubsequenceView(View[Windows]):
         training: Windows,
         fit_points: PointFitter,
     ) -> SubsequenceView:
+        """Fit on all of `training`, and measure the tails at its `ends`."""
         ends = np.flatnonzero(training.history_counts >= window - 1)
-        held_out_ends = ends[spread_indices(len(ends), MAX_HELD_OUT_POINTS)]
         ends = ends[: -(window // 4)]  # else the next rows would match their own beginning
         ends = ends[spread_indices(len(ends), MAX_TRAINING_POINTS)]
         tails, numbers = Tails(*np.empty((3, 0))), training.row_numbers[ends]
@@ -123,7 +109,7 @@ class SubsequenceView(View[Windows]):
         points = view._embed_windows(training, ends)
         view = replace(view, detectors=tuple(map(fit_points, points)))
         min_widths = MIN_RESOLUTION + RESOLUTION * np.sqrt(points.var(axis=1).sum(axis=1))
-        distances = view._compute_distances(training, held_out_ends)
+        distances = view._get_held_out_distances(training)
         fractions = np.array([window / len(training.row_numbers)])
         tails = Tails.fit(distances[None], fractions, min_widths, is_two_sided=False)
         tails.slopes[:] = 1.0  # a known shape is near a support vector, and needs no compression
@@ -134,18 +120,35 @@ class SubsequenceView(View[Windows]):
         return (self.window,)
 
     def compute_scores(self, inputs: Windows) -> Floats:
-        """Return z, shape (1, detector, end). A long window is scored at a stride."""
-        offsets = inputs.row_numbers[inputs.ends] % max(self.window // STRIDES_PER_WINDOW, 1)
-        offsets[inputs.urgent_indices] = 0
-        is_complete = inputs.history_counts[inputs.ends] >= offsets + self.window - 1
-        ends, indices = find_distinct((inputs.ends - offsets)[is_complete])
-        z = np.zeros((1, len(self.detectors), len(offsets)))
-        if len(ends):
-            distances = self._compute_distances(inputs, ends)
-            z[..., is_complete] = self.tails.compute_z(distances[None])[..., indices]
+        """Return z, shape (1, detector, end). New rows are scored at a stride."""
+        if inputs.is_held_out:
+            z = self.tails.compute_z(self._get_held_out_distances(inputs)[None], is_training=True)
+        else:
+            ends, indices = inputs.get_strided_ends(max(self.window // STRIDES_PER_WINDOW, 1))
+            z = self._get_strided_z(inputs, ends).take(indices, axis=2)
         if inputs.has_missing_values():
             z[0, self._find_affected(np.isnan(inputs.values[:, inputs.ends]))] = 0.0
         return z
+
+    @cached_property
+    def _last_z(self) -> dict[bytes, Floats]:
+        """By the values of its window. A stream asks for the same window until the next stride."""
+        return {}
+
+    def _get_strided_z(self, inputs: Windows, ends: Ints) -> Floats:
+        key, end = b"", int(ends[0])
+        if len(ends) == 1 and inputs.history_counts[end] >= self.window + MAX_FILLED_ROWS:
+            key = inputs.values[:, end - self.window - MAX_FILLED_ROWS : end + 1].tobytes()
+        if (z := self._last_z.get(key)) is None:
+            z = self.tails.compute_z(self._compute_distances(inputs, ends)[None])
+            if key:
+                self._last_z.clear()
+                self._last_z[key] = z
+        return z
+
+    def _get_held_out_distances(self, inputs: Windows) -> Floats:
+        key = self.kind, self.window
+        return inputs.get_cached(key, lambda: self._compute_distances(inputs, inputs.ends))
 
     def _find_affected(self, is_missing: Bools) -> Bools:
         """From a mask (feature, end) to a mask (detector, end)."""
@@ -153,19 +156,21 @@ class SubsequenceView(View[Windows]):
         return np.asarray(mask.any(axis=0, keepdims=True)) if self.kind == ViewKind.JOINT else mask
 
     def _compute_distances(self, inputs: Windows, ends: Ints) -> Floats:
-        """Held out, a window is not compared with training windows that are near it in time."""
-        points = self._embed_windows(inputs, ends)
-        distances = np.empty(points.shape[:2])
-        group_count = min(HELD_OUT_GROUPS, len(ends)) if inputs.is_held_out else 1
-        for index in range(group_count):
-            group = slice(index * len(ends) // group_count, (index + 1) * len(ends) // group_count)
+        """Return the scores (detector, end); NaN for a window that is incomplete.
+
+        Held out, a window is not compared with training windows that are near it in time.
+        """
+        distances = np.full((len(self.detectors), len(ends)), np.nan)
+        complete = np.flatnonzero(inputs.history_counts[ends] >= self.window - 1)
+        group_count = min(HELD_OUT_GROUPS if inputs.is_held_out else 1, len(complete))
+        for group in np.array_split(complete, group_count) if group_count else ():
             is_excluded = None
             if inputs.is_held_out:
-                first, last = inputs.row_numbers[ends[group][[0, -1]]]
+                first, last = inputs.row_numbers[ends[group[[0, -1]]]]
                 rows = self.training_rows
                 is_excluded = (first - self.window < rows) & (rows < last + self.window)
-            for column, detector in enumerate(self.detectors):
-                distances[column, group] = detector.score_points(points[column, group], is_excluded)
+            for index, points in enumerate(self._embed_windows(inputs, ends[group])):
+                distances[index, group] = self.detectors[index].score_points(points, is_excluded)
         if inputs.has_missing_values():
             recent = inputs.get_recent_values()
             unknown_counts = inputs.get_sums("unknown", self.window, lambda: 1.0 * np.isnan(recent))
