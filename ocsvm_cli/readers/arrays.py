@@ -42,7 +42,8 @@ def read_matlab(source: str, stream: IO[bytes], config: DataConfig) -> RawTable:
 
 def _convert_arrays(source: str, arrays: dict[str, Any], kind: str, config: DataConfig) -> RawTable:
     """Return the matrix `data.sheet`, `X` or the only one, with the vectors that have a role."""
-    names = [name for name, array in arrays.items() if array.ndim == 2 and min(array.shape) > 1]
+    names = [name for name, array in arrays.items() if array.ndim == 2 and len(array) > 1]
+    names = [name for name in names if arrays[name].shape[1] > 1] or names
     if config.sheet or arrays.keys() & {"X", "x"}:
         names = [select_sheet(source, list(arrays), config.sheet or "X")]
     if len(names := names or list(arrays)) != 1:

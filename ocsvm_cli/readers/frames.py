@@ -40,8 +40,8 @@ def _create_raw_table(
         merged = len(header) == 1 and merge_ticker_header(["Ticker", *upper], ["", *lower])
         # A text file with two header rows may have named a column by one of them.
         unique = {name for name in expected if (upper + lower).count(name) == 1}
-        joined = (".".join([n for n in two if n in unique] or filter(None, two)) for two in levels)
-        names, ticker = merged or ([*header, *joined], None)
+        parts = ([name for name in pair if name in unique] or filter(None, pair) for pair in levels)
+        names, ticker = merged or ([*header, *map(".".join, parts)], None)
     line_numbers = np.arange(len(columns[0][1]) if columns else 0) + 1
     raw = RawTable(source, {}, line_numbers, "a data frame", ticker=ticker)
     for name, (_, column) in zip(create_column_names(source, names), columns, strict=True):

@@ -224,10 +224,12 @@ def merge_ticker_header(header: Row, other: Row) -> tuple[Row, str | None] | Non
     has_tickers = titles & column_names.TICKERS or len(set(header)) < len(header)
     if not has_tickers or len(tickers) < len(fields) or not all(tickers):
         return None
-    rows = [r for r in (fields, tickers) if all(column_names.parse_price_name(c).role for c in r)]
-    if len(rows) != 1:
+    is_price_row = [
+        all(column_names.parse_price_name(cell).role for cell in row) for row in (fields, tickers)
+    ]
+    if is_price_row[0] == is_price_row[1]:
         return None
-    if rows[0] is tickers:
+    if is_price_row[1]:
         fields, tickers = tickers, fields
     if len(set(tickers)) == 1:
         return ["Date", *fields], tickers[0]

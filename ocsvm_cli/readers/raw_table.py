@@ -142,7 +142,9 @@ def create_column_names(source: str, header: Sequence[str]) -> list[str]:
     check_size(source, 1, len(header))
     names = [" ".join(cell.split()) or generate_name(index) for index, cell in enumerate(header)]
     if duplicates := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{source} has more than one column called {format_list(duplicates)}.")
+        raise InputError(
+            f"{source} has more than one column called {format_list(duplicates)}. Rename one."
+        )
     return names
 
 

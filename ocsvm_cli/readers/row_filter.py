@@ -49,7 +49,10 @@ class CellBlock:
     def list_rows(self, indices: Ints | slice) -> list[Row]:
         """Return the selected rows as lists of stripped cells."""
         rows = zip(self.frame[indices].rows(), self.widths[indices].tolist(), strict=True)
-        return [["" if c is None else str(c).strip() for c in row[:width]] for row, width in rows]
+        return [
+            ["" if cell is None else str(cell).strip() for cell in row[:width]]
+            for row, width in rows
+        ]
 
 
 class RowFilter:
@@ -63,7 +66,9 @@ class RowFilter:
         self._markers = collect_missing_markers(config.gaps)
         preamble = dict(zip(head.line_numbers.tolist(), layout.preamble, strict=False))
         self._last_preamble_line = max(preamble, default=0)
-        self._skipped_lines = [n for n, r in preamble.items() if any(r) and r is not layout.header]
+        self._skipped_lines = [
+            line for line, row in preamble.items() if any(row) and row is not layout.header
+        ]
         # Loggers omit a last cell for comments where it is empty.
         self._min_width = len(layout.names) - (normalize_name(layout.names[-1]) in FREE_TEXT)
         self._starts_with_value = layout.value_indices[:1] == [0]
@@ -100,9 +105,7 @@ class RowFilter:
         elif (is_irregular := ~first.is_between(pl.lit("0"), pl.lit(":"))).any():
             is_irregular = ~first.str.contains(_VALUE_START) & ~first.is_in(["NA", "NaN", "nan"])
         mask = is_irregular.fill_null(block.frame[:, -1].is_null()).to_numpy(writable=True)
-        if self.layout.header[:1] == [
-            ""
-        ]:  # the repeated header of an index or of InfluxDB's blocks
+        if self.layout.header[:1] == [""]:  # a repeated header, as of InfluxDB's blocks
             mask |= first.is_null().to_numpy() & np.append(False, mask[:-1])
         mask[-FOOTER_ROWS:] = True
         mask |= block.widths < self._min_width
@@ -119,10 +122,8 @@ class RowFilter:
             if index > previous_index + 1:
                 text_rows, title_line = [], 0
             if title_line and self._is_header(row):
-                self._has_ended = True
-                self._omissions.add(
-                    f"a second table, from {self.template.line_unit} {title_line} on"
-                )
+                self._has_ended, unit = True, self.template.line_unit
+                self._omissions.add(f"a second table, from {unit} {title_line} on")
                 return np.flatnonzero(is_kept[: text_rows[0]])
             is_detached = bool(text_rows) or (index > 0 and lines[index] > lines[index - 1] + 1)
             previous_index = index
@@ -164,7 +165,7 @@ class RowFilter:
         if group := match[1] or match[2]:
             return group in block.frame.row(max(index - 1, 0))
         if label not in self._is_level:  # a level of a category recurs, and sums no group
-            rows = (block.frame[:, 0].str.strip_chars() == label).arg_true()
+            rows = (block.frame[:, 0].cast(pl.String).str.strip_chars() == label).arg_true()
             groups = (block.frame[start + 1 : stop + 1] for start, stop in pairwise(rows[:3]))
             recurs = label.lower() in ("total", "sum") and len(rows) >= MIN_LEVEL_ROWS
             self._is_level[label] = recurs and not any(_has_sum_row(group, 2) for group in groups)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ocsvm_cli import column_names
-from ocsvm_cli.arrays import Floats
+from ocsvm_cli.arrays import Floats, Texts
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list, quote_text
@@ -37,7 +37,8 @@ class TableBuilder:
         gaps = tuple(dict.fromkeys([*config.gaps, *vendors.list_vendor_markers(first)]))
         self._markers = collect_missing_markers(gaps)
         self.schema = schema = infer_schema(first := self.prepare_batch(first), config, stored)
-        self.dates, self._keys = schema.list_names("date"), {c.role: c.name for c in schema.columns}
+        self.dates = schema.list_names("date")
+        self._keys = {column.role: column.name for column in schema.columns}
         self._signed_prices = vendors.list_signed_prices(first)
         typed = schema.select_columns("feature", "context", "weight")
         self._numeric = [column for column in typed if column.type == "number"]
@@ -66,7 +67,7 @@ class TableBuilder:
             columns[name], levels[name] = encode_categories(raw, name)
         for name in columns.keys() & self._signed_prices:
             columns[name] = np.where(columns[name] == 0, np.nan, np.abs(columns[name]))
-        entity_texts = [raw.convert_to_texts(n) for n in schema.list_names("entity", "ticker")]
+        label = keys.get("label")
         table = Table(
             raw.source,
             {name: columns[name] for name in schema.list_names("feature", "context")},
@@ -78,11 +79,11 @@ class TableBuilder:
             levels=levels,
             ids={name: raw.convert_to_texts(name) for name in schema.list_names("id")},
             input_rows=np.arange(len(raw)),
-            entities=reduce(lambda a, b: a + "/" + b, entity_texts) if entity_texts else None,
+            entities=_join_keys(raw, schema.list_names("entity", "ticker")),
             confirmed=parse_confirmed(raw, keys["confirmed"]) if "confirmed" in keys else None,
             is_ordered=not self.dates and config.kind in ("series", "prices"),
             schema=schema,
-            label_cells=raw.columns[label].alias(label) if (label := keys.get("label")) else None,
+            label_cells=raw.columns[label].alias(label) if label else None,
         )
         if table.weights is not None:
             _validate_weights(table, table.weights, raw, keys["weight"])
@@ -166,7 +167,14 @@ class TableBuilder:
             "{} names the entities, each with a model of its own": format_list(entities),
             "left out {}": reasons,
         }
-        return [f"{table.source}: {note.format(v)}." for note, v in arguments.items() if v]
+        notes = [note.format(argument) for note, argument in arguments.items() if argument]
+        return [f"{table.source}: {note}." for note in notes]
+
+
+def _join_keys(raw: RawTable, names: list[str]) -> Texts | None:
+    """Return each row's entity, as `host1/0.99` where several columns name it."""
+    texts = [raw.convert_to_texts(name) for name in names]
+    return reduce(lambda left, right: left + "/" + right, texts) if texts else None
 
 
 def _format_reasons(schema: Schema) -> str:

@@ -75,9 +75,7 @@ def find_uninformative_columns(table: Table, protected: Sequence[str]) -> dict[s
         is_protected = protected_keys and protected_keys & column_names.list_match_keys(name)
         if is_protected or name in empty or name in table.levels:
             continue
-        is_unnamed = (
-            table.schema.has_header and position == 0 and name == column_names.generate_name(0)
-        )
+        is_unnamed = position == 0 and table.schema.has_header and name == "column_1"
         if is_identifier(values, "index" if is_unnamed else name):
             reasons[name] = "a row index" if is_unnamed else IDENTIFIER
         elif is_counter(values[rows], name, in_time_order=table.is_series) or (

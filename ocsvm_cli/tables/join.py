@@ -131,7 +131,8 @@ def _stack_tables(tables: Sequence[Table]) -> Table:
 
 def join_on_date(parts: Mapping[str, Table]) -> Table:
     """Return the dates that all parts have, with columns named `part.column`."""
-    dates = align_resolutions(tables := list(parts.values()))
+    tables = list(parts.values())
+    dates = align_resolutions(tables)
     source = ", ".join(dict.fromkeys(table.source for table in tables))
     # The nth row of a repeated timestamp pairs with the nth row in the other files.
     keys = [d + (np.arange(len(d)) - np.searchsorted(d, d)).astype("m8[us]") for d in dates]
@@ -179,7 +180,8 @@ def align_resolutions(tables: Sequence[Table]) -> list[Dates]:
         return dates
     local = [t.dates if t.date_texts is None else t.date_texts.astype("U10") for t in tables]
     days = [np.asarray(times, "M8[D]") for times in local]
-    if any(len(np.unique(a)) < len(np.unique(b)) for a, b in zip(days, dates, strict=True)):
+    pairs = zip(days, dates, strict=True)
+    if any(len(np.unique(day)) < len(np.unique(times)) for day, times in pairs):
         raise InputError(
             "One file has a row for each day and another has several. Joining them would give "
             "earlier hours a day's closing values; resample them to the same step first."

@@ -155,7 +155,8 @@ def assign_labels(tables: list[Table], config: DataConfig, *, is_scoring: bool) 
         return tables
     classes = {t: map_cells(cells, _normalize_class).to_list() for t, cells in columns.items()}
     counts = Counter(chain(*classes.values()))
-    blank_count, (first, cells) = counts.pop("", 0), next(iter(columns.items()))
+    blank_count = counts.pop("", 0)
+    first, cells = next(iter(columns.items()))
     subject = f"{first.source}: {quote_text(cells.name)}"
     problem = f"{subject} has the values {format_list(sorted(counts))}"
     given = config.anomaly_label and _normalize_class(config.anomaly_label)
@@ -172,7 +173,8 @@ def assign_labels(tables: list[Table], config: DataConfig, *, is_scoring: bool) 
         return [replace(table, label_cells=None).add_notes(note) for table in tables]
     anomalous, reason = selection
     meaning = f"{format_list(anomalous) or 'no value'} means anomaly{reason}"
-    option, labelled = anomalous[0] if len(anomalous) == 1 else None, {}
+    option = anomalous[0] if len(anomalous) == 1 else None
+    labelled = {}
     for table, cells in columns.items():
         labels, groups = _mark_classes(cells, anomalous)[table.input_rows], table.groups
         if groups is None and len(anomalous) > 1:

@@ -135,10 +135,12 @@ def _finish_table(
     tables: list[Table], config: DataConfig, stored: Schema, has_protected: bool = False
 ) -> Table:
     """Return the files' `tables` as one, with the columns of the model or of `data.columns`."""
-    expected, schema = stored.expected_columns, merge_schemas([table.schema for table in tables])
+    expected = stored.expected_columns
+    schema = merge_schemas([table.schema for table in tables])
     tables = assign_labels(tables, config, is_scoring=bool(expected))
     if should_build_panel(tables, config, bool(expected or config.columns or has_protected)):
-        table, config = build_panel(tables, expected), config.model_copy(update={"columns": ()})
+        table = build_panel(tables, expected)
+        config = config.model_copy(update={"columns": ()})
     else:
         tables = [select_tickers(table, config, expected or config.columns) for table in tables]
         table = combine_tables(tables, config, expected)

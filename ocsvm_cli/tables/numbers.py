@@ -209,9 +209,8 @@ def _cast_cells(text: pl.Series, column: Column, mark: DecimalMark) -> Floats:
         sign = parse_number(affixes, column, mark) if sum(map(str.isdecimal, affixes)) == 1 else 0
         return sign if sign in (1, -1) else None
 
-    signs = map_cells(
-        text.str.replace(cell_syntax.DIGITS_PATTERNS[mark], "1"), find_sign, pl.Float64
-    )
+    affixes = text.str.replace(cell_syntax.DIGITS_PATTERNS[mark], "1")
+    signs = map_cells(affixes, find_sign, pl.Float64)
     digits = text.str.replace_all(_NON_DIGITS[mark], "").str.replace(",", ".", literal=True)
     return (signs * digits.cast(pl.Float64, strict=False)).to_numpy(writable=True)
 

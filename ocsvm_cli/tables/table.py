@@ -161,7 +161,8 @@ def concatenate_tables(tables: Sequence[Table]) -> Table:
 
     def stack_arrays(parts: list[Any], default: object) -> Any:
         pairs = zip(tables, parts, strict=True)
-        return np.concatenate([np.full(len(t), default) if p is None else p for t, p in pairs])
+        filled = [np.full(len(table), default) if part is None else part for table, part in pairs]
+        return np.concatenate(filled)
 
     roles, levels = {}, dict[str, Levels]()
     for role, default in _ROLE_DEFAULTS.items():
@@ -172,7 +173,8 @@ def concatenate_tables(tables: Sequence[Table]) -> Table:
             roles[role] = stack_arrays(parts, default)
     for name, texts in (item for table in tables for item in table.levels.items()):
         levels[name] = texts | levels.get(name, {})
-    names, id_names = tables[0].columns, dict.fromkeys(n for table in tables for n in table.ids)
+    names = tables[0].columns
+    id_names = dict.fromkeys(name for table in tables for name in table.ids)
     return replace(
         tables[0],
         source=", ".join(dict.fromkeys(table.source for table in tables)),

@@ -163,8 +163,8 @@ def sort_by_time(table: Table) -> Table:
         forward = indices[::-1] if dates[indices[0]] > dates[indices[-1]] else indices
         latest, steps = np.maximum.accumulate(times := dates[forward]), np.diff(times)
         setbacks = -steps[steps < np.timedelta64(0, "s")]
-        is_clock_change = len(setbacks) and setbacks.min() >= np.timedelta64(30, "m")
-        is_clock_change = is_clock_change and (latest - times).max() <= np.timedelta64(1, "h")
+        is_set_back = len(setbacks) > 0 and setbacks.min() >= np.timedelta64(30, "m")
+        is_clock_change = is_set_back and (latest - times).max() <= np.timedelta64(1, "h")
         if is_clock_change and table.date_texts is None:
             dates[forward], indices = latest, forward
         orders.append(indices[np.argsort(dates[indices], kind="stable")])

@@ -22,8 +22,8 @@ def list_vendor_markers(raw: RawTable) -> tuple[str, ...]:
     first = next(iter(raw.columns), "")
     is_unnamed = raw.has_header and column_names.is_generated(first)
     is_compact = is_unnamed and {*map(len, raw.sample_cells(first))} <= {6, 8}
-    has_factors = (is_compact or names & _FACTORS) and is_date_column(raw, first)
-    return ("-99.99", "-999") if has_factors else ()
+    candidates = raw.columns if names & _FACTORS else [first] * is_compact
+    return ("-99.99", "-999") if any(is_date_column(raw, name) for name in candidates) else ()
 
 
 def list_signed_prices(raw: RawTable) -> list[str]:

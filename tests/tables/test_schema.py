@@ -346,3 +346,8 @@ def test_pandas_category_with_missing_codes_keeps_its_levels():
     table = read_frame(frame, DataConfig())
     assert set(table.levels["site"].values()) == {"7", "45"}
     assert np.isnan(table.columns["site"]).tolist() == [False, True, False] * 3
+
+
+def test_matlab_column_vector_beside_a_scalar_is_the_data(read_content):
+    scipy.io.savemat(buffer := io.BytesIO(), {"signal": VALUES[:, None], "fs": 100})
+    assert_array_equal(read_content(buffer.getvalue()).columns["column_1"], VALUES)
