@@ -117,9 +117,8 @@ def _create_text_layout(source: str, rows: Sequence[Row], top: int, config: Data
         return Layout(create_column_names(source, [""] * width), [], [], [])
     starts = (i for i, row in enumerate(rows) if len(row) == width and all(row[1:]))
     start = top if top >= 0 else next(starts, 0)
-    return Layout(
-        create_column_names(source, rows[start]), rows[start], list(rows[: start + 1]), []
-    )
+    header, preamble = rows[start], list(rows[: start + 1])
+    return Layout(create_column_names(source, header), header, preamble, [])
 
 
 def _is_data_row(row: Row, indices: list[int], min_width: int, markers: frozenset[str]) -> bool:
