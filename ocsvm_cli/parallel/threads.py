@@ -52,7 +52,7 @@ class ThreadPoolState:
                 libraries = _find_blas_libraries()
                 self.original_blas_counts = [blas.get_num_threads() or 1 for blas in libraries]
                 for blas in libraries:
-                    blas.set_num_threads(1)
+                    _set_blas_threads(blas, 1)
 
     def release_blas_limit(self, owner: object) -> None:
         with self.lock:
@@ -62,7 +62,7 @@ class ThreadPoolState:
 
     def restore_blas_counts(self) -> None:
         for index, count in enumerate(self.original_blas_counts):
-            _find_blas_libraries()[index].set_num_threads(count)
+            _set_blas_threads(_find_blas_libraries()[index], count)
         self.original_blas_counts = []
 
 
@@ -83,6 +83,11 @@ if sys.platform != "win32":
 @cache
 def _find_blas_libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set_blas_threads(blas: Any, count: int) -> None:
+    """For OpenBLAS, the public method ignores every thread but the first that has called it."""
+    getattr(blas, "_real_set_num_threads", blas.set_num_threads)(count)
 
 
 @cache

@@ -45,6 +45,21 @@ def test_blas_limit_after_exception_is_restored():
     assert threadpool_info() == before
 
 
+def test_blas_limit_applies_and_is_restored_on_a_second_thread():
+    def get_blas_counts():
+        return {blas.get_num_threads() for blas in threads._find_blas_libraries()}
+
+    def record_counts():
+        with limit_blas_threads():
+            counts.append(get_blas_counts())
+
+    counts = []
+    with threadpool_limits(2, "blas"):
+        (thread := threading.Thread(target=record_counts)).start()
+        thread.join()
+        assert [*counts, get_blas_counts()] == [{1}, {2}]
+
+
 @pytest.mark.filterwarnings("ignore:.*tasks.*cancelled")
 def test_closing_threaded_jobs_interrupts_the_running_ones(monkeypatch):
     started, interrupted = threading.Event(), threading.Event()
