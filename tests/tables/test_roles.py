@@ -429,3 +429,10 @@ def test_group_rows_gives_sorted_entities_and_none_without_rows():
     groups = {name: rows.tolist() for name, rows in table.group_rows().items()}
     assert list(groups.items()) == [("a", [1]), ("b", [0, 2])]
     assert table.select_rows(slice(0)).group_rows() == {}
+
+
+def test_second_label_of_training_is_not_the_label_of_a_later_file(read_content):
+    flags = (INDICES % 9 == 0) * 1
+    training = read_content(format_csv(x=MEASUREMENTS, anomaly=flags, changepoint=flags[::-1]))
+    later = read_content(format_csv(x=MEASUREMENTS, changepoint=flags), training=training)
+    assert later.labels is None
