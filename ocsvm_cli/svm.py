@@ -1,17 +1,14 @@
 """A drop-in replacement for `sklearn.svm.OneClassSVM`, on the certified solver."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import svm
-from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ocsvm_cli.arrays import Floats, Ints
@@ -31,10 +28,11 @@ DEGENERATE_WARNING = (
 )
 
 
-class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
+class OneClassSVM(svm.OneClassSVM):  # type: ignore[misc]
     """The One-Class SVM of Schölkopf et al. (2001), with scikit-learn's interface and scales.
 
-    It does no scaling and no calibration; `ocsvm_cli.OneClassSVM` is the detector that does.
+    It inherits the parameters and tags, and replaces every method that calls LIBSVM. It does no
+    scaling and no calibration; `ocsvm_cli.OneClassSVM` is the detector that does.
 
     Parameters
     ----------
@@ -57,33 +55,6 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     n_support_, n_iter_, fit_status_, shape_fit_ : as in scikit-learn.
     certificate_ : the duality gap and the other facts of the fit, for multipliers that sum to 1.
     """
-
-    _parameter_constraints = svm.OneClassSVM._parameter_constraints
-
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: float | Literal["scale", "auto"] = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        nu: float = 0.5,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.nu = nu
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on `X`, (n_samples, n_features), with optional (n_samples,) weights; ignore `y`."""
@@ -108,7 +79,7 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             self.dual_coef_ = type(rows)(self.dual_coef_)
         self.intercept_ = np.array([-scale * self.certificate_.rho])
         self.offset_ = -self.intercept_
-        self.n_support_ = np.array([len(self.support_)], np.int32)
+        self._n_support = np.array([len(self.support_)], np.int32)
         self.shape_fit_ = getattr(
             X, "shape", rows.shape[:1] if callable(self.kernel) else rows.shape
         )
@@ -129,25 +100,12 @@ class OneClassSVM(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         margins[np.abs(margins) <= self._tie_tolerance] = 0.0
         return margins
 
-    def score_samples(self, X: Any) -> Floats:
-        """Return the (n_samples,) kernel sums; higher is more normal."""
-        return np.asarray(self.decision_function(X) + self.offset_)
-
     def predict(self, X: Any) -> Ints:
         """Return -1 for each sample outside the boundary, and 1 for the others."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
-    @property
-    def coef_(self) -> Any:
-        if self.kernel != "linear":
-            raise AttributeError("coef_ is only available when using a linear kernel")
+    def _get_coef(self) -> Any:
         return self.dual_coef_ @ self.support_vectors_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
 
     def _validate_rows(self, X: Any, *, reset: bool) -> Any:
         """Return `X` as float64 rows or, for a callable kernel, its kernel matrix."""

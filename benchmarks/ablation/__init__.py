@@ -4,6 +4,6 @@ A suite is a module of this package with two names:
 
 - `measure_suite(data_directory)` returns figures by name, such as a mean AUC or CPU seconds.
 - `RULES` maps each rule's name to the attributes that switch it off, by dotted path, as in
-  `{"prefilling": {"ocsvm_cli.solver.smo.MIN_PREFILLED_COLUMNS": math.inf}}`. The path names the
+  `{"dither": {"ocsvm_cli.solver.initialization.DITHER_AMPLITUDE": 0}}`. The path names the
   module that reads the attribute.
 """

@@ -16,8 +16,8 @@ from ocsvm_cli.solver import Problem, solve
 COVER, CAMPAIGN = (create_adbench_loader(name, 15_000) for name in ("10_cover", "5_campaign"))
 GROUPS = {
     "wide kernel": [SUITE[1], SUITE[2], SUITE[9], Case("cover", COVER, 0.6)],
-    "narrow": [SUITE[3], Case("cover", COVER, 0.05, gamma=1.6)],
-    "flat": [FLAT[1], FLAT[4]],
+    "narrow": [SUITE[3], SUITE[5], Case("cover", COVER, 0.05, gamma=1.6)],
+    "flat": [FLAT[0], FLAT[1], FLAT[4]],
     "one-hot": [
         Case("campaign", CAMPAIGN, 0.02, gamma_factor=4),
         Case("indicators", lambda _: np.random.default_rng(1).random((8000, 200)) < 0.04, 0.2),
@@ -48,14 +48,12 @@ RULES = {
     "bound updates": {f"{KERNELS}.screening.compute_change_bounds": lambda *_: -1.0},
     "dither": {f"{SOLVER}.initialization.DITHER_AMPLITUDE": 0},
     "coarse corrections": {f"{SOLVER}.initialization.MAX_COARSE_ROUNDS": 0},
-    "deferred exact sums": {f"{SOLVER}.gradient_cache.EVIDENT_VIOLATION": math.inf},
     "shrinking": {f"{SOLVER}.working_set.MAX_SHRINKING_GAP": 0},
     "cached bounds": {f"{SOLVER}.smo.ColumnCache.compute_lower_bounds": lambda *_: 0.0},
     "Gauss-Seidel": {f"{SOLVER}.working_set.is_nearly_diagonal": lambda *_: False},
     "Newton blocks": {f"{SOLVER}.working_set.solve_overlapping_blocks": lambda *_: None},
     "batched pivots": {f"{SOLVER}.newton.PENDING_UPDATE_COUNT": 1},
     "final block": {f"{SOLVER}.exact.MAX_NEWTON_SIZE": 0},
-    "prefilled columns": {f"{SOLVER}.smo.MIN_PREFILLED_COLUMNS": math.inf},
 }
 
 

@@ -59,7 +59,7 @@ def compute_lower_bounds(
     rows = operator.gather_fast_rows(centers)
     if passes.compute_cutoffs(rows, weights, COARSE_LOSS * operator.box_looseness * threshold):
         _fill_bounds(bounds, operator, queries, rows, weights, threshold, COARSE_LOSS)
-    _fill_bounds(bounds, operator, queries, rows, weights, threshold / 2, FINE_LOSS)
+    _fill_bounds(bounds, operator, queries, rows, weights, threshold, FINE_LOSS)
     return bounds
 
 

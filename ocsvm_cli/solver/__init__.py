@@ -2,6 +2,6 @@
 
 from ocsvm_cli.solver.certificate import Certificate
 from ocsvm_cli.solver.problem import Problem, TracePoint
-from ocsvm_cli.solver.solve import SOLVER_NAMES, Solution, solve
+from ocsvm_cli.solver.solve import Solution, solve
 
-__all__ = ["SOLVER_NAMES", "Certificate", "Problem", "Solution", "TracePoint", "solve"]
+__all__ = ["Certificate", "Problem", "Solution", "TracePoint", "solve"]

@@ -46,7 +46,7 @@ class ExactSolver:
         """Return the trace, with a point for each check of all rows."""
         cache, operator = self.cache, self.cache.operator
         if initial_alpha is None:
-            cache.set_alpha(*self._create_start(), may_defer=True)
+            cache.set_alpha(*self._create_start())
         else:
             cache.set_alpha(restore_feasibility(initial_alpha, cache.upper_bounds))
         trace: list[TracePoint] = []
@@ -73,8 +73,6 @@ class ExactSolver:
                 or stall_count >= MAX_STALLED_ROUNDS
                 or self.step_count >= (self.criteria.max_iter or math.inf)
             ):
-                if cache.has_deferred:
-                    cache.set_alpha(cache.alpha)
                 return trace
             if stall_count or objective > min_objective + rounding:
                 operator = replace(operator, fast_table=operator.table)
@@ -138,7 +136,7 @@ class ExactSolver:
                 subproblem, tolerances, self._report_gap, remaining_steps, is_start=False
             )
         alpha[active] = subproblem.alpha
-        cache.set_alpha(alpha, may_defer=True)
+        cache.set_alpha(alpha)
 
     def _report_gap(self, gap: float) -> None:
         """Progress is counted in digits of the gap, from the first check of all rows on."""

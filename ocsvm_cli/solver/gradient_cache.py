@@ -24,8 +24,6 @@ DRIFT_ROUNDING = 1e-10
 """Covers the error of ΔαᵀKΔα, as a fraction of ‖Δα‖₁ × f."""
 MAX_UNSCREENED_COST = 3e6
 """In values × (columns + `EXP_COST`). A smaller product is cheaper than its lower bounds."""
-EVIDENT_VIOLATION = 1e-3
-"""A float32 bound this fraction under ρ is a violation, not rounding."""
 OMITTED_DRIFT = 0.02
 """The terms that an update of a lower bound may omit, as a fraction of the worst-case change."""
 
@@ -33,8 +31,8 @@ OMITTED_DRIFT = 0.02
 class GradientCache:
     """f in float64 where `is_exact`; elsewhere α is 0, and `values` is a lower bound on f.
 
-    A lower bound can only overstate the duality gap. Unless `has_deferred`, each exceeds ρ, so
-    that term vanishes at the optimum, and no other field of the certificate changes.
+    A lower bound can only overstate the duality gap. Each exceeds ρ, so its term vanishes at the
+    optimum, and no other field of the certificate changes.
     `term_size` is the size of f's terms where they can cancel. `error` bounds the absolute error
     that a typical row's f has accumulated since it was last recomputed.
     """
@@ -47,7 +45,6 @@ class GradientCache:
         self.alpha, self.values = np.zeros(len(operator)), np.zeros(len(operator))
         self.is_exact = np.zeros(len(operator), bool)
         self.objective = self.term_size = self.error = self.low_rank_error = 0.0
-        self.has_deferred = False
         self.support: Ints
         self.optimality: Optimality
 
@@ -61,13 +58,10 @@ class GradientCache:
         """Whether the terms of f cancel to rounding error, so that there is no boundary."""
         return 2 * abs(self.objective) <= EVALUATION_TOLERANCE * self.term_size
 
-    def set_alpha(
-        self, alpha: Floats, lower_bounds: Floats | float = 0.0, *, may_defer: bool = False
-    ) -> None:
+    def set_alpha(self, alpha: Floats, lower_bounds: Floats | float = 0.0) -> None:
         """Move to a feasible `alpha`, by an update where that is cheaper than recomputation.
 
         `lower_bounds` are known bounds on its f, for an operator with `has_float32`.
-        With `may_defer`, lower bounds may stay under ρ, and `has_deferred` says so.
         """
         bookkeeping.round_alpha_to_bounds(alpha, self.upper_bounds)
         support, previous = (alpha > 0.0).nonzero()[0], self.alpha
@@ -87,7 +81,7 @@ class GradientCache:
             self.objective = self.error = 0.0
             self._compute_exact(support)
             self.objective = float(weights.dot(self.values[support])) / 2
-        self._refine_bounds(self._raise_bounds(may_defer))
+        self._refine_bounds(self._raise_bounds())
         if self.diagonal is not None:
             check_kernel_overflow(self.values)
         self.optimality = measure_optimality(alpha, self.upper_bounds, self.values)
@@ -104,10 +98,9 @@ class GradientCache:
         """Replace the lower bounds up to `threshold` by exact values."""
         self._compute_exact((~self.is_exact & (self.values <= threshold)).nonzero()[0])
 
-    def _raise_bounds(self, may_defer: bool) -> float:
+    def _raise_bounds(self) -> float:
         """Try to raise the lower bounds above ρ, and return the value that they must exceed."""
         operator, support, weights = self.operator, self.support, self.alpha[self.support]
-        self.has_deferred = False
         if not operator.has_float32:
             return np.inf
         rho = measure_optimality(weights, self.upper_bounds[support], self.values[support]).rho
@@ -115,9 +108,7 @@ class GradientCache:
         if len(pending) * len(support) * (operator.table.shape[1] + EXP_COST) > MAX_UNSCREENED_COST:
             bounds = screening.compute_lower_bounds(operator, pending, support, weights, rho)
             self.values[pending] = bounds
-            # The bounds are tight, so a low one shows that α is not final. Exact values can wait.
-            self.has_deferred = may_defer and float(bounds.min()) < (1 - EVIDENT_VIOLATION) * rho
-        return 0.0 if self.has_deferred else rho
+        return rho
 
     def _compute_product(self, rows: Ints, centers: Ints, weights: Floats) -> Floats:
         sums, error = self.operator.multiply(rows, centers, weights, self.objective)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints, Reals
+from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.kernels import passes
 from ocsvm_cli.kernels.operator import KernelOperator
 from ocsvm_cli.kernels.screening import convert_sums_to_bounds, discount_weights
@@ -13,7 +13,6 @@ MAX_BYTES_PER_CALL = 2**29
 """Compiled code returns after reading about this much, so that Ctrl-C is handled."""
 MIN_CURVATURE = {4: 1e-6, 8: 1e-14}
 """The floor on a pair's curvature, relative to the median K(x, x), by item size."""
-MIN_PREFILLED_COLUMNS = 200
 
 
 class ColumnCache:
@@ -26,19 +25,17 @@ class ColumnCache:
         shape = 4 + len(self.rows), passes.count_lanes(self.panels)
         memory = passes.allocate_aligned(shape, self.rows.dtype)
         self.state, self.columns = memory[:4], memory[4:]
-        self.slots = np.empty(len(self.rows) + 1, np.intp)
-
-    def load_columns(self, positions: Ints) -> Reals:
-        """Replace the cached columns by those at `positions`, and return them as rows."""
-        self.slots.fill(-1)
-        self.slots[positions], self.slots[-1] = np.arange(len(positions)), len(positions)
-        passes.evaluate_matrix(self.kernel, self.rows.take(positions, 0), self.panels, self.columns)
-        return self.columns[: len(positions), : len(self.rows)]
+        self.slots = np.full(len(self.rows) + 1, -1)
+        self.slots[-1] = 0
 
     def load_product(self, positions: Ints, weights: Floats) -> Floats:
-        """Return K[:, positions] @ weights[positions], and keep those columns in the cache."""
-        sums = weights[positions].astype(self.rows.dtype) @ self.load_columns(positions)
-        return np.asarray(sums, np.float64)
+        """Return K[:, positions] @ weights[positions]. Those columns replace the cached ones."""
+        self.slots.fill(-1)
+        self.slots[positions], self.slots[-1] = np.arange(len(positions)), len(positions)
+        rows, columns = self.rows.take(positions, axis=0), self.columns[: len(positions)]
+        passes.evaluate_matrix(self.kernel, rows, self.panels, columns)
+        sums = weights[positions].astype(rows.dtype) @ columns
+        return np.asarray(sums[: len(weights)], np.float64)
 
     def compute_lower_bounds(self, alpha: Floats, threshold: float) -> Floats:
         """Return `convert_sums_to_bounds` for Kα, from the cached float32 columns alone."""
@@ -56,11 +53,7 @@ def update_pairs(
     cache: ColumnCache | None = None,
 ) -> bool:
     """Run SMO on `problem` in place, and return whether it stopped before `max_steps`."""
-    if cache is None:
-        # Nearly every free variable will move, and a batch of columns is cheaper than each alone.
-        free = ((problem.alpha > 0) & (problem.alpha < problem.upper_bounds)).nonzero()[0]
-        cache = ColumnCache(problem.operator)
-        cache.load_columns(free if len(free) >= MIN_PREFILLED_COLUMNS else free[:0])
+    cache = cache or ColumnCache(problem.operator)
     kernel, state, size, margins = cache.kernel, cache.state, len(problem), problem.gradient - rho
     unit = max(tolerance, 1e-14 * float(np.abs(margins).max()), 1e-300)
     diagonal = 1.0 if kernel.radial else problem.operator.compute_diagonal()
