@@ -27,7 +27,7 @@ MIN_RARE_LEVEL_RARITY = 1.0
 MIN_REFERENCE_P_VALUE = 0.1
 """A reason compares a row only with support vectors whose own p-value is above this."""
 MAX_REASON_CANDIDATES = 3000
-"""Scoring them costs their number times that of the support vectors."""
+"""Scoring them costs their number times that of the support vectors. Indices need 16 bits."""
 MIN_REASON_NU = 0.5
 """Under this, the support vectors are mostly unusual rows, so other training rows are added."""
 
@@ -152,15 +152,13 @@ def _find_neighbors(
 
 def _find_smallest(costs: Floats) -> tuple[Floats, Ints]:
     """Return each row's smallest `costs` and their indices, as (rank, row). Overwrite `costs`."""
-    # Non-negative floats sort as their bits do. With the index in the low bits, a partition of the
-    # values replaces an argpartition, which is several times slower.
-    count, mask = min(NEIGHBOR_COUNT, costs.shape[1]), 2 ** costs.shape[1].bit_length() - 1
-    keys = costs.view(np.int64)
-    keys &= ~mask
-    keys |= np.arange(costs.shape[1])
+    # With the index in the low 16 bits of each cost, a partition of the values replaces an
+    # argpartition, which is several times slower. Non-negative floats sort as their bits do.
+    count, keys = min(NEIGHBOR_COUNT, costs.shape[1]), costs.view(np.int64)
+    keys.view(np.uint16)[:, ::4] = np.arange(costs.shape[1], dtype=np.uint16)  # little-endian
     keys.partition(count - 1)
     keys = np.sort(keys[:, :count]).T.copy()
-    return (keys & ~mask).view(float), keys & mask
+    return (keys & ~0xFFFF).view(float), keys & 0xFFFF
 
 
 def _attribute_by_replacement(svm: FittedSvm, rows: Floats) -> tuple[Floats, Floats]:
