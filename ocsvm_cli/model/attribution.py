@@ -128,7 +128,8 @@ def _find_neighbors(
         costs = svm.marginal_kernel.compute_matrix(queries, expanded_missing)
     else:
         costs = compute_distances(svm.kernel, queries, svm.support_points)
-    costs -= np.log(svm.alpha) / svm.kernel.gamma
+    # Most multipliers equal the largest, so their distances keep all digits, however small.
+    costs += np.log(svm.alpha.max() / svm.alpha) / svm.kernel.gamma
     costs[self_indices >= 0, self_indices[self_indices >= 0]] = np.finfo(float).max
     costs, nearest = _find_smallest(costs)
     terms = np.exp(-svm.kernel.gamma * (costs - costs[0]).clip(0))
