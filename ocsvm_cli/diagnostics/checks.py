@@ -194,7 +194,7 @@ def _check_calibration_size(
 
 
 def _check_labels(scoring: ScoringResult) -> Iterator[Diagnostic]:
-    if (labels := scoring.features.labels) is None:
+    if (labels := scoring.source.labels) is None:
         return
     auc = compute_metrics(labels, scoring.predictions.scores.score, scoring.predictions.flag)["auc"]
     if auc is not None and auc < MIN_AUC:

@@ -24,16 +24,16 @@ MIN_DRIFT_Z_SCORE = 4.0
 
 def detect_drift(scoring: ScoringResult) -> Iterator[tuple[str, str]]:
     """Anomalies move the tail of the p-values, and drift moves their median."""
-    p_values, labels = scoring.predictions.scores.p_value, scoring.features.labels
+    p_values, labels = scoring.predictions.scores.p_value, scoring.source.labels
     included = ~np.isnan(p_values) & (labels is None or labels != 1)
     if has_price_moves(scoring.pipeline.feature_specs):  # a price's refits follow its volatility
         yield from _detect_common_move(scoring)
         return
     count = int(np.count_nonzero(included))
-    fraction = np.mean(p_values[included] < 0.5) if count else 0.0
+    fraction = np.count_nonzero(p_values[included] < 0.5) / max(count, 1)
     if fraction <= MAX_UPPER_HALF_FRACTION or (2 * fraction - 1) * count**0.5 <= MIN_DRIFT_Z_SCORE:
         return
-    pipeline, rows, entities = scoring.pipeline, scoring.rows[included], scoring.features.entities
+    pipeline, rows, entities = scoring.pipeline, scoring.rows[included], scoring.source.entities
     if pipeline.entities and entities is not None:  # compare one entity with its own model
         names, counts = np.unique(entities[included & (p_values < 0.5)], return_counts=True)
         rows = scoring.rows[included & (entities == names[counts.argmax()])]

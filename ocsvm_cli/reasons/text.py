@@ -61,7 +61,7 @@ def _describe_rows(scored: ScoringResult, rows: Ints, rank: int) -> list[str]:
 
 def _find_resembling_rows(scored: ScoringResult, indices: Ints) -> set[int]:
     """Return those of the row `indices` that resemble a confirmed anomaly of their entity."""
-    found, entities = set(), scored.features.entities
+    found, entities = set(), scored.source.entities
     for name, member in scored.pipeline.members.items() if scored.pipeline.kind == "table" else ():
         if (confirmed := member.model.confirmed) is not None:
             rows = (
@@ -91,7 +91,7 @@ def describe_deviation(scored: ScoringResult, row: int, index: int, reference: f
     feature, value = scored.pipeline.feature_specs[index], float(scored.rows[row, index])
     if scored.pipeline.panel and index and feature.column == (PRICE,):
         feature = feature.model_copy(update={"column": ("its",), "name": f"its {feature.name}"})
-    quantity, entities = get_quantity(feature), scored.features.entities
+    quantity, entities = get_quantity(feature), scored.source.entities
     if math.isnan(value):
         return describe_number(quantity, value, reference)
     member = scored.pipeline.get_member(None if entities is None else entities[row])
