@@ -39,7 +39,7 @@ SHAPE_WINDOWS = {1: (16, 32, 64, 128, 256, 512), 3: (16, 32, 128, 512), 8: (32, 
 NORMALIZED_WINDOWS = 32, 64, 128, 256
 MAX_SHAPE_ERROR = 0.4
 """Among many columns, one whose forecasts miss by this many standard deviations has no shape."""
-JOINT_WINDOWS = 32, 128
+JOINT_WINDOWS = 8, 32, 128
 URGENT_Z = 2.0
 """A row that reaches this z alone is not skipped by a stride, so a spike is its own peak."""
 CONSTANT_Z = 4.0
