@@ -5,6 +5,7 @@ import operator
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Kernel:
         """Whether its matrix is positive semidefinite on any rows, so that the fit is convex."""
         return FORMULAS[self.name].is_definite(self)
 
-    @property
+    @cached_property
     def exponent_scale(self) -> float:
         """For a radial kernel, γ / ln 2, kept positive and finite; for any other, 0."""
         scale = min(float(self.gamma) / math.log(2), sys.float_info.max) or sys.float_info.min

@@ -18,8 +18,8 @@ lazy from ocsvm_cli.kernels.compiled import loops, shortcuts
 
 EXP_COST = 14
 """The cost of one kernel value beyond its distance, in columns."""
-MIN_TASK_COST, MAX_TASK_COST = 2**24, 2**31
-"""From 0.1 ms, the latency of waking a thread, to 15 ms, in values × columns × bytes."""
+MIN_TASK_COST, MAX_TASK_COST = 2**25, 2**31
+"""From 0.2 ms, twice the latency of waking a thread, to 15 ms, in values × columns × bytes."""
 MAX_TASK_COUNT = 32
 """A pass has more tasks only if they would exceed `MAX_TASK_COST`."""
 MAX_PARTIAL_SUMS = 2**21
@@ -121,7 +121,6 @@ def multiply_kernel(
     strip_counter, strip_count = np.zeros(1, np.intp), -(-len(indices) // STRIP_ROWS)
     strip_cost = estimate_cost(STRIP_ROWS, len(centers), table)
     max_strips = 1 + MAX_TASK_COST // strip_cost
-
     inputs = kernel.pack_parameters(), table, indices, centers, padded, excluded, sparse, near
     lane_count = VECTOR_BYTES // table.itemsize
     panel_shape = STRIP_ROWS // lane_count, table.shape[1], lane_count
@@ -169,9 +168,7 @@ def evaluate_matrix(
         loops.fill_matrix(parameters, queries[span], panels, matrix[span])
 
     row_cost = estimate_cost(1, count_lanes(panels), queries)
-    task_cost = min(
-        max(row_cost * len(queries) // MAX_TASK_COUNT, 2 * MIN_TASK_COST), MAX_TASK_COST
-    )
+    task_cost = min(max(row_cost * len(queries) // MAX_TASK_COUNT, MIN_TASK_COST), MAX_TASK_COST)
     run_tasks(fill_span, split_range(len(queries), 16 + task_cost // row_cost))
     return matrix
 

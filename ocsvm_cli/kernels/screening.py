@@ -24,10 +24,10 @@ CLUSTER_GROWTH = 4
 """The first clustering has √center_count clusters, and each further one 4 times as many."""
 MIN_THRESHOLD = 1 / 256
 """Under this fraction of the weights, the kernel is too narrow for clusters to pay."""
-LLOYD_STEPS = 2
+LLOYD_STEPS, MAX_CLUSTERED_FRACTION = 2, 0.5
 CLUSTERING_OVERHEAD = 300_000
 """The fixed cost of a clustering, in kernel values."""
-CLUSTER_LOSS, COARSE_LOSS, FINE_LOSS = 6e-4, 1.5e-2, 2e-5
+CLUSTER_LOSS, COARSE_LOSS, FINE_LOSS = 6e-4, 1e-2, 2e-5
 """The fraction of the threshold that a bound may lose by omitting distant centers."""
 
 
@@ -57,7 +57,10 @@ def compute_lower_bounds(
     """As `screen_rows`, and then for the other rows from the near centers, and from nearly all."""
     bounds = screen_rows(operator, queries, centers, weights, threshold)
     rows = operator.gather_fast_rows(centers)
-    if passes.compute_cutoffs(rows, weights, COARSE_LOSS * operator.box_looseness * threshold):
+    # If clusters have left few rows, those are too close to the threshold for a coarse bound.
+    is_promising = np.count_nonzero(bounds) < MAX_CLUSTERED_FRACTION * len(bounds)
+    tolerance = COARSE_LOSS * operator.box_looseness * threshold
+    if is_promising and passes.compute_cutoffs(rows, weights, tolerance):
         _fill_bounds(bounds, operator, queries, rows, weights, threshold, COARSE_LOSS)
     _fill_bounds(bounds, operator, queries, rows, weights, threshold, FINE_LOSS)
     return bounds

@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ MIN_FACTORED_CENTERS, MIN_FACTORED_COLUMNS, MAX_FACTORED_NORM = 256, 12, 256.0
 class DotProductExponential(Kernel):
     """exp(2γ x·c), which needs no subtractions. RBF is this times exp(−γ‖x‖²) exp(−γ‖c‖²)."""
 
-    @property
+    @cached_property
     def exponent_scale(self) -> float:
         return -2 * self.gamma / math.log(2)
 

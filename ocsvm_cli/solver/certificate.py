@@ -62,15 +62,14 @@ def create_certificate(
         nu = min(1 / float(upper_bounds.sum()), 1.0)
         rho, slack = rule.estimate_rho(f[is_free], f, nu), 0.0
     gap, margin = state.gap + 2 * error, rule.bound_margin if rule else 0.0
-    is_within_bounds = alpha.min() >= 0 and (alpha <= upper_bounds).all()
-    is_feasible = is_within_bounds and abs(alpha.sum() - 1) <= SUM_TOLERANCE
+    is_feasible = abs(alpha.sum() - 1) <= SUM_TOLERANCE  # the cache clips α
     return Certificate(
         objective=cache.objective,
         rho=rho,
         slack=slack,
-        n_support=int(duplicate_counts[alpha > margin].sum()),
-        n_bound=int(duplicate_counts[alpha >= upper_bounds - margin].sum()),
-        n_outside=int(duplicate_counts[f < rho - slack].sum()),
+        n_support=int(duplicate_counts.dot(alpha > margin)),
+        n_bound=int(duplicate_counts.dot(alpha >= upper_bounds - margin)),
+        n_outside=int(duplicate_counts.dot(f < rho - slack)),
         kkt_violation=state.violation,
         duality_gap=gap,
         converged=bool(is_feasible and gap <= tol * abs(cache.objective)),

@@ -29,7 +29,7 @@ MIN_BAND_SIZE, BAND_FACTOR = 32, 13.0
 """Rows on each side of the cut: a constant, and standard deviations of the support's size."""
 FULL_BAND_FRACTION = 0.45
 """If this fraction of a coarse level is free, the finer level's band has all rows."""
-DITHER_AMPLITUDE, ESTIMATE_ERROR = 0.2, 0.01
+DITHER_AMPLITUDE, ESTIMATE_ERROR = 0.2, 0.004
 """Over the coarse support's size: the noise of its estimate of f, and the error that is added."""
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 

@@ -25,8 +25,8 @@ class ColumnCache:
         shape = 4 + len(self.rows), passes.count_lanes(self.panels)
         memory = passes.allocate_aligned(shape, self.rows.dtype)
         self.state, self.columns = memory[:4], memory[4:]
-        self.slots = np.full(len(self.rows) + 1, -1)
-        self.slots[-1] = 0
+        self.slots = np.empty(len(self.rows) + 1, np.intp)
+        self.slots[:-1], self.slots[-1] = -1, 0
 
     def load_product(self, positions: Ints, weights: Floats) -> Floats:
         """Return K[:, positions] @ weights[positions]. Those columns replace the cached ones."""
@@ -34,14 +34,14 @@ class ColumnCache:
         self.slots[positions], self.slots[-1] = np.arange(len(positions)), len(positions)
         rows, columns = self.rows.take(positions, axis=0), self.columns[: len(positions)]
         passes.evaluate_matrix(self.kernel, rows, self.panels, columns)
-        sums = weights[positions].astype(rows.dtype) @ columns
+        sums = weights.take(positions).astype(rows.dtype).dot(columns)
         return np.asarray(sums[: len(weights)], np.float64)
 
     def compute_lower_bounds(self, alpha: Floats, threshold: float) -> Floats:
         """Return `convert_sums_to_bounds` for Kα, from the cached float32 columns alone."""
         support, factors = (alpha > 0.0).nonzero()[0], np.zeros(self.slots[-1] + 1, np.float32)
-        factors[self.slots[support]] = discount_weights(self.rows[support], alpha[support])
-        sums = factors[:-1] @ self.columns[: len(factors) - 1, : len(alpha)]
+        factors[self.slots[support]] = discount_weights(self.rows.take(support, 0), alpha[support])
+        sums = factors[:-1].dot(self.columns[: len(factors) - 1])[: len(alpha)]
         return convert_sums_to_bounds(sums, self.rows.shape[1], 1.0, threshold, len(factors))
 
 

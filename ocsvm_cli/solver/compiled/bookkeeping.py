@@ -87,7 +87,7 @@ def scan_optimality(
 
 @compile_function
 def round_alpha_to_bounds(alpha: Floats, upper_bounds: Floats) -> None:
-    """Put variables that only rounding keeps from a bound at that bound."""
+    """Clip `alpha`, and put variables that only rounding keeps from a bound at that bound."""
     for index in range(len(alpha)):
         margin = min(1e-14, 1e-6 * upper_bounds[index])
         value = alpha[index] if alpha[index] > margin else 0.0
