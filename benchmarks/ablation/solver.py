@@ -15,7 +15,12 @@ from ocsvm_cli.solver import Problem, solve
 
 COVER, CAMPAIGN = (create_adbench_loader(name, 15_000) for name in ("10_cover", "5_campaign"))
 GROUPS = {
-    "wide kernel": [SUITE[1], SUITE[2], SUITE[9], Case("cover", COVER, 0.6)],
+    "wide kernel": [SUITE[1], SUITE[2], Case("cover", COVER, 0.6)],
+    "36 columns": [SUITE[9]],
+    "medium kernel": [
+        Case("magic.gamma", create_adbench_loader("22_magic.gamma"), 0.1, gamma_factor=5),
+        Case("shuttle", create_adbench_loader("32_shuttle", 35_000), 0.03, gamma_factor=6),
+    ],
     "narrow": [SUITE[3], SUITE[5], Case("cover", COVER, 0.05, gamma=1.6)],
     "flat": [FLAT[0], FLAT[1], FLAT[4]],
     "one-hot": [
@@ -24,7 +29,7 @@ GROUPS = {
     ],
     "1,000 rows": SMALL,
 }
-MIN_TOTAL_SECONDS = 0.04
+MIN_TOTAL_SECONDS = 0.06
 
 
 def create_float64_operator(kernel, table, indices):

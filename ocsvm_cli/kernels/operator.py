@@ -61,7 +61,7 @@ class KernelOperator:
     def gather_fast_rows(self, positions: Ints | None = None) -> Reals:
         return self.fast_table.take(self.get_indices(positions), axis=0)
 
-    def multiply(
+    def multiply_vector(
         self, queries: Ints, centers: Ints, weights: Floats, magnitude: float = 0.0
     ) -> tuple[Floats, float]:
         """Return K[queries, centers] @ weights and its error, as `compute_product` does."""

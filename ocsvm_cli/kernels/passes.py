@@ -127,7 +127,7 @@ def multiply_kernel(
 
     def sum_strips(_: int) -> None:
         if strip_counter[0] < strip_count:
-            panels = np.empty(panel_shape, table.dtype)
+            panels = allocate_aligned(panel_shape, table.dtype)
             loops.accumulate_sums(*inputs, sums, center_sums, panels, strip_counter, max_strips)
 
     task_count = min(strip_count * strip_cost // MIN_TASK_COST, strip_count, MAX_TASK_COUNT)

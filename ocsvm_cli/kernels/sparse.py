@@ -31,7 +31,7 @@ class SparseKernelOperator:
         norms = (self.rows * self.rows).sum(axis=1)
         return _apply_kernel(self.kernel, norms.copy(), norms, norms)
 
-    def multiply(
+    def multiply_vector(
         self, rows: Ints, centers: Ints, weights: Floats, *_: object
     ) -> tuple[Floats, float]:
         """Return K[rows, centers] @ weights, and its approximation error, which is 0."""

@@ -60,25 +60,22 @@ def compute_product(
     if sums is not None:
         return sums, LOW_RANK_TOLERANCE
 
-    def multiply(kernel: Kernel, weights: Floats) -> Floats:
+    def sum_terms(kernel: Kernel, weights: Floats) -> Floats:
         if queries is centers and magnitude is not None:
             return passes.multiply_symmetric(kernel, centers, weights)
         return passes.multiply_kernel(kernel, queries, centers, weights, None, excluded)
 
     center_count, column_count = centers.shape
     if passes.find_sparse_origin(kernel, centers) is not None:
-        return multiply(kernel, weights), passes.SPARSE_ERROR_PER_COLUMN * column_count
-    if (
-        kernel.name != "rbf"
-        or center_count < MIN_FACTORED_CENTERS
-        or column_count < MIN_FACTORED_COLUMNS
-    ):
-        return multiply(kernel, weights), 0.0
+        return sum_terms(kernel, weights), passes.SPARSE_ERROR_PER_COLUMN * column_count
+    is_large = center_count >= MIN_FACTORED_CENTERS and column_count >= MIN_FACTORED_COLUMNS
+    if not (is_large and kernel.name == "rbf" and 0 < kernel.gamma < 1e300):
+        return sum_terms(kernel, weights), 0.0
     with np.errstate(all="ignore"):
         norms, query_norms = (kernel.exponent_scale * np.vecdot(x, x) for x in (centers, queries))
         if not (max_norm := float(norms.max())) <= MAX_FACTORED_NORM:
-            return multiply(kernel, weights), 0.0
-        sums = multiply(DotProductExponential("linear", kernel.gamma), weights * np.exp2(-norms))
+            return sum_terms(kernel, weights), 0.0
+        sums = sum_terms(DotProductExponential("linear", kernel.gamma), weights * np.exp2(-norms))
         sums *= np.exp2(-query_norms)
     if len(far := np.flatnonzero(~(query_norms <= MAX_FACTORED_NORM))):
         sums[far] = passes.multiply_kernel(kernel, queries, centers, weights, far, excluded)
@@ -102,15 +99,16 @@ def compute_log_kernel_sums(
         raise ValueError(f"Sums of the {kernel.name} kernel may be negative: they have no log.")
     sums = compute_kernel_sums(kernel, queries, centers, weights, self_indices)
     underflows = (sums <= MIN_UNSHIFTED_SUM * weights.sum()).nonzero()[0]
+
+    def compute_costs(span: slice) -> Floats:
+        return kernel.gamma * compute_distances(kernel, queries[underflows[span]], centers)
+
     with np.errstate(all="ignore"):
         log_sums = np.log(sums)
         if len(underflows):
+            excluded = self_indices if len(self_indices) else np.full(len(sums), -1)
             log_sums[underflows] = compute_shifted_log_sums(
-                lambda span: (
-                    kernel.gamma * compute_distances(kernel, queries[underflows[span]], centers)
-                ),
-                weights,
-                self_indices[underflows] if len(self_indices) else np.full(len(underflows), -1),
+                compute_costs, weights, excluded[underflows]
             )
         return add_self_terms(log_sums, self_indices, self_weights)
 
@@ -123,7 +121,7 @@ def compute_shifted_log_sums(
     `compute_costs` returns the rows of `costs` for a span of the queries.
     """
     log_sums, log_weights = np.empty(len(excluded)), np.log(weights)
-    width = (len(weights) // VECTOR_BYTES + 1) * VECTOR_BYTES
+    width = (len(weights) // VECTOR_BYTES + 1) * VECTOR_BYTES  # whole groups of vectors
 
     def sum_span(span: slice) -> None:
         costs = np.full((span.stop - span.start, width), np.inf)

@@ -106,7 +106,7 @@ class ExactSolver:
         elif is_close and self.criteria.max_iter != 1:
             self.step_count += 1
             block, support = problem.select_variables(active), (alpha > 0.0).nonzero()[0]
-            block.gradient = operator.multiply(active, support, alpha[support])[0]
+            block.gradient = operator.multiply_vector(active, support, alpha[support])[0]
             alpha[active] = solve_block(block, state.rho, 0.0, MACHINE_TOLERANCE * state.rho / 8)
         if not operator.has_float32:
             return alpha, 0.0

@@ -111,7 +111,7 @@ class GradientCache:
         return rho
 
     def _compute_product(self, rows: Ints, centers: Ints, weights: Floats) -> Floats:
-        sums, error = self.operator.multiply(rows, centers, weights, self.objective)
+        sums, error = self.operator.multiply_vector(rows, centers, weights, self.objective)
         self.low_rank_error += error
         return sums
 

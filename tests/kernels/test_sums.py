@@ -110,6 +110,12 @@ def test_sums_extreme_gamma_gives_limit(gamma, expected):
     assert_allclose(compute_kernel_sums(Kernel("rbf", gamma), rows, rows, np.ones(3)), expected)
 
 
+@pytest.mark.parametrize(("gamma", "expected"), [(0, 300), (1e-320, 300), (1.7e308, 1)])
+def test_sums_extreme_gamma_on_many_columns_gives_limit(gamma, expected):
+    rows = np.random.default_rng(0).normal(size=(300, 12))
+    assert_allclose(compute_kernel_sums(Kernel("rbf", gamma), rows, rows, np.ones(300)), expected)
+
+
 def test_sums_mismatched_shapes_raise():
     with pytest.raises(ValueError, match="differ in columns"):
         compute_kernel_sums(Kernel(), np.ones((2, 3)), np.ones((2, 4)), np.ones(2))

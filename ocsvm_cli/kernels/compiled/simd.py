@@ -57,7 +57,7 @@ class Value:
         result = getattr(self.builder, instruction)(self.llvm, *operands, **options)
         return Value(self.builder, result)
 
-    def convert(self, other: Any) -> Any:
+    def convert_operand(self, other: Any) -> Any:
         """Return a number or a `Value` in this value's LLVM type. A scalar fills each lane."""
         llvm_type = self.llvm.type
         if not isinstance(other, Value):
@@ -71,8 +71,8 @@ class Value:
 
     def emit_arithmetic(self, name: str, other: Any) -> Value:
         if self.llvm.type == INT64:
-            return self.emit(name, self.convert(other))
-        return self.emit(f"f{name}", self.convert(other), flags=["contract"])
+            return self.emit(name, self.convert_operand(other))
+        return self.emit(f"f{name}", self.convert_operand(other), flags=["contract"])
 
     __add__ = partialmethod(emit_arithmetic, "add")
     __sub__ = partialmethod(emit_arithmetic, "sub")
@@ -219,7 +219,7 @@ def fill_lanes(like: Value, scalar: Any) -> Value:
     """Return `scalar` in each lane of a vector with the dtype of an array or a vector."""
     element = getattr(like.llvm.type, "element", None) or like.llvm.type.pointee
     vector = Value(like.builder, create_llvm_vector_type(element)(None))
-    return Value(like.builder, vector.convert(scalar))
+    return Value(like.builder, vector.convert_operand(scalar))
 
 
 @returns_vector
@@ -231,14 +231,16 @@ def enumerate_lanes(like: Value) -> Value:
 def select_less(left: Value, right: Any, if_true: Any, if_false: Any) -> Value:
     """Return `if_true` where `left < right`, and `if_false` elsewhere, also for NaN."""
     compare = left.builder.icmp_signed if left.llvm.type == INT64 else left.builder.fcmp_ordered
-    mask = Value(left.builder, compare("<", left.llvm, left.convert(right)))
-    return mask.emit("select", left.convert(if_true), left.convert(if_false))
+    mask = Value(left.builder, compare("<", left.llvm, left.convert_operand(right)))
+    return mask.emit("select", left.convert_operand(if_true), left.convert_operand(if_false))
 
 
 @register_emitter(lambda dtype: types.intp)
 def find_negative_lanes(vector: Value) -> Value:
     """Return an integer with a bit set for each negative lane."""
-    mask = Value(vector.builder, vector.builder.fcmp_ordered("<", vector.llvm, vector.convert(0)))
+    mask = Value(
+        vector.builder, vector.builder.fcmp_ordered("<", vector.llvm, vector.convert_operand(0))
+    )
     return mask.emit("bitcast", ir.IntType(vector.llvm.type.count)).emit("zext", INT64)
 
 

@@ -97,7 +97,9 @@ def _load_kernel_values(array: Value, first: Value, scale: Value) -> list[Value]
     """Return `UNROLL` vectors from `first` on, exponentiated unless `scale` is 0."""
     lane_count = get_lane_count(array)
     vectors = [load_vector(array, (first + offset) * lane_count) for offset in range(UNROLL)]
-    is_radial = Value(array.builder, array.builder.fcmp_ordered("!=", scale.llvm, scale.convert(0)))
+    is_radial = Value(
+        array.builder, array.builder.fcmp_ordered("!=", scale.llvm, scale.convert_operand(0))
+    )
     repeat_count = is_radial.emit("zext", INT64)
     return emit_loop(repeat_count, lambda _, *vectors: _emit_exp2(scale, *vectors), vectors)
 
