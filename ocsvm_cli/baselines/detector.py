@@ -91,8 +91,9 @@ class PointBaseline:
         self._score_points = _fit_points(baseline, points, np.ones(len(points)), seed)
 
     def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
-        score_points = self._score_points
-        if is_excluded is not None and len(kept := self._points[~is_excluded]) > 1:
+        """A forest is not refitted: each tree has seen only a sample, and fits are slow."""
+        score_points, is_refitted = self._score_points, self._baseline != "isolation_forest"
+        if is_refitted and is_excluded is not None and len(kept := self._points[~is_excluded]) > 1:
             score_points = _fit_points(self._baseline, kept, np.ones(len(kept)), self._seed)
         return score_points(points, np.zeros(len(points), bool))
 

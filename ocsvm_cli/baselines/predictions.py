@@ -4,7 +4,6 @@ from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
-from ocsvm_cli.arrays import Floats
 from ocsvm_cli.baselines.detector import Baseline, BaselineDetector, PointBaseline, ReferenceSource
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import FitError
@@ -37,16 +36,12 @@ def predict_with_baseline(
     train: Table,
     test: Table | None,
     reference_source: ReferenceSource = "folds",
-    series_rows: Floats | None = None,
 ) -> BaselineResult:
-    """Fit `baseline` on `train`, and score `test` or, without it, `train`.
-
-    `series_rows` is the feature matrix of a `train` that is one series, to save a second copy.
-    """
+    """Fit `baseline` on `train`, and score `test` or, without it, `train`."""
     # A baseline has no boundary to flag by.
     threshold = config.threshold.model_copy(update={"rule": "calibrated"})
     plan = create_feature_plan(train, config.model_copy(update={"threshold": threshold}))
-    predict = partial(_predict_series, baseline, plan, series_rows)
+    predict = partial(_predict_series, baseline, plan)
     if plan.kind == "table":
         predict = partial(_predict_table, baseline, plan, reference_source)
     scored = train if test is None else test
@@ -89,7 +84,7 @@ def _predict_table(
 
 
 def _predict_series(
-    baseline: Baseline, plan: FeaturePlan, rows: Floats | None, train: Table, test: Table | None
+    baseline: Baseline, plan: FeaturePlan, train: Table, test: Table | None
 ) -> tuple[Predictions, float]:
     """As `_predict_table`, for one series or for a panel, whose series is the market."""
     config, specs, start_time = plan.config, plan.feature_specs, perf_counter()
@@ -103,9 +98,7 @@ def _predict_series(
     series = panel.build_market_table(train) if panel else train
     options = ScoringOptions(threshold, reasons=False)
     learner = create_learner(fit_detector, fit_points, series, specs, options)
-    result = fit_series(
-        learner, series, config.walk_forward, threshold, is_clean=is_clean, rows=rows
-    )
+    result = fit_series(learner, series, config.walk_forward, threshold, is_clean=is_clean)
     history, fit_seconds = result.history, perf_counter() - start_time
     if test is not None and test.dates is None and history.is_dated:
         scores = learner.score_rows(history.walk.scorer, compute_feature_rows(test, specs))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -107,28 +107,42 @@ class Evaluation:
 def evaluate_detectors(config: Config, dataset: Dataset, progress: Progress) -> Evaluation:
     """Run the One-Class SVM, the exact solver if another was asked for, and the baselines."""
     train, test = dataset.train, dataset.test
+    run_baselines = cache(partial(_run_baselines, config, dataset, progress))
+    if train.is_series:
+        run_baselines()  # the next walk then reuses their memory
     trained = fit_pipeline(train, config, progress)
     scored = score_reported_rows(trained, train, test, progress)
     evaluation = Evaluation(config, scored, trained, has_test_rows=test is not None)
-    table, detectors, warnings = scored.source, evaluation.detectors, evaluation.warnings
     if config.solver.name != "exact":
         exact_config = config.model_copy(update={"solver": SolverConfig()})
         calibrate = config.threshold.rule == "calibrated"
         evaluation.exact_fit = fit_pipeline(train, exact_config, progress, calibrate=calibrate)
         exact = score_reported_rows(evaluation.exact_fit, train, test, progress, reasons=False)
-        detectors["ocsvm_exact"] = Detections.from_predictions(table, exact.predictions)
+        evaluation.detectors["ocsvm_exact"] = Detections.from_predictions(
+            scored.source, exact.predictions
+        )
+    baselines, evaluation.warnings = run_baselines()
+    evaluation.detectors |= baselines
+    return evaluation
+
+
+def _run_baselines(
+    config: Config, dataset: Dataset, progress: Progress
+) -> tuple[dict[str, Detections], dict[str, str]]:
+    """Return the results of the baselines, and a warning for each one that failed."""
+    train, test, detectors, errors = dataset.train, dataset.test, {}, []
+    table = train if test is None else test
     if table.is_series and table.labels is None and table.dates is None:
-        return evaluation  # neither metrics nor alarms by year would show a baseline
-    rows = trained.scored.rows if trained.scored and not trained.pipeline.entities else None
+        return {}, {}  # neither metrics nor alarms by year would show a baseline
     for index, name in enumerate(config.baselines):
         progress("Baselines", index / len(config.baselines))
         try:
-            result = predict_with_baseline(name, config, train, test, series_rows=rows)
-            detectors[name] = Detections.from_predictions(table, result.predictions)
+            result = predict_with_baseline(name, config, train, test)
+            detectors[name] = Detections.from_predictions(result.table, result.predictions)
             del result  # a walk's scores would stay in memory during the next one
         except FitError as error:
-            warnings[f"baseline_{len(warnings) + 1}"] = str(error)
-    return evaluation
+            errors.append(str(error))
+    return detectors, {f"baseline_{number}": each for number, each in enumerate(errors, 1)}
 
 
 def flatten_record(record: FitRecord) -> dict[str, Any]:

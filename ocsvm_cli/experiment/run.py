@@ -10,6 +10,7 @@ from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.experiment.dataset import Dataset
 from ocsvm_cli.experiment.evaluation import evaluate_detectors
+from ocsvm_cli.experiment.heap import trim_heap
 from ocsvm_cli.experiment.manifest import create_manifest
 from ocsvm_cli.experiment.plot_data import build_plot_data
 from ocsvm_cli.experiment.results import build_results, summarize_training
@@ -110,6 +111,7 @@ def run_experiment(
         trial_directories = [paths.work / files.TRIALS, paths.directory / files.TRIALS]
         scheduler = TrialScheduler(progress, cluster, trial_directories)
         results = compute_results(config, dataset, trials, scheduler, paths.work)
+        trim_heap()
         computed = results if isinstance(results, files.Results) else None
         # The report takes the rows from memory, so it is drawn while they are written.
         tasks: list[Callable[[], object]] = []
@@ -138,10 +140,12 @@ def compute_results(
         return benchmark
     evaluation = evaluate_detectors(config, dataset, scheduler.progress)
     assert evaluation.trained is not None
+    plots = {} if directory is None else build_plot_data(evaluation)
+    trim_heap()
     results = build_results(evaluation, summarize_training(evaluation.trained))
     add_trial_tables(results, config, scheduler.run_trials(trials))
     if directory is not None:
-        results.plots.update(build_plot_data(evaluation))
+        results.plots.update(plots)
         save_model(evaluation.trained.pipeline, directory / files.MODEL)
         pipeline = evaluation.scored.pipeline
         if pipeline.kind == "table" and config.threshold.rule == "calibrated":

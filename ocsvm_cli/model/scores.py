@@ -45,17 +45,9 @@ class Scores:
         return type(self)(*(array[indices] for array in vars(self).values()))
 
     def assign_rows(self, indices: Ints | Bools | slice, part: Scores) -> None:
-        """Overwrite the rows at `indices` with `part`; their reasons only if both have them."""
+        """Overwrite the rows at `indices` with `part`."""
         for name, array in vars(self).items():
-            if (values := getattr(part, name)).shape[1:] == array.shape[1:]:
-                array[indices] = values
-
-    def drop_reasons(self) -> Self:
-        """Return the scores without their top features, which take half of their memory."""
-        shape = self.top_features.shape
-        return type(self)(
-            *(a[:, :0].copy() if a.shape == shape else a for a in vars(self).values())
-        )
+            array[indices] = getattr(part, name)
 
 
 def concatenate_scores(parts: Sequence[Scores]) -> Scores:

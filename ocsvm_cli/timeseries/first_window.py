@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocsvm_cli.arrays import Floats, Ints
+from ocsvm_cli.arrays import Ints
 from ocsvm_cli.config.threshold import WalkForwardConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.prices import count_reference_rows
@@ -30,7 +30,6 @@ def plan_first_file[M: Detector](
     learner: Learner[M],
     table: Table,
     schedule: WalkForwardConfig | Schedule,
-    rows: Floats | None,
     *,
     is_clean: bool,
     is_dated: bool,
@@ -38,7 +37,7 @@ def plan_first_file[M: Detector](
     """Fit the first window of `table`, and return the plan that walks through its other rows."""
     assert table.dates is not None
     specs, step = learner.feature_specs, estimate_step(table.dates)
-    rows, previous_prices = compute_rows(table, specs, step) if rows is None else (rows, {})
+    rows, previous_prices = compute_rows(table, specs, step)
     indices = np.flatnonzero(learner.find_scorable_rows(rows))
     if not isinstance(schedule, Schedule):
         schedule = replace(
@@ -63,10 +62,7 @@ def plan_first_file[M: Detector](
             "positive and it has the earlier rows that its features need."
         )
     walk, scores = start_walk(learner, schedule, table.dates[first], rows[first], weights[first])
-    results = learner.create_unscored(len(rows))
-    log = RowLog(
-        table.dates, rows, weights, results if learner.reason_level else results.drop_reasons()
-    )
+    log = RowLog(table.dates, rows, weights, learner.create_unscored(len(rows)))
     if not schedule.hides_first_window:
         log.scores.assign_rows(first, scores)
     return MergePlan(

@@ -64,17 +64,13 @@ def fit_series[M: Detector](
     progress: Progress = skip_progress,
     *,
     is_clean: bool = False,
-    rows: Floats | None = None,
 ) -> SeriesResult[M]:
-    """Walk forward through `table` from its first row. If `is_clean`, all its rows are normal.
-
-    `rows` is its feature matrix, if another detector's walk has computed that already.
-    """
+    """Walk forward through `table` from its first row. If `is_clean`, all its rows are normal."""
     if not (is_dated := table.dates is not None):
         table = _number_rows(table, 0)
     if learner.feature_specs[-1].name == CLOCK:
         table = _add_utc_offsets(table, 0.0)
-    plan = plan_first_file(learner, table, schedule, rows, is_clean=is_clean, is_dated=is_dated)
+    plan = plan_first_file(learner, table, schedule, is_clean=is_clean, is_dated=is_dated)
     history = History(plan.lookback, plan.walk, str(plan.log.dates[0]), is_dated=is_dated)
     return _apply_plan(learner, history, plan, threshold, progress)
 

@@ -178,4 +178,4 @@ def _create_clock(table: Table, dates: Dates, previous: Clock | None = None) -> 
 
 
 def _find_values(table: Table, columns: tuple[str, ...]) -> Bools:
-    return ~np.isnan(np.array([table.get_column(name) for name in columns])).T
+    return np.array([~np.isnan(table.get_column(name)) for name in columns]).T

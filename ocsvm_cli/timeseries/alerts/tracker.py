@@ -41,6 +41,8 @@ A server's workload raises its scores gradually, and an incident abruptly.
 MAX_BASELINE = 0.25
 """As a fraction of the opening threshold, so that a fault that grows slowly still opens one."""
 UNKNOWN_SCORE = np.finfo(float).max
+MAX_BATCH_ROWS = 65_536
+"""Bounds the memory of the baselines, which take 200 bytes for each row."""
 
 
 @dataclass(eq=False)
@@ -103,6 +105,10 @@ class AnomalyTracker:
         The age is 1 at the row that opens an anomaly, and 0 outside one. A NaN counts as a low
         score, but is not learnt.
         """
+        if len(scores) > MAX_BATCH_ROWS:
+            tracker, earlier_ages = self.advance(scores[: len(scores) // 2])
+            tracker, later_ages = tracker.advance(scores[len(scores) // 2 :])
+            return tracker, np.concatenate([earlier_ages, later_ages])
         history = np.concatenate([self.recent, np.fmin(scores, UNKNOWN_SCORE)])
         baselines = _compute_baselines(history, len(self.recent))
         tracker = replace(self, recent=history[len(scores) :].copy())
