@@ -130,7 +130,8 @@ def _run_baselines(
     config: Config, dataset: Dataset, progress: Progress
 ) -> tuple[dict[str, Detections], dict[str, str]]:
     """Return the results of the baselines, and a warning for each one that failed."""
-    train, test, detectors, errors = dataset.train, dataset.test, {}, []
+    train, test, errors = dataset.train, dataset.test, []
+    detectors: dict[str, Detections] = {}
     table = train if test is None else test
     if table.is_series and table.labels is None and table.dates is None:
         return {}, {}  # neither metrics nor alarms by year would show a baseline
