@@ -103,7 +103,7 @@ def measure_false_alert_ratio(walks, interval_rows):
         tracker = AnomalyTracker.from_scores(
             normal_scores, interval_rows, alert_tracker.BASELINE_ROWS
         )
-        ages = tracker.advance(scores)[1]
+        ages = tracker.track_rows(scores)[1]
         alert_count, row_count = alert_count + np.sum(ages == 1), row_count + len(ages)
     return alert_count * interval_rows / row_count
 

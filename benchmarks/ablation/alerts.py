@@ -46,7 +46,7 @@ def measure_suite(data_directory):
         tracker = AnomalyTracker.from_scores(
             normal_scores, ROWS_IN_A_DAY, alert_tracker.BASELINE_ROWS
         )
-        is_open = tracker.advance(scores)[1][-len(is_incident) :] > 0
+        is_open = tracker.track_rows(scores)[1][-len(is_incident) :] > 0
         counts.append(quality.count_alerts(is_open, is_incident))
     figures = quality.summarize_counts(counts)
     return {

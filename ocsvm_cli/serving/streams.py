@@ -54,7 +54,7 @@ class StreamScorer(BatchScorer):
         self.unsaved_tables: list[Table] = []
         """In an update, the rows that the model file lacks."""
         self.open_day = OpenDay()
-        self.has_started, self.answers_blank_rows = False, True
+        self.has_started, self.emits_blank_rows = False, True
         self.error_count = self.ignored_count = self._row_count = self._next_input_row = 0
         self.first_error: InputError | None = None
         self._last_times: dict[str | None, int] = {}
@@ -92,7 +92,7 @@ class StreamScorer(BatchScorer):
     def score_bytes(self, data: bytes, is_last: bool = False) -> Iterator[StreamResult]:
         """Yield scores.csv for the lines that `data` completes, and an error for each bad row."""
         for batch in self._read_batches(data, is_last):
-            for result in self._answer_rows(batch) if isinstance(batch, Table) else [batch]:
+            for result in self._process_rows(batch) if isinstance(batch, Table) else [batch]:
                 if isinstance(result, InputError):
                     self.error_count += 1
                     self.first_error = self.first_error or result
@@ -134,7 +134,7 @@ class StreamScorer(BatchScorer):
             "title, oldest row first, and neither threshold.fdr nor data.split."
         )
 
-    def _answer_rows(self, table: Table) -> Iterator[StreamResult]:
+    def _process_rows(self, table: Table) -> Iterator[StreamResult]:
         """A dated row without values is kept from the model, as in a file, but shows the time."""
         if self._known_times:
             row_count, table = len(table), _select_later_rows(table, self._known_times)
@@ -144,7 +144,7 @@ class StreamScorer(BatchScorer):
             yield from self._score_rows(table)
             return
         runs = [np.flatnonzero(~is_blank)]
-        if self.answers_blank_rows:
+        if self.emits_blank_rows:
             runs = np.split(np.arange(len(table)), np.flatnonzero(np.diff(is_blank)) + 1)
         for indices in runs:
             rows = table.select_rows(indices)

@@ -56,7 +56,7 @@ class Watcher:
         metrics_path: Path | None,
     ) -> None:
         """Follow `pipe`, or without it the file that `stream` is named after."""
-        self._model, self._stream, stream.answers_blank_rows = model, stream, False
+        self._model, self._stream, stream.emits_blank_rows = model, stream, False
         self._state = state = _restore_checkpoint(model, None if pipe else stream.name, scores_path)
         self._file = FileSource(Path(stream.name), state.position, stream.restart_input)
         self._reads = read_pipe(pipe) if pipe else iter(self._file.read_lines, None)

@@ -26,7 +26,7 @@ from ocsvm_cli.timeseries.views.scores import get_alert_scores
 from ocsvm_cli.timeseries.walk_forward import MIN_TRAINING_ROWS, start_walk
 
 
-def plan_first_file[M: Detector](
+def create_initial_plan[M: Detector](
     learner: Learner[M],
     table: Table,
     schedule: WalkForwardConfig | Schedule,

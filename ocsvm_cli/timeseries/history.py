@@ -24,7 +24,7 @@ from ocsvm_cli.timeseries.update.continuity import OtherRecordingError
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer
 from ocsvm_cli.timeseries.update.plan import MergePlan, plan_update
 from ocsvm_cli.timeseries.walk_forward import Walk
-lazy from ocsvm_cli.timeseries.first_window import plan_first_file
+lazy from ocsvm_cli.timeseries.first_window import create_initial_plan
 
 WEEK = np.timedelta64(7, "D")
 
@@ -70,7 +70,7 @@ def fit_series[M: Detector](
         table = _number_rows(table, 0)
     if learner.feature_specs[-1].name == CLOCK:
         table = _add_utc_offsets(table, 0.0)
-    plan = plan_first_file(learner, table, schedule, is_clean=is_clean, is_dated=is_dated)
+    plan = create_initial_plan(learner, table, schedule, is_clean=is_clean, is_dated=is_dated)
     history = History(plan.lookback, plan.walk, str(plan.log.dates[0]), is_dated=is_dated)
     return _apply_plan(learner, history, plan, threshold, progress)
 

@@ -83,13 +83,13 @@ class Walk[M: Detector]:
             self.memory.row_count - row_count,
         )
         schedule = replace(self.schedule, first_count=min(self.schedule.first_count, row_count))
-        anomalies = self.anomalies.rewind(self.anomalies.row_count - dropped_count)
+        anomalies = self.anomalies.truncate_rows(self.anomalies.row_count - dropped_count)
         walk = replace(self, schedule=schedule, memory=memory, anomalies=anomalies)
         if row_count >= self.refit_count or schedule.is_frozen:
             return walk
         refit_count = max(schedule.find_last_refit(row_count), memory.log_start + 1)
         previous = replace(walk, memory=memory.truncate_log(refit_count))
-        anomalies = anomalies.rewind(anomalies.row_count - (row_count - refit_count))
+        anomalies = anomalies.truncate_rows(anomalies.row_count - (row_count - refit_count))
         scorer = replace(previous, anomalies=anomalies)._refit_scorer(learner).scorer.expire_fit()
         return replace(walk, scorer=scorer, refit_count=refit_count, next_refit=self.refit_count)
 
@@ -111,19 +111,19 @@ class Walk[M: Detector]:
             old = learner.score_rows(earlier.scorer, rows, self.memory)
             # Both states are normal meanwhile, so that the return is no anomaly.
             scores.assign_rows(is_old := old.score < scores.score, old.select_rows(is_old))
-            tracker, old_ages = earlier.tracker.advance(get_learning_scores(old))
+            tracker, old_ages = earlier.tracker.track_rows(get_learning_scores(old))
             is_last = old_ages <= 1
         times, age = convert_to_times(dates), self.anomalies.tracker.age
-        anomalies, ages = self.anomalies.advance(times, get_learning_scores(scores))
+        anomalies, ages = self.anomalies.track_rows(times, get_learning_scores(scores))
         previous_ages = np.append(age, ages[:-1])
         has_ended = (ages <= previous_ages) & (previous_ages - QUIET_ROWS >= LASTING_ROWS)
         is_shift = self.schedule.find_shifts(numbers, ages)
         is_last |= (has_ended | is_shift) & (not self.schedule.is_frozen)
         if (count := int(is_last.argmax()) + 1 if is_last.any() else len(rows)) < len(rows):
             scores = scores.select_rows(slice(count))
-            anomalies = self.anomalies.advance(times[:count], get_learning_scores(scores))[0]
+            anomalies = self.anomalies.track_rows(times[:count], get_learning_scores(scores))[0]
             if earlier:
-                tracker = earlier.tracker.advance(get_learning_scores(old)[:count])[0]
+                tracker = earlier.tracker.track_rows(get_learning_scores(old)[:count])[0]
         log = RowLog(dates[:count], rows[:count], weights[:count], scores)
         walk = replace(self, memory=self._append_log(log), anomalies=anomalies)
         if earlier:

@@ -12,9 +12,9 @@ def find_alerted_gaps(times, training_count=None):
     has_value = np.ones((len(times), 1), bool)
     first, later = slice(training_count), slice(training_count or len(times), None)
     tracker = SilenceTracker.from_rows(times[first], has_value[first], MINUTE)
-    tracker, gaps = tracker.advance(times[first], has_value[first], is_training=True)
+    tracker, gaps = tracker.track_rows(times[first], has_value[first], is_training=True)
     if len(times[later]):
-        gaps += tracker.advance(times[later], has_value[later], is_training=False)[1]
+        gaps += tracker.track_rows(times[later], has_value[later], is_training=False)[1]
     return gaps
 
 
@@ -42,7 +42,7 @@ def test_source_that_stays_down_after_a_weekend_is_overdue_on_monday():
     times = generate_office_times(3)
     has_value = np.ones((len(times), 1), bool)
     tracker = SilenceTracker.from_rows(times, has_value, MINUTE)
-    tracker = tracker.advance(times, has_value, is_training=True)[0]
+    tracker = tracker.track_rows(times, has_value, is_training=True)[0]
     assert not tracker.list_overdue_gaps(21 * DAY + 9 * HOUR)
     assert tracker.list_overdue_gaps(21 * DAY + 12 * HOUR)
 

@@ -34,42 +34,42 @@ class RevisableTracker:
         """Return `tracker` after `row_count` rows. Only the last of their `times` is needed."""
         return cls(tracker, tracker, np.empty(0), times[-1:], row_count)
 
-    def rewind(self, row_count: int) -> Self:
+    def truncate_rows(self, row_count: int) -> Self:
         """Return the state after `row_count` rows, or the earliest one that can be restored."""
         if not (dropped_count := min(max(self.row_count - row_count, 0), len(self.scores))):
             return self
         scores, times = self.scores[:-dropped_count], self.times[:-dropped_count]
-        tracker = self.checkpoint.advance(scores)[0]
+        tracker = self.checkpoint.track_rows(scores)[0]
         return type(self)(tracker, self.checkpoint, scores, times, self.row_count - dropped_count)
 
-    def advance(self, times: Ints, new_scores: Floats) -> tuple[Self, Ints]:
+    def track_rows(self, times: Ints, new_scores: Floats) -> tuple[Self, Ints]:
         """Return the state after these rows, and each one's age within its anomaly."""
         scores = np.concatenate([self.scores, new_scores])
         times, checkpoint = np.concatenate([self.times, times]), self.checkpoint
         if len(scores) <= 2 * REVISABLE_ROWS:
-            tracker, ages = self.tracker.advance(new_scores)
+            tracker, ages = self.tracker.track_rows(new_scores)
         else:
-            checkpoint, earlier_ages = checkpoint.advance(scores[:-REVISABLE_ROWS])
+            checkpoint, earlier_ages = checkpoint.track_rows(scores[:-REVISABLE_ROWS])
             scores, times = scores[-REVISABLE_ROWS:].copy(), times[-REVISABLE_ROWS - 1 :].copy()
-            tracker, ages = checkpoint.advance(scores)
+            tracker, ages = checkpoint.track_rows(scores)
             ages = np.concatenate([earlier_ages, ages])[len(self.scores) :]
         return type(self)(tracker, checkpoint, scores, times, self.row_count + len(ages)), ages
 
 
-def rewind_alerts(alerts: Sequence[Alert], time: int) -> list[Alert]:
+def restore_alerts(alerts: Sequence[Alert], time: int) -> list[Alert]:
     """Return `alerts` as they were after the row at `time`. What was accepted stays accepted."""
-    rewound = []
+    restored = []
     for alert in alerts:
         if alert.kind == "no_data" or alert.status == "accepted" or alert.end_time < time:
-            rewound.append(alert)
+            restored.append(alert)
         elif alert.start_time <= time:
             if alert.shift_time > time:
                 alert = alert._replace(kind="anomaly", shift_time=UNKNOWN_TIME)
             score = alert.score if alert.peak_time <= time else None
-            rewound.append(
+            restored.append(
                 alert._replace(status="open", end=None, end_time=UNKNOWN_TIME, score=score)
             )
-    return rewound
+    return restored
 
 
 class TrackedRows(NamedTuple):
@@ -77,7 +77,7 @@ class TrackedRows(NamedTuple):
 
     times: Ints
     ages: Ints
-    """As `AnomalyTracker.advance` returns them."""
+    """As `AnomalyTracker.track_rows` returns them."""
     shift_states: Ints
     scores: Floats
     """As in scores.csv."""

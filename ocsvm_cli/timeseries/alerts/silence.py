@@ -53,7 +53,7 @@ class SilenceTracker:
         timeouts = [_estimate_timeout(times[mask], step) for mask in has_value.T]
         return cls(np.array(timeouts), np.full(len(timeouts), UNKNOWN_TIME), ((),) * len(timeouts))
 
-    def advance(
+    def track_rows(
         self, times: Ints, has_value: Bools, *, is_training: bool
     ) -> tuple[Self, list[Gap]]:
         """Return the tracker after these rows, and the gaps that they end after the deadline.

@@ -14,7 +14,7 @@ from ocsvm_cli.timeseries.alerts.alert import Alert, Clock, compute_alert_codes,
 from ocsvm_cli.timeseries.alerts.anomalies import (
     RevisableTracker,
     TrackedRows,
-    rewind_alerts,
+    restore_alerts,
     update_alerts,
 )
 from ocsvm_cli.timeseries.alerts.silence import UNKNOWN_TIME, Gap, SilenceTracker, group_gaps
@@ -86,13 +86,13 @@ class AlertState:
         """Return the state after the file `table` with its `result`, and its rows' codes."""
         plan, log = result.plan, result.plan.log
         times, dates = convert_to_times(log.dates), log.dates[plan.file_indices]
-        anomalies, alerts = self.anomalies.rewind(plan.kept_count), list(self.alerts)
+        anomalies, alerts = self.anomalies.truncate_rows(plan.kept_count), list(self.alerts)
         previous_time = int(anomalies.times[-1])
         if anomalies is not self.anomalies:
-            alerts = rewind_alerts(alerts, previous_time)
+            alerts = restore_alerts(alerts, previous_time)
         new = new_codes = plan.walked_indices[max(anomalies.row_count - plan.kept_count, 0) :]
         if len(new):
-            anomalies, ages = anomalies.advance(times[new], get_alert_scores(log.scores)[new])
+            anomalies, ages = anomalies.track_rows(times[new], get_alert_scores(log.scores)[new])
             scores = np.full(len(log), np.nan)  # only a row of the file can be a peak
             scores[plan.file_indices] = result.predictions.scores.score
             rows = TrackedRows(times[new], ages, result.shift_states[new], scores[new])
@@ -114,7 +114,7 @@ class AlertState:
         if not is_training and times[0] <= self.last_time and self.alerts:
             is_expected = self.silence.last_times != UNKNOWN_TIME
             has_value &= is_expected | (times > self.last_time)[:, None]
-        silence, gaps = self.silence.advance(times, has_value, is_training=is_training)
+        silence, gaps = self.silence.track_rows(times, has_value, is_training=is_training)
         alerts, ended_gaps, last_row = list(self.alerts), list[Gap](), clock.select_last_row()
         now = int(last_row.times[0])
         for group in group_gaps([*self.ended_gaps, *gaps, *silence.list_overdue_gaps(now)]):

@@ -49,7 +49,7 @@ MAX_BATCH_ROWS = 65_536
 class AnomalyTracker:
     """The thresholds of one series, and its open anomaly. Public methods return a new tracker.
 
-    The result does not depend on how the scores are divided among calls of `advance`. The
+    The result does not depend on how the scores are divided among calls of `track_rows`. The
     thresholds learn from each row outside an anomaly, and from the peak of each short anomaly.
     """
 
@@ -99,15 +99,15 @@ class AnomalyTracker:
         """Return the tracker without its open anomaly, as after a shift to a new normal state."""
         return replace(self, age=0, quiet_count=0)
 
-    def advance(self, scores: Floats) -> tuple[Self, Ints]:
+    def track_rows(self, scores: Floats) -> tuple[Self, Ints]:
         """Return the tracker after `scores`, and each row's age within its anomaly.
 
         The age is 1 at the row that opens an anomaly, and 0 outside one. A NaN counts as a low
         score, but is not learnt.
         """
         if len(scores) > MAX_BATCH_ROWS:
-            tracker, earlier_ages = self.advance(scores[: len(scores) // 2])
-            tracker, later_ages = tracker.advance(scores[len(scores) // 2 :])
+            tracker, earlier_ages = self.track_rows(scores[: len(scores) // 2])
+            tracker, later_ages = tracker.track_rows(scores[len(scores) // 2 :])
             return tracker, np.concatenate([earlier_ages, later_ages])
         history = np.concatenate([self.recent, np.fmin(scores, UNKNOWN_SCORE)])
         baselines = _compute_baselines(history, len(self.recent))
