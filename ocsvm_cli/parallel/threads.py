@@ -13,7 +13,7 @@ from typing import Any
 lazy from concurrent.futures import ThreadPoolExecutor
 
 lazy import numpy as np
-lazy from threadpoolctl import ThreadpoolController
+lazy from threadpoolctl import OpenBLASController, ThreadpoolController
 
 LIMIT_VARIABLES = (
     "OCSVM_THREADS",
@@ -86,8 +86,10 @@ def _find_blas_libraries() -> list[Any]:
 
 
 def _set_blas_threads(blas: Any, count: int) -> None:
-    """For OpenBLAS, the public method ignores every thread but the first that has called it."""
-    getattr(blas, "_real_set_num_threads", blas.set_num_threads)(count)
+    """OpenBLAS's controller ignores every thread but its controlling one, so that is cleared."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    blas.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()
 
 
 @cache
@@ -148,9 +150,9 @@ def split_range(count: int, max_length: int) -> list[slice]:
     if count <= max_length:
         return [slice(0, count)] if count else []
     length = math.ceil(count / math.ceil(count / max_length))
-    length = min(
-        length + -length % SPAN_ALIGNMENT, max_length - max_length % SPAN_ALIGNMENT or length
-    )
+    aligned_length = length + -length % SPAN_ALIGNMENT
+    aligned_max_length = max_length - max_length % SPAN_ALIGNMENT
+    length = min(aligned_length, aligned_max_length or length)
     return [slice(start, min(start + length, count)) for start in range(0, count, length)]
 
 

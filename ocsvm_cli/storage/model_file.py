@@ -19,13 +19,12 @@ from ocsvm_cli.files import derive_lock_path, hold_lock, open_atomically
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.pipeline import Pipeline
 from ocsvm_cli.storage.documents import Document, decode_document, encode_document
+from ocsvm_cli.storage.integrity import ARRAY, CHECKSUM, HEADER, check_integrity, compute_checksum
 from ocsvm_cli.storage.migrations import FORMAT_VERSION, restore_pipeline
 from ocsvm_cli.version import __version__
 
 LOCK_TIMEOUT_SECONDS = 30
 WRITE_BUFFER_BYTES = 2**19
-HEADER = "model.json"
-ARRAY = "$array"
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_HEADER_BYTES = 64 * 2**20
 MAX_INFLATION = 100
@@ -71,6 +70,7 @@ def write_model(pipeline: Pipeline, path: Path) -> None:
                 fields = {"descr": dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(member, fields)
                 member.writelines(array.view(np.uint8) for array in arrays)
+        archive.writestr(zipfile.ZipInfo(CHECKSUM), compute_checksum(archive, text.encode()))
         _check_size(archive, path, MAX_UNPACKED_BYTES)  # a file over the limit could not be loaded
 
 
@@ -144,6 +144,7 @@ def _read_header(archive: zipfile.ZipFile, path: Path) -> Any:
     header = json.loads(text, object_hook=resolve_array)
     if any(map(len, unread.values())):
         raise ValueError(f"the shapes in {HEADER} do not match the arrays")
+    check_integrity(archive, text, header["format"])
     return header
 
 

@@ -12,6 +12,8 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.storage import model_file
 from ocsvm_cli.storage.model_file import load_model
 
+FORMAT2 = Path(__file__).parent.parent / "fixtures" / "format2"
+
 
 @pytest.fixture
 def model(ocsvm, labelled):
@@ -95,14 +97,14 @@ def test_arrays_that_do_not_fit_together_are_refused(model):
         ({"trace": []}, r"svms\.0\.trace: Extra inputs"),
     ],
 )
-def test_invalid_field_is_refused_by_name(model, change, message):
-    def change_svm(members):
+def test_invalid_field_is_refused_by_name(change, message):
+    def edit_svm(members):
         header = json.loads(members["model.json"])
-        header["pipeline"]["members"][0][1]["model"]["svms"][0] |= change
+        header["pipeline"]["members"][0]["model"]["boundaries"][0] |= change
         members["model.json"] = json.dumps(header)
 
     with pytest.raises(InputError, match=message):
-        load_model(rewrite_archive(model, change_svm))
+        load_model(rewrite_archive(FORMAT2 / "table.ocsvm", edit_svm))
 
 
 def test_inconsistent_model_does_not_replace_the_file(model):

@@ -14,10 +14,12 @@ INFINITY_MARKERS, VENDOR_MARKERS = ("inf", "-inf"), ("-99.99", "-999")
 def migrate_pipeline(pipeline: Document) -> Document:
     """A dated model keeps its scores: it is never refitted, and its level stays adaptive."""
     history, settings, data = pipeline["history"], pipeline["settings"], pipeline["data"]
-    kind, gaps = "table", [*data.get("gaps", ()), *INFINITY_MARKERS]
+    kind = "table"
+    gaps = [*data["gaps"], *INFINITY_MARKERS]
     if history:
         has_returns = any(feature["kind"] == "return" for feature in pipeline["recipe"])
-        kind, gaps = "prices" if has_returns else "series", [*gaps, *VENDOR_MARKERS]
+        kind = "prices" if has_returns else "series"
+        gaps += VENDOR_MARKERS
         settings = settings | {"threshold": settings["threshold"] | {"adaptive": True}}
         data = data | {"clock": "local"}
     member = {

@@ -1,6 +1,7 @@
 """Model files, from format 2 to 3. A field that format 2 lacks has its default."""
 
 from ocsvm_cli.config.alerts import AlertsConfig
+from ocsvm_cli.config.section import wrap_string
 from ocsvm_cli.model.model import FittedModel
 from ocsvm_cli.pipeline.series import start_alert_tracker
 from ocsvm_cli.storage.documents import Document, decode_document, encode_document, rename_keys
@@ -11,23 +12,29 @@ from ocsvm_cli.timeseries.memory import Memory
 from ocsvm_cli.timeseries.schedule import Schedule
 from ocsvm_cli.timeseries.walk_forward import start_tracker
 
+_MEMBER_KINDS = {"table": "table", "series": "series", "prices": "series"}
 _ROLE_TYPES = {"date": "date", "weight": "number"}
 _ROLE_KEYS = ("date", "label", "weight", "group", "entity", "id", "exclude")
 
 
 def migrate_pipeline(pipeline: Document) -> Document:
+    member_kinds = {"series" if member["history"] else "table" for member in pipeline["members"]}
+    if member_kinds != {_MEMBER_KINDS.get(pipeline["kind"])}:
+        raise ValueError(f"the members do not match the kind {pipeline['kind']!r}")
     members = [(member.pop("name"), _migrate_member(member)) for member in pipeline["members"]]
     return pipeline | {"input_schema": _derive_schema(pipeline), "members": members}
 
 
 def _derive_schema(pipeline: Document) -> Document:
     """Format 2 has no units: it dropped a column's unit, as a schema without one does."""
-    data, columns = pipeline["data"], {}
+    data = pipeline["data"]
+    columns = {}
     for key in _ROLE_KEYS:
-        for name in [names] if isinstance(names := data.get(key) or (), str) else names:
-            role = "excluded" if key == "exclude" else key
+        role = "excluded" if key == "exclude" else key
+        for name in wrap_string(data.get(key) or ()):
             columns[name] = {"name": name, "role": role, "type": _ROLE_TYPES.get(key, "text")}
-    expected = list(dict.fromkeys(n for spec in pipeline["feature_specs"] for n in spec["column"]))
+    source_columns = [name for spec in pipeline["feature_specs"] for name in spec["column"]]
+    expected = list(dict.fromkeys(source_columns))
     categories = tuple(f".{name}" for name in data.get("categorical", ()))
     for name in expected:
         is_category = f".{name}".endswith(categories)
@@ -36,7 +43,8 @@ def _derive_schema(pipeline: Document) -> Document:
 
 
 def _migrate_member(member: Document) -> Document:
-    model, history = _migrate_model(member.pop("model")), member.pop("history")
+    model = _migrate_model(member.pop("model"))
+    history = member.pop("history")
     if history is None:
         return member | {"model": model}
     history |= {"walk": _migrate_walk(history["walk"], model)}
