@@ -38,7 +38,6 @@ RULES = {
     "svm for isolation_forest": {f"{__name__}.DETECTOR": "isolation_forest"},
     "persistence discount": {f"{VIEWS}.discounts.PERSISTENCE_DISCOUNT": 0.0},
     "recovery": {f"{VIEWS}.discounts.MILD_FALL": math.inf},
-    "end of a long deviation": {f"{VIEWS}.columns.FIRST_LONG_WINDOW": 4},
     "drift margin": {f"{VIEWS}.tails.DRIFT_MARGIN": 0.0},
     "margin for few windows": {
         f"{VIEWS}.tails.FEW_WINDOWS": 0.0,

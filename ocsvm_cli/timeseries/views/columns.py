@@ -13,7 +13,6 @@ from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
 lazy from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
 
 WINDOWS = 1, 8, 32, 128
-FIRST_LONG_WINDOW = 2
 MIN_WINDOW_COUNT = 4
 """A window is used once the training rows hold this many that do not overlap."""
 MIN_WIDTH = 0.01
@@ -51,18 +50,9 @@ class ColumnView:
         return WINDOWS[: len(self.tails.medians)]
 
     def compute_scores(self, inputs: Windows) -> Floats:
-        """Return z, shape (window, position, end).
-
-        A long window's deviation is over once a shorter one rules out even half of it.
-        """
+        """Return z, shape (window, position, end)."""
         statistics = self.compute_statistics(inputs, self.windows)
-        z = self.tails.compute_z(statistics, is_training=inputs.is_held_out)
-        deviations = statistics - self.tails.medians[..., None]
-        widths = self.tails.widths.max(axis=0)[..., None]
-        for index in range(FIRST_LONG_WINDOW, len(z)):
-            limits = deviations[1:index] * np.sign(deviations[index]) + widths[1:index]
-            z[index] *= ~(limits.min(axis=0) < np.abs(deviations[index]) / 2)
-        return z
+        return self.tails.compute_z(statistics, is_training=inputs.is_held_out)
 
     def compute_statistics(self, inputs: Windows, windows: tuple[int, ...]) -> Floats:
         """Return the window means; NaN at a missing value. Other missing values are skipped."""
