@@ -63,19 +63,24 @@ def measure_files(directory):
 
 
 def measure_generated():
-    """Return the flagged fractions of normal rows: after outages, and of a slow square wave."""
+    """Return the flagged fractions of normal rows, and the spikes that are their own peak."""
     indices, noise = np.arange(6000), np.random.default_rng(0).standard_normal(6000)
-    is_outage = np.isin(indices // 100, [20, 33, 52])
-    outages = noise - 6 * is_outage
-    wave = noise + 20 * (abs(indices % 290 - 160) < 55)
+    is_outage, spike_rows = np.isin(indices // 100, [20, 33, 52]), np.arange(1001, 6000, 251)
     config = Config(data={"path": ["unused"], "kind": "series"})
-    flags = [
-        predict_rows(
-            Table("generated", {"value": values}, is_ordered=True), None, config, DETECTOR
-        ).flag
-        for values in (outages, wave)
-    ]
-    return {"outages": flags[0][~is_outage].mean(), "wave": flags[1][2000:].mean()}
+
+    def predict_values(values):
+        table = Table("generated", {"value": values}, is_ordered=True)
+        return predict_rows(table, None, config, DETECTOR)
+
+    outages = predict_values(noise - 6 * is_outage)
+    wave = predict_values(noise + 20 * (abs(indices % 290 - 160) < 55))
+    spikes = predict_values(noise + 9 * np.sin(indices / 9) + 7 * np.isin(indices, spike_rows))
+    offsets = spikes.scores.score[spike_rows[:, None] + np.arange(16)].argmax(axis=1)
+    return {
+        "between outages": outages.flag[~is_outage].mean(),
+        "slow wave": wave.flag[2000:].mean(),
+        "own peak": np.mean(offsets == 0),
+    }
 
 
 def measure_suite(data_directory):
