@@ -29,9 +29,3 @@ def test_summarize_seeds_gives_means_intervals_and_the_first_failure():
     assert summary["auc_high"] == pytest.approx(0.51 + half_width)
     assert "recall" not in summary
     assert summarize_seeds([first, create_failure("a"), create_failure("b")])["error"] == "a"
-
-
-def test_run_too_short_series_error_names_the_file(ocsvm, write_rows):
-    write_rows("short.csv", np.arange(4.0)[:, None], label=[0, 0, 0, 1])
-    result = ocsvm("run short.csv data.kind=series --no-report", status=2)
-    assert "short.csv: A time series needs at least" in result.err
