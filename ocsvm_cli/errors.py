@@ -2,7 +2,7 @@
 
 
 class InputError(ValueError):
-    """Bad usage, config or data. The message names the file, the place and the cause."""
+    """Bad usage, config or data. The message names the file, the location and the cause."""
 
 
 class FitError(RuntimeError):

@@ -16,9 +16,9 @@ def quote_text(text: str) -> str:
     return repr(text if len(text) <= MAX_QUOTED_LENGTH else f"{text[: MAX_QUOTED_LENGTH - 3]}...")
 
 
-def format_count(count: int, noun: str) -> str:
-    """Return `count` with `noun` in the singular or the plural, as in "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def format_count(count: int, noun: str, plural: str = "") -> str:
+    """Return `count` with `noun` or its `plural`, which by default adds an s: "1,200 rows"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def format_percent(fraction: float) -> str:

@@ -1,10 +1,10 @@
-"""How long work tells whoever is watching how far it has come, without printing."""
+"""The callback through which long computations report their progress."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, float], None]
-"""Called with what is being done, and the share of it that is done, from 0 to 1."""
+"""Called with the name of the task, and the fraction of it that is done."""
 
 
-def skip_progress(task: str, share: float) -> None:
-    """The watcher for when nobody watches."""
+def skip_progress(task: str, fraction: float) -> None:
+    """The callback that reports nothing."""

@@ -82,10 +82,8 @@ def _split_columns(columns: list[Column], console: Console) -> Iterator[list[Col
 
 def _allocate_widths(columns: Sequence[Column], console: Console) -> list[int]:
     """Return each column's minimum width, with the free width given to cells, then headings."""
-    widths, free_width = (
-        list(map(_compute_min_width, columns)),
-        _compute_free_width(columns, console),
-    )
+    widths = list(map(_compute_min_width, columns))
+    free_width = _compute_free_width(columns, console)
     for texts in (slice(1, None), slice(1)):
         for index, column in enumerate(columns):
             extra_width = max(min(_measure_texts(column[texts]) - widths[index], free_width), 0)

@@ -19,7 +19,7 @@ from ocsvm_cli.formatting import format_count
 from ocsvm_cli.kernels.sparse import compute_sparse_kernel_matrix
 from ocsvm_cli.model.fitting import FitResult, fit_model
 from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.model.scores import Scores, concatenate_scores
+from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.model.training_data import TrainingData
 from ocsvm_cli.preprocessing.row_hash import find_hashes, hash_rows
 
@@ -159,7 +159,8 @@ class OneClassSVM(OutlierMixin, ValidatingEstimator):  # type: ignore[misc]
         rows, centers = sparse.csr_array(rows), self._sparse_centers
         batches = gen_batches(rows.shape[0], 1 + BATCH_VALUES // centers.shape[0])
         matrices = (compute_sparse_kernel_matrix(kernel, rows[batch], centers) for batch in batches)
-        return concatenate_scores([self._model.score(matrix, rule) for matrix in matrices])
+        first, *others = (self._model.score(matrix, rule) for matrix in matrices)
+        return first.append_rows(*others)
 
     def _warn_about_fit(self, fit: FitResult, training: TrainingData) -> None:
         if fit.notes and (

@@ -35,7 +35,7 @@ def build_plot_data(evaluation: Evaluation) -> dict[str, NDArray[Any]]:
     plots = PlotData(curves=curves, labels=table.labels, reason_counts=counts)
     if not table.is_series:
         return replace(plots, projection=_project_rows(evaluation)).build_arrays()
-    price_name = find_price_column(table, evaluation.scored.pipeline.kind)
+    price_name = find_price_column(table) if evaluation.scored.pipeline.kind == "prices" else None
     names = dict.fromkeys([*filter(None, [price_name]), *counts])
     numeric_names = [name for name in names if name not in table.levels][:MAX_SIGNALS]
     signals = {name: table.get_column(name) for name in numeric_names}

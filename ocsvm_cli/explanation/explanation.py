@@ -114,7 +114,7 @@ def _explain_features(scored: ScoringResult, training_rows: Floats) -> list[Feat
         feature, reference = scored.pipeline.feature_specs[index], float(references[index])
         quantity, name, value = get_quantity(feature), str(feature.name), scored.rows[-1, index]
         if (levels := member.levels.get(name)) is not None:
-            levels = levels | scored.features.levels.get(name, {})
+            levels = levels | scored.source.levels.get(feature.column[0], {})
         shown_value, shown_reference = restore_values(scored, -1, index, reference)
         training_values = training_rows[np.isfinite(training_rows[:, index]), index]
         quantiles = percentile = None

@@ -1,7 +1,6 @@
 """From a table's columns to the feature matrix."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,22 +15,6 @@ from ocsvm_cli.tables.table import Table
 
 MAX_LOOKBACK_ROWS = 50_000
 """Bounds the lookback of a column that has stopped reporting values."""
-
-
-def compute_features(table: Table, feature_specs: Sequence[Feature]) -> Table:
-    """Return the rows of `table` with the resolved `feature_specs` as their columns."""
-    return create_feature_table(table, feature_specs, compute_feature_rows(table, feature_specs))
-
-
-def create_feature_table(table: Table, feature_specs: Sequence[Feature], rows: Floats) -> Table:
-    """Return `table` with the columns of the feature matrix `rows` in place of its own."""
-    columns = dict(zip([str(feature.name) for feature in feature_specs], rows.T, strict=True))
-    levels = {
-        str(feature.name): table.levels[feature.column[0]]
-        for feature in (feature_specs if table.levels else ())
-        if feature.column[0] in table.levels
-    }
-    return replace(table, columns=columns, levels=levels)
 
 
 def compute_feature_rows(

@@ -1,7 +1,6 @@
 """Deciding whether a time series holds market prices, from its names and its first rows."""
 
 from collections import Counter
-from typing import NamedTuple
 
 from ocsvm_cli import column_names
 from ocsvm_cli.formatting import format_list, quote_text
@@ -18,16 +17,8 @@ GENERIC_PRICE_NAMES = column_names.create_name_set("price last kurs цена")
 """These also head the unit prices of orders, so the values must resemble a market price too."""
 
 
-class DataKind(NamedTuple):
-    """The value of `data.kind` in force."""
-
-    name: str
-    reason: str
-    """A sentence for the user."""
-
-
-def detect_kind(table: Table, requested: str = "auto") -> DataKind:
-    """Return the kind of `table`. `requested` is the value of `data.kind`."""
+def detect_kind(table: Table, requested: str = "auto") -> tuple[str, str]:
+    """Return the kind of `table`, and a sentence on why. `requested` is `data.kind`."""
     if not table.is_series:
         name, cause = "table", "the rows are independent, not a time series"
     elif requested in ("prices", "series"):
@@ -40,13 +31,11 @@ def detect_kind(table: Table, requested: str = "auto") -> DataKind:
     else:
         name = "series"
         cause = "no price name, OHLC columns or ticker. For market prices, set data.kind=prices"
-    return DataKind(name, f"data.kind is {name}: {cause}.")
+    return name, f"data.kind is {name}: {cause}."
 
 
-def find_price_column(table: Table, kind: str = "auto") -> str | None:
-    """Return the column to plot as the price of `table`, if it holds prices."""
-    if detect_kind(table, kind).name != "prices":
-        return None
+def find_price_column(table: Table) -> str | None:
+    """Return the column to plot as the price of a table whose kind is `prices`."""
     prices = list_price_columns(table)
     indices = find_volatility_indices(table, prices)
     return next((name for name in prices if name not in indices), next(iter(prices), None))

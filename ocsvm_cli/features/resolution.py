@@ -20,7 +20,7 @@ def resolve_features(
 ) -> tuple[Feature, ...]:
     """Return the feature specs for `table`. `kind` is the value of `data.kind`."""
     if isinstance(features, str):
-        features = choose_default_features(table, detect_kind(table, kind).name)
+        features = choose_default_features(table, detect_kind(table, kind)[0])
     is_daily = table.dates is not None and estimate_step(table.dates) == DAY
     feature_specs = tuple(_resolve_feature(feature, table, is_daily) for feature in features)
     if not feature_specs:

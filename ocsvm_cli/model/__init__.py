@@ -1,1 +1,1 @@
-"""The one path from rows to scores, its file, and the Python class."""
+"""Fitting a model on feature rows, and their scores, p-values and attributions."""

@@ -20,7 +20,7 @@ from ocsvm_cli.parallel.threads import limit_blas_threads
 from ocsvm_cli.preprocessing.imputation import MedianImputer, find_complete_rows
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
 
-__all__ = ["INFINITY_SCORE", "Calibration", "FittedModel"]
+__all__ = ["INFINITY_SCORE", "FittedModel"]
 
 MIN_CONTRIBUTION_RATIO = 0.25
 """A feature with less than this fraction of the largest contribution is left out of a reason."""

@@ -1,12 +1,11 @@
 """The scores of rows, and the significance levels and flags that a threshold gives them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints
+from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, RowArrays
 from ocsvm_cli.config.threshold import ThresholdConfig
 
 MAX_REASON_FEATURES = 3
@@ -17,7 +16,7 @@ MAX_LEVEL_FACTOR = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class Scores(RowArrays):
     """One entry for each row. NaN marks a value that was not computed."""
 
     score: Aligned[Floats]
@@ -37,27 +36,9 @@ class Scores:
         shape = (row_count, MAX_REASON_FEATURES)
         return cls(score, margin, slack, p_value, min_p_value, np.full(shape, -1), np.zeros(shape))
 
-    def __len__(self) -> int:
-        return len(self.score)
-
-    def select_rows(self, indices: Ints | Bools | slice) -> Self:
-        """Return the scores of the rows at `indices`."""
-        return type(self)(*(array[indices] for array in vars(self).values()))
-
-    def assign_rows(self, indices: Ints | Bools | slice, part: Scores) -> None:
-        """Overwrite the rows at `indices` with `part`."""
-        for name, array in vars(self).items():
-            array[indices] = getattr(part, name)
-
-
-def concatenate_scores(parts: Sequence[Scores]) -> Scores:
-    """Return the rows of `parts`, one part after another."""
-    arrays = zip(*(vars(part).values() for part in parts), strict=True)
-    return type(parts[0])(*map(np.concatenate, arrays))
-
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class Predictions(RowArrays):
     """Scores, with each row's significance level and flag."""
 
     scores: Scores
@@ -77,17 +58,6 @@ class Predictions:
     def scored(self) -> Bools:
         """A mask of the rows that have a score."""
         return np.asarray(~np.isnan(self.scores.score))
-
-    def select_rows(self, indices: Ints | Bools | slice) -> Predictions:
-        """Return the predictions of the rows at `indices`."""
-        return Predictions(
-            self.scores.select_rows(indices), self.level[indices], self.flag[indices]
-        )
-
-    def assign_rows(self, indices: Ints | Bools | slice, part: Predictions) -> None:
-        """Overwrite the rows at `indices` with `part`."""
-        self.scores.assign_rows(indices, part.scores)
-        self.level[indices], self.flag[indices] = part.level, part.flag
 
 
 def apply_threshold(scores: Scores, threshold: ThresholdConfig) -> Predictions:

@@ -6,14 +6,14 @@ from functools import partial
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.pipeline.results import ScoringOptions, ScoringResult, TrainingResult
-from ocsvm_cli.pipeline.tabular import TableModel, create_fdr_error, fit_table
+from ocsvm_cli.pipeline.tabular import create_fdr_error, fit_table
 from ocsvm_cli.progress import Progress, skip_progress
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.update import MergeMode
 lazy from ocsvm_cli.config.schema import Config
 lazy from ocsvm_cli.pipeline.alerts import record_blank_rows
 lazy from ocsvm_cli.pipeline.entities import fit_entities, score_entities
-lazy from ocsvm_cli.pipeline.panels import PanelModel, fit_panel
+lazy from ocsvm_cli.pipeline.panels import fit_panel
 lazy from ocsvm_cli.pipeline.planning import create_feature_plan
 lazy from ocsvm_cli.pipeline.series import SeriesModel, fit_series_table
 lazy from ocsvm_cli.tables.panels import is_panel
@@ -21,12 +21,10 @@ lazy from ocsvm_cli.tables.panels import is_panel
 __all__ = [
     "Member",
     "MergeMode",
-    "PanelModel",
     "Pipeline",
     "ScoringOptions",
     "ScoringResult",
     "SeriesModel",
-    "TableModel",
     "TrainingResult",
     "create_feature_plan",
 ]

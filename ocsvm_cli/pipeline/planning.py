@@ -10,7 +10,6 @@ from ocsvm_cli.config.features import Feature
 from ocsvm_cli.config.model import FitConfig
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.features.kinds import detect_kind
 from ocsvm_cli.features.prices import PRICE_GAMMA, has_price_moves
 from ocsvm_cli.features.resolution import (
@@ -55,7 +54,8 @@ class FeaturePlan:
 
     def identify_rows(self, table: Table, rows: Floats) -> tuple[int, dict[str, Levels]]:
         """Return the `fingerprint` and the `levels` of a member with the feature matrix `rows`."""
-        levels = create_feature_table(table, self.feature_specs, rows).levels
+        columns = {str(feature.name): feature.column[0] for feature in self.feature_specs}
+        levels = {name: table.levels[key] for name, key in columns.items() if key in table.levels}
         return compute_fingerprint(rows), levels
 
     def create_pipeline(self, table: Table, member: Member) -> Pipeline:
@@ -92,8 +92,8 @@ def _resolve_features(table: Table, config: Config) -> tuple[str, str, tuple[Fea
             f"{table.source}: walk_forward needs a time series. Name the date "
             "column with data.date, or set data.kind=series."
         )
-    kind = detect_kind(table, config.data.kind)
-    return kind.name, kind.reason, resolve_features(table, config.features, kind.name)
+    kind, reason = detect_kind(table, config.data.kind)
+    return kind, reason, resolve_features(table, config.features, kind)
 
 
 def _resolve_market_features(table: Table, config: Config) -> tuple[str, str, tuple[Feature, ...]]:

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from ocsvm_cli.arrays import Floats, Ints
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.config.threshold import ThresholdConfig
-from ocsvm_cli.features.computation import create_feature_table
 from ocsvm_cli.model.fitting import FitRecord, FitResult
 from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.model.training_data import TrainingData
@@ -65,11 +63,6 @@ class ScoringResult:
     """For each row of a time series, the code in `CODES` of the alert that is open, or 0."""
     finished_alerts: Sequence[EntityAlert] = ()
     """The closed and accepted alerts that touch these rows. `pipeline` has the open ones."""
-
-    @cached_property
-    def features(self) -> Table:
-        """`source` with the features as its columns."""
-        return create_feature_table(self.source, self.pipeline.feature_specs, self.rows)
 
     def select_period(self, data: DataConfig) -> ScoringResult:
         """Return the rows from `data.start` to `data.end`."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.model.scores import Scores, apply_threshold, concatenate_scores
+from ocsvm_cli.model.scores import Scores, apply_threshold
 from ocsvm_cli.pipeline.members import Member, Pipeline
 from ocsvm_cli.pipeline.results import (
     LastFit,
@@ -65,9 +65,7 @@ def score_rows(
     for start in range(0, len(rows), BATCH_ROWS):
         parts.append(member.model.score(rows[start : start + BATCH_ROWS], threshold.rule))
         progress("Scoring", (start + len(parts[-1])) / len(rows))
-    scores = (
-        parts[0] if len(parts) == 1 else concatenate_scores([Scores.create_unscored(0), *parts])
-    )
+    scores = parts[0] if len(parts) == 1 else Scores.create_unscored(0).append_rows(*parts)
     predictions = apply_threshold(scores, threshold)
     if options.reasons:
         member.model.add_reasons(scores, rows, predictions.flag)

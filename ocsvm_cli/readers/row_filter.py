@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 import polars as pl
 
-from ocsvm_cli.arrays import Ints
+from ocsvm_cli.arrays import Ints, RowArrays
 from ocsvm_cli.column_names import FREE_TEXT, normalize_name
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
@@ -35,16 +34,12 @@ _VALUE_START = r"^[^\p{L}#/]*[0-9]|^(?:[A-Za-z]+[ ,.]+){1,2}[0-9][0-9]?[ ,a-z]"
 
 
 @dataclass(frozen=True)
-class CellBlock:
+class CellBlock(RowArrays):
     """Non-blank rows as a frame, with each row's cell count and line number."""
 
     frame: pl.DataFrame
     widths: Ints
     line_numbers: Ints
-
-    def select_rows(self, indices: Ints | slice) -> Self:
-        """Return the block of the rows at `indices`."""
-        return type(self)(self.frame[indices], self.widths[indices], self.line_numbers[indices])
 
     def list_rows(self, indices: Ints | slice) -> list[Row]:
         """Return the selected rows as lists of stripped cells."""

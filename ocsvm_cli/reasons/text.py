@@ -96,7 +96,7 @@ def describe_deviation(scored: ScoringResult, row: int, index: int, reference: f
         return describe_number(quantity, value, reference)
     member = scored.pipeline.get_member(None if entities is None else entities[row])
     if (levels := member.levels.get(name := str(feature.name))) is not None:
-        scored_levels = scored.features.levels.get(name, {})
+        scored_levels = scored.source.levels.get(feature.column[0], {})
         level = quote_text(scored_levels.get(value) or levels.get(value, "?"))
         text = f"{name} is {level}{'' if value in levels else ', unseen in training'}"
         if reference == value or reference not in levels:

@@ -23,10 +23,8 @@ def describe_view(column: str, kind: int, window: int, value: float, reference: 
     if kind >= ViewKind.SHAPE:
         return f"{column} has an unusual shape {span}"
     digits = count_distinguishing_digits(value, reference)
-    size, is_signed = (
-        format_amount(abs(value), "", digits),
-        window == 1 or kind != ViewKind.RESIDUAL,
-    )
+    size = format_amount(abs(value), "", digits)
+    is_signed = window == 1 or kind != ViewKind.RESIDUAL
     normal_size = format_amount(reference, "", digits, signed=is_signed)
     comparison, direction = f"(nearest normal {normal_size})", "above" if value > 0 else "below"
     if kind == ViewKind.CONDITIONAL:

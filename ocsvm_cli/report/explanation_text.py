@@ -8,7 +8,7 @@ from ocsvm_cli.report.findings import FLAG_TITLES
 from ocsvm_cli.report.run_view import RunView
 from ocsvm_cli.report.summary_text import format_date
 from ocsvm_cli.storage.schema.explanation import Explanation, FeatureExplanation
-lazy from ocsvm_cli.storage.scores_frame import RESERVED_COLUMNS
+from ocsvm_cli.storage.schema.scores import RESERVED_COLUMNS
 
 FEATURE_HEADINGS = ("feature", "value", "nearest normal", "median", "percentile", "contribution")
 MAX_LISTED_VALUES, MAX_DIGITS = 12, 8

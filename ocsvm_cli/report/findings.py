@@ -89,8 +89,8 @@ def describe_detections(run: RunView) -> list[str]:
         hit_count = round((metrics["recall"] or 0) * anomaly_count)
         clause = f"{get_detector_title(name)} found {f'{hit_count:,}' if hit_count else 'none'}"
         if name == "ocsvm":
-            noun = "anomaly" if anomaly_count == 1 else "anomalies"
-            clause += f" of the {anomaly_count:,} labelled {noun}"
+            anomalies = format_count(anomaly_count, "labelled anomaly", "labelled anomalies")
+            clause += f" of the {anomalies}"
         if (rate := metrics.get("false_alarm_rate")) is not None:
             clause += f", with {format_count(round(rate * normal_count), 'false alarm')}"
         clauses.append(clause)
@@ -149,18 +149,13 @@ def describe_data(run: RunView) -> str:
     subject = "Read" if source in run.summary["title"] else f"Source: {source}, read"
     rows = format_count(run.data["n_rows"], run.row_noun)
     if run.has_entities:
-        entities = _format_entity_count(run.frame["entity"].n_unique())
+        entities = format_count(run.frame["entity"].n_unique(), "entity", "entities")
         rows = f"{format_count(run.data['n_rows'], 'row')} of {entities}"
     text = f"{subject} as {kind}: {rows}"
     if run.has_dates and run.frame.height:
         first, last = map(run.format_time, run.period)
         text += f" from {first} to {last}"
     return f"{text}."
-
-
-def _format_entity_count(count: int) -> str:
-    """Return "1 entity" or "N entities"."""
-    return f"{count:,} {'entity' if count == 1 else 'entities'}"
 
 
 def find_latest_status(run: RunView) -> LatestStatus | None:
@@ -196,7 +191,7 @@ def find_entities_status(rows: pl.DataFrame, date: str, entity_count: int) -> La
     if not latest.height:
         return LatestStatus(None, date, FLAG_TITLES[None], [])
     flagged = latest.filter(flag=1)
-    outcome = f"{flagged.height:,} of {_format_entity_count(latest.height)} flagged"
+    outcome = f"{flagged.height:,} of {format_count(latest.height, 'entity', 'entities')} flagged"
     details = [f"{name}: {reason}." for name, reason in flagged["entity", "reason"].rows()]
     if MARKET in rows["entity"]:
         names = latest.remove(entity=MARKET)
@@ -210,5 +205,6 @@ def find_entities_status(rows: pl.DataFrame, date: str, entity_count: int) -> La
     if details[MAX_LISTED_ENTITIES:]:
         details[MAX_LISTED_ENTITIES:] = [f"And {len(details) - MAX_LISTED_ENTITIES:,} more."]
     if unscored_count := entity_count - latest.height:
-        details.append(f"No score on that date: {_format_entity_count(unscored_count)}.")
+        entities = format_count(unscored_count, "entity", "entities")
+        details.append(f"No score on that date: {entities}.")
     return LatestStatus(min(flagged.height, 1), date, outcome, details)

@@ -47,6 +47,7 @@ def write_report(
     manifest = create_manifest(config, data.input_paths, Dataset(scored.source, None).digest)
     with lock_run_directory(directory, "", config, manifest, reuse=False) as run_paths:
         save_model(original, run_paths.work / files.MODEL)
-        files.write_results(run_paths.work, results)
+        files.write_tables_and_summary(run_paths.work, results)
+        files.write_rows(run_paths.work, results)
         render_report(run_paths.work, progress)
     return scores

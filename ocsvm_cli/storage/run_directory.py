@@ -17,6 +17,7 @@ from ocsvm_cli.arrays import Ints
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import open_atomically, write_atomically
 from ocsvm_cli.storage.schema.benchmark import SUMMARY_TABLE, BenchmarkSummary
+from ocsvm_cli.storage.schema.scores import SCORE_COLUMN_TYPES
 from ocsvm_cli.storage.schema.summary import RunSummary
 from ocsvm_cli.storage.table_output import CONTROL, format_markdown, strip_formula_guards, write_csv
 lazy from ocsvm_cli.storage import results_table
@@ -27,12 +28,6 @@ MANIFEST, CONFIG, SUMMARY, SCORES = "run.json", "config.yaml", "summary.json", "
 MODEL, PLOTS, REPORT, SPLITS = "model.ocsvm", "plots.npz", "report.html", "splits.npz"
 REVIEW = "review.csv"
 TABLES, FIGURES, TRIALS = "tables", "figures", "trials"
-SCORE_COLUMN_TYPES: dict[str, pl.DataType] = {
-    **dict.fromkeys(("row", "input_row", "flag"), pl.Int64()),
-    **dict.fromkeys(("score", "margin", "p_value", "level", "label"), pl.Float64()),
-    "smoothed_score": pl.Float64(),
-}
-"""Every other column of scores.csv is text, so that an identifier such as 007 is preserved."""
 TEXT_COLUMNS = (
     *("date", "reason", "kind", "error", "entity", "start", "end", "peak", "name"),
     *("protocol", "dataset", "detector", "other_detector", "columns"),
@@ -111,11 +106,6 @@ def read_finished_manifest(directory: Path) -> Manifest:
     return manifest
 
 
-def write_results(directory: Path, results: Results) -> None:
-    write_tables_and_summary(directory, results)
-    write_rows(directory, results)
-
-
 def write_rows(directory: Path, results: Results) -> None:
     """Write the files that grow with the number of rows."""
     _write_csv_file(directory / SCORES, results.scores)
@@ -159,7 +149,7 @@ def read_results(directory: Path, *, plots: bool = False) -> Results:
             "on one of its data sets."
         )
     with _report_read_errors(directory, directory / SCORES) as path:
-        types = {name: SCORE_COLUMN_TYPES.get(name, pl.String()) for name in _read_header(path)}
+        types = {name: SCORE_COLUMN_TYPES.get(name, str) for name in _read_header(path)}
         scores = _read_csv_file(path, types, infer_schema=False)
     results = Results(summary, scores, _read_tables(directory, summary["tables"], scores.columns))
     if plots:
@@ -228,7 +218,7 @@ def _read_tables(
         with _report_read_errors(directory, directory / TABLES / f"{name}.csv") as path:
             header = _read_header(path)
             text_columns = (*TEXT_COLUMNS, *(id_columns if "row" in header else ()))
-            types = {column: pl.String() for column in header if column in text_columns}
+            types = {column: str for column in header if column in text_columns}
             tables[name] = _read_csv_file(path, types, infer_schema_length=None)
     return tables
 
@@ -238,7 +228,7 @@ def _read_header(path: Path) -> list[str]:
         return pl.read_csv(file, n_rows=0, infer_schema=False).columns
 
 
-def _read_csv_file(path: Path, types: Mapping[str, pl.DataType], **options: Any) -> pl.DataFrame:
+def _read_csv_file(path: Path, types: Mapping[str, Any], **options: Any) -> pl.DataFrame:
     """Polars maps an open file into memory, and would treat a path as a pattern."""
     with path.open("rb") as file:
         return strip_formula_guards(pl.read_csv(file, schema_overrides=types, **options))

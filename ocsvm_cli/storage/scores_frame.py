@@ -7,31 +7,13 @@ import polars as pl
 
 from ocsvm_cli.pipeline import Pipeline, ScoringResult
 from ocsvm_cli.reasons.text import format_reasons
+from ocsvm_cli.storage.schema.scores import RESERVED_COLUMNS
 from ocsvm_cli.tables.panels import MARKET
 from ocsvm_cli.tables.table import Table
 lazy from ocsvm_cli.pipeline.alerts import list_stopped_entities
 lazy from ocsvm_cli.timeseries.alerts.alert import KINDS, PUBLIC_FIELDS, EntityAlert
 
 TOP_ROWS = 20
-RESERVED_COLUMNS = frozenset(
-    [
-        "row",
-        "entity",
-        "date",
-        "score",
-        "margin",
-        "p_value",
-        "level",
-        "flag",
-        "reason",
-        "alert",
-        "smoothed_score",
-        "input_row",
-        "kind",
-        "label",
-    ]
-)
-"""An identifier column with one of these names gets the prefix `input_`."""
 
 
 def build_scores_frame(scored: ScoringResult, first_row: int = 0) -> pl.DataFrame:

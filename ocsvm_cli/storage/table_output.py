@@ -53,14 +53,10 @@ def format_cell(value: Any, column: str = "") -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def format_rows(frame: pl.DataFrame) -> list[list[str]]:
-    """Return each cell of `frame` through `format_cell`."""
-    return [list(map(format_cell, row, frame.columns, strict=True)) for row in frame.iter_rows()]
-
-
 def format_markdown(frame: pl.DataFrame) -> str:
     """Return `frame` as a Markdown table, in which every cell is literal text."""
-    rows = [[*map(escape_markdown, row)] for row in format_rows(frame)]
+    cells = (map(format_cell, row, frame.columns, strict=True) for row in frame.iter_rows())
+    rows = [[*map(escape_markdown, row)] for row in cells]
     return format_markdown_rows([*map(escape_markdown, frame.columns)], rows)
 
 

@@ -9,7 +9,7 @@ from ocsvm_cli.arrays import Bools, Ints
 from ocsvm_cli.model.scores import Predictions
 from ocsvm_cli.tables.events import Events
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.alerts.alert import KINDS, EntityAlert
+from ocsvm_cli.timeseries.alerts.alert import CODES, EntityAlert
 from ocsvm_cli.timeseries.periods import RowClock
 
 MAX_EVENT_WAIT = np.timedelta64(7, "D")
@@ -46,7 +46,7 @@ def match_events(
     """
     clock, results, is_alerted = RowClock(table, "data.events"), [], predictions.flag
     if alert_codes is not None:
-        is_anomaly = alert_codes == KINDS.index("anomaly") + 1
+        is_anomaly = alert_codes == CODES["anomaly"]
         is_alerted = is_anomaly & (is_alerted | np.diff(is_anomaly, prepend=True))
     outages = _create_outage_table(alerts)
     outage_clock = RowClock(outages, "data.events")

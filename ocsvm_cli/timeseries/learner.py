@@ -31,7 +31,7 @@ MAX_BLOCK_ROWS = 32_768
 
 
 class Detector(Protocol):
-    """A fitted model, as `Model` is."""
+    """A fitted model, as `FittedModel` is."""
 
     def score(self, rows: Floats, rule: str) -> Scores: ...
 

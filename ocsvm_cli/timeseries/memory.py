@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocsvm_cli.arrays import Aligned, Bools, Dates, Floats, Ints
-from ocsvm_cli.model.scores import Scores, concatenate_scores
+from ocsvm_cli.arrays import Aligned, Dates, Floats, Ints, RowArrays
+from ocsvm_cli.model.scores import Scores
 from ocsvm_cli.timeseries.alerts.alert import convert_to_times
 from ocsvm_cli.timeseries.episodes import (
     RowSelection,
@@ -28,7 +28,7 @@ MAX_ANOMALIES = 256
 
 
 @dataclass(frozen=True, eq=False)
-class RowLog:
+class RowLog(RowArrays):
     """Consecutive rows of a walk, with the scores that they got."""
 
     dates: Aligned[Dates]
@@ -36,41 +36,15 @@ class RowLog:
     weights: Aligned[Floats]
     scores: Aligned[Scores]
 
-    def __len__(self) -> int:
-        return len(self.dates)
-
-    def select_rows(self, indices: Ints | slice) -> RowLog:
-        """Return the rows at `indices`."""
-        arrays = self.dates[indices], self.rows[indices], self.weights[indices]
-        return RowLog(*arrays, self.scores.select_rows(indices))
-
-    def append_rows(self, later: RowLog) -> RowLog:
-        """Return these rows, followed by those of `later`."""
-        return RowLog(
-            np.concatenate([self.dates, later.dates]),
-            np.concatenate([self.rows, later.rows]),
-            np.concatenate([self.weights, later.weights]),
-            concatenate_scores([self.scores, later.scores]),
-        )
-
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(RowArrays):
     """Weighted values of some rows of a walk, oldest first."""
 
     values: Aligned[Floats]
     """Feature rows, or scores."""
     weights: Aligned[Floats]
     row_numbers: Aligned[Ints]
-
-    def select_rows(self, indices: Ints | Bools | slice) -> Sample:
-        """Return the rows at `indices`."""
-        return Sample(self.values[indices], self.weights[indices], self.row_numbers[indices])
-
-    def append_rows(self, later: Sample) -> Sample:
-        """Return these rows, followed by those of `later`."""
-        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
-        return Sample(*map(np.concatenate, pairs))
 
 
 class RefitSamples(NamedTuple):
@@ -161,20 +135,15 @@ class Memory:
             selection = RowSelection(is_counted & is_normal, is_counted & is_normal)
         else:
             episodes = find_lasting_episodes(log.scores.p_value, self.log_start, episodes)
-            scores, older_scores = (
-                np.where(is_counted, log.scores.score, np.nan),
-                self.reference.values,
-            )
+            scores = np.where(is_counted, log.scores.score, np.nan)
             selection = select_normal_rows(
-                scores, episodes - self.log_start, older_scores, schedule.accept_after
+                scores, episodes - self.log_start, self.reference.values, schedule.accept_after
             )
-        training = Sample(log.rows, log.weights, numbers).select_rows(selection.for_training)
-        training = self.training.append_rows(training)
-        reference = Sample(log.scores.score, log.weights, numbers).select_rows(
-            selection.for_reference
-        )
-        reference = self.reference.append_rows(reference)
-        rescored = self.rescored.append_rows(Sample(log.rows, log.weights, numbers))
+        logged_rows = Sample(log.rows, log.weights, numbers)
+        logged_scores = Sample(log.scores.score, log.weights, numbers)
+        training = self.training.append_rows(logged_rows.select_rows(selection.for_training))
+        reference = self.reference.append_rows(logged_scores.select_rows(selection.for_reference))
+        rescored = self.rescored.append_rows(logged_rows)
         first_number = max(self.row_count - schedule.rescored_count, self.state_start)
         rescored = rescored.select_rows(
             (rescored.row_numbers >= first_number) & (rescored.weights > 0)

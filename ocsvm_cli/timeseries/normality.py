@@ -27,10 +27,8 @@ def find_minority_rows(rows: Floats) -> Bools:
         if len(known := values[np.isfinite(values)]):
             median = np.quantile(known, 0.5, method="lower")
             limit = MINORITY_DISTANCE * np.median(np.abs(known / 2 - median / 2))
-            is_far, is_repeat = (
-                np.abs(values / 2 - median / 2) > limit,
-                values == np.roll(values, 1),
-            )
+            is_far = np.abs(values / 2 - median / 2) > limit
+            is_repeat = values == np.roll(values, 1)
             is_far = median_filter(is_far | (is_repeat & (is_repeat.mean() < 0.5)), VOTING_ROWS)
             starts = np.maximum.accumulate(np.where(is_far, 0, indices + 1))
             stops = np.minimum.accumulate(np.where(is_far, len(rows), indices)[::-1])[::-1]

@@ -78,10 +78,8 @@ class Walk[M: Detector]:
 
     def restore_state(self, learner: Learner[M], row_count: int) -> Walk[M]:
         """Return the state after the first `row_count` rows, so that later ones can be revised."""
-        memory, dropped_count = (
-            self.memory.truncate_log(row_count),
-            self.memory.row_count - row_count,
-        )
+        memory = self.memory.truncate_log(row_count)
+        dropped_count = self.memory.row_count - row_count
         schedule = replace(self.schedule, first_count=min(self.schedule.first_count, row_count))
         anomalies = self.anomalies.truncate_rows(self.anomalies.row_count - dropped_count)
         walk = replace(self, schedule=schedule, memory=memory, anomalies=anomalies)

@@ -39,11 +39,11 @@ def list_kinds(table, column):
 )
 def test_random_walk_is_a_price_only_by_its_name(seed, name, weekmask, expected):
     table = create_daily_table({name: generate_walk(seed)}, weekmask=weekmask)
-    assert detect_kind(table).name == expected
+    assert detect_kind(table)[0] == expected
 
 
 def test_requested_kind_overrides_the_names():
-    assert detect_kind(create_daily_table({"Close": generate_walk()}), "series").name == "series"
+    assert detect_kind(create_daily_table({"Close": generate_walk()}), "series")[0] == "series"
     table = create_daily_table({"value": generate_walk()})
     assert [f.kind for f in resolve_features(table, "auto", "prices")] == PRICE_KINDS
 
@@ -78,7 +78,7 @@ def test_sensor_gets_only_the_seasons_that_its_step_resolves():
 def test_undated_columns_are_used_unchanged():
     table = Table("t.csv", {"Close": generate_walk()})
     assert list_kinds(table, "Close") == ["value"]
-    assert find_price_column(table) is None
+    assert detect_kind(table)[0] == "table"
 
 
 def test_column_that_starts_late_is_optional():

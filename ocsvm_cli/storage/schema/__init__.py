@@ -1,1 +1,1 @@
-"""The JSON documents that commands write, as types."""
+"""The documents that commands write, as types."""

@@ -92,10 +92,8 @@ def update_alerts(
     """
     opened = {each.kind: each for each in alerts if each.status == "open"}
     finished = [each for each in alerts if each.status != "open"]
-    codes, phases = (
-        np.zeros(len(rows.ages), np.intp),
-        3 * np.minimum(rows.ages, 2) + rows.shift_states,
-    )
+    codes = np.zeros(len(rows.ages), np.intp)
+    phases = 3 * np.minimum(rows.ages, 2) + rows.shift_states
     changes = (phases[1:] != phases[:-1]).nonzero()[0] + 1
     for start, stop in pairwise([0, *changes.tolist(), len(phases)]):
         time, age, shift_state = int(rows.times[start]), rows.ages[start], rows.shift_states[start]
