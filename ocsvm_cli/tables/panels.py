@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ocsvm_cli.arrays import Floats
-from ocsvm_cli.column_names import is_derived, is_symbol, is_volatility_index
+from ocsvm_cli.column_names import is_symbol, is_volatility_index
 from ocsvm_cli.config.data import DataConfig
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_list
 from ocsvm_cli.tables import join, price_detection
 from ocsvm_cli.tables.price_detection import MIN_NEGATIVE_FRACTION_OF_RETURNS
 from ocsvm_cli.tables.table import Table, concatenate_tables
-from ocsvm_cli.tables.tickers import remove_tickers
+from ocsvm_cli.tables.tickers import may_be_ticker, remove_tickers
 from ocsvm_cli.tables.time_axis import sort_by_time
 
 MARKET, MARKET_OPTION, PRICE = "(market)", ("market",), "Close"
@@ -105,8 +105,7 @@ def _find_prices(table: Table) -> dict[str, str]:
     prices = price_detection.find_named_prices(table)
     if "" in prices:
         return {join.derive_name(table): prices[""]}
-    numeric = [name for name in table.columns if name not in table.levels]
-    prices = prices or {name: name for name in numeric if is_symbol(name) or not is_derived(name)}
+    prices = prices or {name: name for name in table.columns if may_be_ticker(name, table)}
     return {ticker: name for ticker, name in prices.items() if not is_volatility_index(ticker)}
 
 

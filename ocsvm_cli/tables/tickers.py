@@ -51,6 +51,8 @@ def _select_wide(table: Table, tickers: tuple[str, ...], *, has_requested_column
         available = find_price_columns(table.columns)
     instruments = [name for name in available if not column_names.is_volatility_index(name)]
     if tickers == EACH:
+        if not priced:
+            instruments = [n for n in instruments if may_be_ticker(n, table)] or instruments
         return _convert_to_long(table, instruments) if priced or len(instruments) > 1 else table
     if not tickers and sum(name == name.upper() for name in instruments) < 2:
         return table
@@ -59,6 +61,12 @@ def _select_wide(table: Table, tickers: tuple[str, ...], *, has_requested_column
     selected = _match_tickers(table.source, available, tickers)
     table = remove_tickers(table, set(available).difference(selected))
     return _record_selection(table, available, selected)
+
+
+def may_be_ticker(name: str, table: Table) -> bool:
+    """Whether a column of a wide table is numeric, and no derived feature such as `rate_diff`."""
+    is_feature = column_names.is_derived(name) and not column_names.is_symbol(name)
+    return name not in table.levels and not is_feature
 
 
 def remove_tickers(table: Table, tickers: Container[str]) -> Table:

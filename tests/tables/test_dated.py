@@ -232,6 +232,13 @@ def test_tickers_each_any_layout_gives_entities(read_content, layout):
         assert_array_equal(actual.columns["Close"], [*PRICES, *(2 * PRICES)])
 
 
+def test_tickers_each_derived_column_is_shared_by_the_tickers(read_content):
+    content = "Date,AAA,VOL,rate_diff\n" + format_lines("{d},{p},{q},0.25")
+    table = read_content(content, tickers="each")
+    assert table.entities.tolist() == ["AAA"] * 40 + ["VOL"] * 40
+    assert_array_equal(table.columns["rate_diff"], [0.25] * 80)
+
+
 def test_tickers_each_several_files_share_the_volatility_index(write_file):
     forms = {"BBB.csv": "{d},{q}", "AAA.csv": "{d},{p}", "vix.csv": "{d},20"}
     paths = [write_file("Date,Close\n" + format_lines(form), name) for name, form in forms.items()]
