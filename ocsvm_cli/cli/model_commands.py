@@ -14,7 +14,7 @@ from ocsvm_cli.formatting import format_count
 lazy from ocsvm_cli.experiment.dataset import load_dataset
 lazy from ocsvm_cli.experiment.results import summarize_training
 lazy from ocsvm_cli.model.model import FittedModel
-lazy from ocsvm_cli.pipeline import Member, SeriesModel, fit_pipeline
+lazy from ocsvm_cli.pipeline import Member, Pipeline, SeriesModel, fit_pipeline
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.report import summary_text
 lazy from ocsvm_cli.report.display_tables import build_display_table
@@ -43,6 +43,8 @@ def fit_model(
         features = summary_text.describe_features(training.pipeline.list_used_names())
         terminal.print_sentences(f"Trained on {format_count(len(table), 'row')}. {features}")
         terminal.print_sentences(summary_text.describe_threshold(summary["threshold"]))
+        if training.pipeline.is_time_series:
+            _print_open_alerts(training.pipeline)
     if not summary["fit"]["converged"]:
         terminal.print_warnings(summary_text.describe_certificate(summary["fit"]))
     terminal.print_warnings(*summary["warnings"].values())
@@ -50,6 +52,17 @@ def fit_model(
         raise FitError(f"{model} is not written. Raise solver.tol or solver.max_iter.")
     save_model(training.pipeline, model)
     terminal.print_message(f"Model: {model}")
+
+
+def _print_open_alerts(pipeline: Pipeline) -> None:
+    """The saved model keeps these alerts, so `score --fail-if-alert` would exit with 3."""
+    if alerts := list_open_alerts(pipeline):
+        frame = build_alerts_frame(alerts, pipeline)
+        terminal.print_display_table(build_display_table("alerts", frame))
+        terminal.print_sentences(
+            "These alerts are open at the last training row. If that state is normal, run "
+            "`ocsvm accept`."
+        )
 
 
 def inspect_model(model: ModelPath, json: Json = False) -> None:

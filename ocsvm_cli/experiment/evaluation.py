@@ -1,8 +1,9 @@
 """One fit, the baselines and the exact solution that it is compared with, and their metrics."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ocsvm_cli.arrays import Bools, Floats, Ints
 from ocsvm_cli.config.model import SolverConfig
 from ocsvm_cli.config.schema import Config
-from ocsvm_cli.errors import FitError
+from ocsvm_cli.errors import FitError, InputError
 from ocsvm_cli.experiment.dataset import Dataset
 from ocsvm_cli.metrics import Metrics
 from ocsvm_cli.metrics.ranking import compute_metrics
@@ -107,9 +108,10 @@ class Evaluation:
 def evaluate_detectors(config: Config, dataset: Dataset, progress: Progress) -> Evaluation:
     """Run the One-Class SVM, the exact solver if another was asked for, and the baselines."""
     train, test = dataset.train, dataset.test
-    run_baselines = cache(partial(_run_baselines, config, dataset, progress))
-    if train.is_series:
-        run_baselines()  # the next walk then reuses their memory
+    baseline_results = None
+    if train.is_series:  # they run first, so that the next walk reuses their memory
+        with suppress(InputError):  # `fit_pipeline` raises it too, and names the file
+            baseline_results = _run_baselines(config, dataset, progress)
     trained = fit_pipeline(train, config, progress)
     scored = score_reported_rows(trained, train, test, progress)
     evaluation = Evaluation(config, scored, trained, has_test_rows=test is not None)
@@ -121,7 +123,7 @@ def evaluate_detectors(config: Config, dataset: Dataset, progress: Progress) -> 
         evaluation.detectors["ocsvm_exact"] = Detections.from_predictions(
             scored.source, exact.predictions
         )
-    baselines, evaluation.warnings = run_baselines()
+    baselines, evaluation.warnings = baseline_results or _run_baselines(config, dataset, progress)
     evaluation.detectors |= baselines
     return evaluation
 
@@ -130,15 +132,15 @@ def _run_baselines(
     config: Config, dataset: Dataset, progress: Progress
 ) -> tuple[dict[str, Detections], dict[str, str]]:
     """Return the results of the baselines, and a warning for each one that failed."""
-    train, test, errors = dataset.train, dataset.test, []
     detectors: dict[str, Detections] = {}
-    table = train if test is None else test
+    errors = []
+    table = dataset.scored
     if table.is_series and table.labels is None and table.dates is None:
         return {}, {}  # neither metrics nor alarms by year would show a baseline
     for index, name in enumerate(config.baselines):
         progress("Baselines", index / len(config.baselines))
         try:
-            result = predict_with_baseline(name, config, train, test)
+            result = predict_with_baseline(name, config, dataset.train, dataset.test)
             detectors[name] = Detections.from_predictions(result.table, result.predictions)
             del result  # a walk's scores would stay in memory during the next one
         except FitError as error:

@@ -216,3 +216,17 @@ def test_repeated_hour_keeps_the_file_order(run_frame):
     assert scores["input_row"].to_list() == list(range(300))
     assert scores["score"].arg_max() == 250
     assert scores["reason"][250].startswith("value high at")
+
+
+def test_fit_names_a_shift_that_is_still_open(ocsvm):
+    gauge = np.where(np.arange(900) < 500, 100.0, 99.0)
+    create_sensor_frame(60, cpu=generate_noise(900), disk_free=gauge).write_csv("history.csv")
+    output = ocsvm("fit history.csv walk_forward.accept_after=200 --model m").out
+    assert "shift" in output
+    assert "disk_free low at 99" in output
+    assert "ocsvm accept" in output
+
+
+def test_too_short_series_with_default_baselines_error_names_the_file(ocsvm):
+    create_sensor_frame(60, flow=generate_noise(3)).write_csv("short.csv")
+    assert "short.csv: A time series needs at least" in ocsvm("run short.csv", status=2).err
