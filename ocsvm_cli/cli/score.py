@@ -44,6 +44,8 @@ lazy from ocsvm_cli.storage.scores_frame import (
 lazy from ocsvm_cli.storage.table_output import write_csv
 
 FLAGGED_STATUS = 3
+UPDATE_SWITCH_SECONDS = 0.0003
+"""The threads that read and write a model wait this long for the GIL after each system call."""
 
 
 def score_data(
@@ -79,14 +81,16 @@ def score_data(
     is_pipe = paths == ["-"] and sys.stdin is not None and not sys.stdin.isatty() and not report
     shows_table = out is None and not json and not is_pipe and sys.stdout.isatty()
     file = None if json or shows_table else sys.stdout.buffer
-    mode, shared = (MergeMode.UPDATE, SharedModel(model)) if update else (MergeMode.FILE, None)
+    shared = SharedModel(model) if update else None
     with ExitStack() as stack:
         signals = stack.enter_context(defer_stop_signals()) if is_pipe else []
         if update and not is_pipe:
+            sys.setswitchinterval(UPDATE_SWITCH_SECONDS)
             stack.enter_context(lock_model_file(model))
         pipeline = shared.load_pipeline() if shared else load_model(model).pipeline
         if fail_if_alert and not pipeline.is_time_series:
             raise InputError(f"{model} is of a table, which has no alerts. Use --fail-if-flagged.")
+        mode = MergeMode.UPDATE if update else MergeMode.FILE
         stream = StreamScorer(pipeline, overrides, mode) if is_pipe else None
         scorer = stream or BatchScorer(pipeline, overrides, mode)
         paths = paths or list(scorer.settings.data.path)

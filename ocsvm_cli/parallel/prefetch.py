@@ -1,10 +1,21 @@
 """Overlapping the stages of a pipeline of iterators."""
 
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from ocsvm_cli.parallel.threads import interrupt_on_event
+
+
+def start_call[Result](
+    executor: ThreadPoolExecutor, function: Callable[..., Result], *arguments: object
+) -> Callable[[], Result]:
+    """Call `function` in a thread of `executor`. Return a function that waits for the result."""
+    try:
+        return executor.submit(function, *arguments).result
+    except RuntimeError:  # once the main thread has ended, an executor takes no more work
+        return partial(function, *arguments)
 
 
 def prefetch_items[Item](items: Iterator[Item]) -> Generator[Item]:

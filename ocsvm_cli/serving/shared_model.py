@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import derive_lock_path, write_atomically
-from ocsvm_cli.pipeline import Pipeline
 from ocsvm_cli.storage.model_file import load_model, lock_model_file, write_model
+lazy from ocsvm_cli.pipeline import Pipeline
 lazy from ocsvm_cli.serving.streams import StreamScorer
 
 SAVE_SECONDS = 10.0

@@ -3,28 +3,34 @@
 import io
 import json
 import math
+import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from importlib import import_module
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from pydantic import ValidationError
+lazy from pydantic import ValidationError
 
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import derive_lock_path, hold_lock, open_atomically
-from ocsvm_cli.model.model import FittedModel
-from ocsvm_cli.pipeline import Pipeline
-from ocsvm_cli.storage.documents import Document, decode_document, encode_document
+from ocsvm_cli.parallel.prefetch import start_call
 from ocsvm_cli.storage.integrity import ARRAY, CHECKSUM, HEADER, check_integrity, compute_checksum
 from ocsvm_cli.storage.migrations import FORMAT_VERSION, restore_pipeline
 from ocsvm_cli.version import __version__
+lazy from ocsvm_cli.model.model import FittedModel
+lazy from ocsvm_cli.pipeline import Pipeline
+lazy from ocsvm_cli.storage.documents import Document, decode_document, encode_document
 
 LOCK_TIMEOUT_SECONDS = 30
-WRITE_BUFFER_BYTES = 2**19
+MEMBER_BYTES = 2**23
+"""Arrays of one dtype share a member until it has this size: 500 entities have 25,000 arrays."""
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_HEADER_BYTES = 64 * 2**20
 MAX_INFLATION = 100
@@ -49,27 +55,9 @@ def save_model(pipeline: Pipeline, path: Path) -> None:
 
 def write_model(pipeline: Pipeline, path: Path) -> None:
     """Write `pipeline` to `path` atomically, in the current format, without taking the lock."""
-    document = encode_document(pipeline)
-    decode_document(Pipeline, document)  # a file that cannot be loaded must not replace a model
-    header = {"format": FORMAT_VERSION, "written_by": __version__, "pipeline": document}
-    members: dict[np.dtype, tuple[str, list[np.ndarray]]] = {}
-
-    def add_array(array: np.ndarray) -> Document:
-        """Arrays of one dtype share a member: 500 entities have about 20,000 of them."""
-        name, arrays = members.setdefault(array.dtype, (f"{len(members)}.npy", []))
-        arrays.append(array.ravel("A"))
-        return {ARRAY: name, "shape": array.shape, "order": "F" if np.isfortran(array) else "C"}
-
-    text = json.dumps(header, default=add_array, separators=(",", ":"), check_circular=False)
     with open_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+        text = _write_arrays(archive, file, encode_document(pipeline))
         archive.writestr(zipfile.ZipInfo(HEADER), text)
-        for dtype, (name, arrays) in members.items():
-            stream = archive.open(zipfile.ZipInfo(name), "w", force_zip64=True)
-            with io.BufferedWriter(stream, WRITE_BUFFER_BYTES) as member:
-                shape = (sum(map(len, arrays)),)
-                fields = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-                np.lib.format.write_array_header_1_0(member, fields)
-                member.writelines(array.view(np.uint8) for array in arrays)
         archive.writestr(zipfile.ZipInfo(CHECKSUM), compute_checksum(archive, text.encode()))
         _check_size(archive, path, MAX_UNPACKED_BYTES)  # a file over the limit could not be loaded
 
@@ -78,9 +66,9 @@ def load_model(path: Path) -> ModelFile:
     """Read a model file of any released format. A damaged one raises `InputError`."""
     with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
+            with zipfile.ZipFile(file) as archive, ThreadPoolExecutor(1) as reader:
                 _check_size(archive, path, path.stat().st_size)
-                header = _read_header(archive, path)
+                header = _read_header(archive, path, reader)
             pipeline = restore_pipeline(header["pipeline"], header["format"])
             for member in pipeline.members.values():
                 _check_model(member.model, len(pipeline.feature_specs))
@@ -106,6 +94,42 @@ def lock_model_file(path: Path) -> Iterator[None]:
         yield
 
 
+def _write_arrays(archive: zipfile.ZipFile, file: BinaryIO, document: Document) -> str:
+    """Write the arrays of `document` in a thread. Meanwhile, encode model.json and return it."""
+    header = {"format": FORMAT_VERSION, "written_by": __version__, "pipeline": document}
+    members: dict[np.dtype, tuple[str, int, list[np.ndarray]]] = {}
+    indices, pending = count(), list[Callable[[], None]]()
+
+    def write_member(name: str, size: int, arrays: list[np.ndarray]) -> None:
+        archive.writestr(zipfile.ZipInfo(name), _encode_arrays(arrays))
+        if size >= MEMBER_BYTES and Path(file.name).is_file():  # shortens the final fsync
+            pending.append(start_call(syncer, os.fsync, file))
+
+    def add_array(array: np.ndarray) -> Document:
+        name, size, arrays = members.get(array.dtype) or (f"{next(indices)}.npy", 0, [])
+        arrays.append(array.ravel("A"))
+        members[array.dtype] = name, (size := size + array.nbytes), arrays
+        if size >= MEMBER_BYTES:
+            pending.append(start_call(writer, write_member, *members.pop(array.dtype)))
+        return {ARRAY: name, "shape": array.shape, "order": "F" if np.isfortran(array) else "C"}
+
+    with ThreadPoolExecutor(1) as syncer, ThreadPoolExecutor(1) as writer:
+        text = json.dumps(header, default=add_array, separators=(",", ":"), check_circular=False)
+        pending += [start_call(writer, write_member, *member) for member in members.values()]
+        decode_document(Pipeline, document)  # a file that cannot be loaded must not replace a model
+    for get_result in pending:
+        get_result()
+    return text
+
+
+def _encode_arrays(arrays: list[np.ndarray]) -> bytes:
+    """Return the `.npy` file of the concatenated one-dimensional `arrays`."""
+    shape, header = (sum(map(len, arrays)),), io.BytesIO()
+    fields = {"descr": arrays[0].dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return b"".join([header.getvalue(), *(array.view(np.uint8) for array in arrays)])
+
+
 def _check_size(archive: zipfile.ZipFile, path: Path, packed_size: int) -> None:
     size = sum(member.file_size for member in archive.filelist)
     limit = min(MAX_UNPACKED_BYTES, MAX_INFLATION * packed_size + 2**24)
@@ -116,7 +140,7 @@ def _check_size(archive: zipfile.ZipFile, path: Path, packed_size: int) -> None:
         )
 
 
-def _read_header(archive: zipfile.ZipFile, path: Path) -> Any:
+def _read_header(archive: zipfile.ZipFile, path: Path, reader: ThreadPoolExecutor) -> Any:
     """Return model.json, with each reference to an array replaced by the array."""
     text = archive.read(HEADER)
     match = re.search(rb'"format":\s*(\d+)', text)  # before its arrays, whose form may differ
@@ -125,6 +149,9 @@ def _read_header(archive: zipfile.ZipFile, path: Path) -> Any:
             f"{path} is in model format {int(match[1])}, from a newer ocsvm; this one "
             f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade ocsvm."
         )
+    names = sorted(archive.namelist(), key=lambda name: (len(name), name))  # in order of first use
+    pending = {n: start_call(reader, _read_array, archive, n) for n in names if n.endswith(".npy")}
+    import_module("ocsvm_cli.pipeline")  # takes about as long as `reader` needs for a large file
     unread: dict[str, np.ndarray] = {}
 
     def resolve_array(entry: Document) -> Any:
@@ -132,7 +159,7 @@ def _read_header(archive: zipfile.ZipFile, path: Path) -> Any:
         if not isinstance(name := entry.get(ARRAY), str) or len(entry) not in (1, 3):
             return entry
         if name not in unread:
-            unread[name] = _read_array(archive, name)
+            unread[name] = pending[name]()
         values = unread[name]
         if len(entry) == 1:  # in formats 1 and 2, a member is one array
             unread[name] = np.empty(0)
@@ -149,11 +176,12 @@ def _read_header(archive: zipfile.ZipFile, path: Path) -> Any:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    with archive.open(name) as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
-        if member.read(1):  # reaching the end also verifies the checksum
-            raise ValueError(f"{name} is longer than its array")
-    return array
+    """`np.load` copies in small blocks, and a thread would wait for the GIL after each."""
+    file = io.BytesIO(content := archive.read(name))  # verifies the CRC
+    np.lib.format.read_magic(file)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    values = np.frombuffer(content, dtype, offset=file.tell()).copy()  # refuses Python objects
+    return values.reshape(shape, order="F" if is_fortran else "C")
 
 
 def _check_model(model: FittedModel, feature_count: int) -> None:

@@ -1,5 +1,11 @@
+import errno
 import json
+import os
+import pkgutil
 import random
+import subprocess
+import sys
+import threading
 import zipfile
 from pathlib import Path
 
@@ -72,7 +78,7 @@ def test_a_newer_format_a_pickle_and_a_bomb_are_refused(model):
     np.save("pickled.npy", np.array([print], object))
     for change, message in [
         ({"model.json": json.dumps({"format": 99})}, "from a newer ocsvm"),
-        ({"0.npy": Path("pickled.npy").read_bytes()}, "allow_pickle"),
+        ({"0.npy": Path("pickled.npy").read_bytes()}, "OBJECT array"),
         ({"0.npy": bytes(10**8)}, "would unpack to"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -137,3 +143,45 @@ def test_model_over_the_size_limit_is_refused_and_the_old_file_kept(ocsvm, model
     monkeypatch.setattr(model_file, "MAX_UNPACKED_BYTES", 1000)
     assert "the limit" in ocsvm("fit labelled.csv model.nu=0.4 --model m", status=2).err
     assert model.read_bytes() == before
+
+
+def test_arrays_split_over_many_members_load_unchanged(model, monkeypatch):
+    expected = model.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "MEMBER_BYTES", 64)
+        model_file.save_model(load_model(model).pipeline, Path("split"))
+        model_file.save_model(load_model(model).pipeline, Path(os.devnull))  # has no fsync
+    with zipfile.ZipFile("split") as split, zipfile.ZipFile(model) as unsplit:
+        assert len(split.filelist) > 2 * len(unsplit.filelist)
+    model_file.save_model(load_model(Path("split")).pipeline, model)
+    assert model.read_bytes() == expected
+
+
+@pytest.mark.parametrize("target", ["os.fsync", "zipfile.ZipFile.writestr"])
+def test_error_in_a_writer_thread_keeps_the_old_file(model, monkeypatch, target):
+    before, pipeline = model.read_bytes(), load_model(model).pipeline
+    original = pkgutil.resolve_name(target)
+
+    def fail_outside_main_thread(*arguments):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return original(*arguments)
+
+    monkeypatch.setattr(model_file, "MEMBER_BYTES", 64)
+    monkeypatch.setattr(target, fail_outside_main_thread)
+    with pytest.raises(InputError, match="Cannot write m: No space left"):
+        model_file.save_model(pipeline, model)
+    assert model.read_bytes() == before
+    assert not list(Path().glob(".*.partial"))
+
+
+def test_model_loads_and_saves_in_an_exit_handler(model):
+    script = (
+        "import atexit, pathlib\n"
+        "from ocsvm_cli.storage.model_file import load_model, save_model\n"
+        "def copy_model():\n"
+        "    save_model(load_model(pathlib.Path('m')).pipeline, pathlib.Path('copy'))\n"
+        "atexit.register(copy_model)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert Path("copy").read_bytes() == model.read_bytes()

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import batched
+from itertools import batched, chain
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ocsvm_cli.config.features import Feature
 from ocsvm_cli.features.computation import compute_feature_rows
 from ocsvm_cli.features.prices import RETURN_KINDS
 from ocsvm_cli.features.timing import CLOCK
+from ocsvm_cli.parallel.threads import run_tasks
 from ocsvm_cli.tables.table import Table
 from ocsvm_cli.timeseries.update import FeatureRows, MergeMode
 from ocsvm_cli.timeseries.update.lookback import LookbackBuffer, append_rows
@@ -34,15 +35,14 @@ def compute_appended_rows(
 
     Series with the same dates, as the tickers of a daily job, are columns of one wide table.
     """
-    groups, results = defaultdict[object, list[str]](list), {}
+    groups = defaultdict[object, list[str]](list)
     for name, (lookback, table) in updates.items():
         if table.dates is None or CLOCK in lookback.columns:
             continue
         if lookback.is_followed_by(table.dates, MergeMode.FILE):
             groups[lookback.step, lookback.dates.tobytes(), table.dates.tobytes()].append(name)
-    for names in (
-        each for group in groups.values() for each in batched(group, SERIES_PER_BATCH, strict=False)
-    ):
+
+    def compute_batch(names: Sequence[str]) -> list[FeatureRows]:
         columns, wide_specs = dict[str, Floats](), []
         for index, (lookback, table) in enumerate(updates[name] for name in names):
             spliced = append_rows(lookback.dates, lookback.columns, table)
@@ -50,9 +50,10 @@ def compute_appended_rows(
             wide_specs += _prefix_columns(specs, index)
         wide = Table("", columns, spliced.dates)
         matrix = compute_feature_rows(wide, wide_specs, lookback.step, len(lookback.dates))
-        for name, part in zip(names, np.hsplit(matrix, len(names)), strict=True):
-            results[name] = _split_matrix(part, specs)
-    return results
+        return [_split_matrix(part, specs) for part in np.hsplit(matrix, len(names))]
+
+    batches = [b for g in groups.values() for b in batched(g, SERIES_PER_BATCH, strict=False)]
+    return dict(zip(chain(*batches), chain(*run_tasks(compute_batch, batches)), strict=True))
 
 
 @lru_cache
