@@ -22,6 +22,8 @@ from ocsvm_cli.timeseries.views.subsequences import PointFitter, SubsequenceSvm
 
 MIN_REASON_LEVEL = 0.05
 """A model keeps the reasons of rows up to this p-value, for a later, higher `threshold.rate`."""
+MIN_VIEW_REASON_LEVEL = 0.15
+"""The short windows alone open an alert, so its peak need not be flagged."""
 
 
 @dataclass
@@ -60,7 +62,8 @@ def create_learner[M: Detector](
     With `fit_points`, which fits the kernel views, the score is a sum over views.
     """
     template = build_training_data(table, specs, np.empty((0, len(specs))))
-    reason_level = _choose_reason_level(options.threshold) if options.reasons else 0.0
+    min_level = MIN_REASON_LEVEL if fit_points is None else MIN_VIEW_REASON_LEVEL
+    reason_level = max(_find_max_level(options.threshold), min_level) if options.reasons else 0.0
     settings = fit_detector, specs, template, options.threshold.rule, reason_level
     if fit_points is None:
         return Learner(*settings, ())
@@ -69,6 +72,6 @@ def create_learner[M: Detector](
     return ViewLearner(*settings, context, fit_points)
 
 
-def _choose_reason_level(threshold: ThresholdConfig) -> float:
+def _find_max_level(threshold: ThresholdConfig) -> float:
     level = threshold.fdr if isinstance(threshold.fdr, float) else threshold.rate
-    return max(level * (MAX_LEVEL_FACTOR if threshold.adaptive else 1.0), MIN_REASON_LEVEL)
+    return level * MAX_LEVEL_FACTOR if threshold.adaptive else level

@@ -128,6 +128,14 @@ def test_relation_between_drifting_columns_is_watched(run_frame):
     assert scores["flag"][800:].mean() > 0.95
 
 
+def test_each_alert_has_a_reason_although_its_peak_may_not_be_flagged(run_frame, read):
+    values = 50 + 10 * np.sin(2 * np.pi * np.arange(2000) / 37) + 0.5 * generate_noise(2000, 1)
+    run_frame(pl.DataFrame({"a": values}), "alerts.false_alert_interval=300")
+    reasons = read("out/tables/alerts.csv")["reason"]
+    assert len(reasons) == 2
+    assert reasons.null_count() == 0
+
+
 def test_holiday_is_context_and_an_outage_is_not(run_frame):
     days = np.arange(900)
     is_holiday = days % 37 == 5

@@ -38,7 +38,7 @@ BASELINE_ROWS = 15
 
 A server's workload raises its scores gradually, and an incident abruptly.
 """
-MAX_BASELINE = 0.25
+MAX_BASELINE = 1 / 3
 """As a fraction of the opening threshold, so that a fault that grows slowly still opens one."""
 UNKNOWN_SCORE = np.finfo(float).max
 MAX_BATCH_ROWS = 65_536

@@ -32,7 +32,7 @@ from ocsvm_cli.timeseries.views.subsequences import STRIDES_PER_WINDOW, PointFit
 COLUMN_WEIGHT = 0.5
 """Of each window of a column view. A window of one row counts twice."""
 MAX_ROW_WEIGHT = 3.0
-RUNNER_UP_FACTOR, MAX_RUNNER_UP_Z = 15.0, 3.0
+RUNNER_UP_FACTOR, MAX_RUNNER_UP_Z = 20.0, 3.0
 """An incident moves several metrics, so the second and third highest levels help to open one."""
 SHAPE_WINDOWS = {1: (16, 32, 64, 128, 256, 512), 3: (16, 32, 128, 512), 8: (32, 128)}
 """By the most columns that get them. A series with more columns gives them to its smoothest."""
