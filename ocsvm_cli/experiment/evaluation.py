@@ -109,7 +109,9 @@ def evaluate_detectors(config: Config, dataset: Dataset, progress: Progress) -> 
     """Run the One-Class SVM, the exact solver if another was asked for, and the baselines."""
     train, test = dataset.train, dataset.test
     baseline_results = None
-    if train.is_series:  # they run first, so that the next walk reuses their memory
+    # They run first, so that the next walk reuses their memory. Too many entities are refused by
+    # `fit_pipeline` only, which must then not wait for them.
+    if train.is_series and train.entities is None:
         with suppress(InputError):  # `fit_pipeline` raises it too, and names the file
             baseline_results = _run_baselines(config, dataset, progress)
     trained = fit_pipeline(train, config, progress)

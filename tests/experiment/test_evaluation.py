@@ -29,3 +29,12 @@ def test_summarize_seeds_gives_means_intervals_and_the_first_failure():
     assert summary["auc_high"] == pytest.approx(0.51 + half_width)
     assert "recall" not in summary
     assert summarize_seeds([first, create_failure("a"), create_failure("b")])["error"] == "a"
+
+
+def test_run_too_many_entities_is_refused_before_any_baseline(ocsvm, write_rows, monkeypatch):
+    rows = np.random.default_rng(0).standard_normal((10_001 * 2, 1))
+    machines = [f"m{index // 2}" for index in range(len(rows))]
+    write_rows("sensors.csv", rows, machine=machines, label=np.arange(len(rows)) % 9 == 0)
+    monkeypatch.setattr(evaluation, "predict_with_baseline", None)
+    result = ocsvm("run sensors.csv data.kind=series data.entity=machine --no-report", status=2)
+    assert "the limit is 10,000" in result.err
