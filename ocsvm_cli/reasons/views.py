@@ -2,6 +2,7 @@
 
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.reasons.feature_units import count_distinguishing_digits, format_amount
+from ocsvm_cli.timeseries.views.attribution import FORECAST_BIAS
 from ocsvm_cli.timeseries.views.scores import ViewKind
 
 STUCK_RATIO = 0.05
@@ -20,18 +21,20 @@ def convert_level(feature: Feature, window: int) -> tuple[Feature, int]:
 def describe_view(column: str, kind: int, window: int, value: float, reference: float) -> str:
     """Return a clause such as "flow has an unusual shape over the last 128 rows"."""
     span = f"over the last {window} rows"
-    if kind >= ViewKind.SHAPE:
+    if kind in (ViewKind.SHAPE, ViewKind.NORMALIZED_SHAPE):
         return f"{column} has an unusual shape {span}"
-    digits = count_distinguishing_digits(value, reference)
+    digits = count_distinguishing_digits(abs(value), abs(reference))
     size = format_amount(abs(value), "", digits)
-    is_signed = window == 1 or kind != ViewKind.RESIDUAL
-    normal_size = format_amount(reference, "", digits, signed=is_signed)
-    comparison, direction = f"(nearest normal {normal_size})", "above" if value > 0 else "below"
+    is_signed = window == 1 or kind == ViewKind.CONDITIONAL
+    comparison = f"(nearest normal {format_amount(reference, '', digits, signed=is_signed)})"
+    direction = "above" if value > 0 else "below"
     if kind == ViewKind.CONDITIONAL:
         mean = f" {span}" if window > 1 else ""
         return f"{column} is {size} {direction} what the other columns imply{mean} {comparison}"
     if window == 1:
         return f"{column} is {size} {direction} its forecast {comparison}"
+    if kind == FORECAST_BIAS:
+        return f"{column} is mainly {direction} its forecast {span}, off by {size} {comparison}"
     if value <= STUCK_RATIO * reference:
         return f"{column} has almost no noise {span} {comparison}"
     return f"{column} noise {'high' if value > reference else 'low'} at {size} {span} {comparison}"

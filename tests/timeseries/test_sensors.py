@@ -230,3 +230,18 @@ def test_fit_names_a_shift_that_is_still_open(ocsvm):
 def test_too_short_series_with_default_baselines_error_names_the_file(ocsvm):
     create_sensor_frame(60, flow=generate_noise(3)).write_csv("short.csv")
     assert "short.csv: A time series needs at least" in ocsvm("run short.csv", status=2).err
+
+
+def test_level_drop_in_a_cycle_is_not_described_as_noise(run_frame):
+    values = generate_cycle(900, 37) - 16 * (np.arange(900) >= 840)
+    reasons = run_frame(pl.DataFrame({"flow": values}))["reason"][840:]
+    assert not reasons.str.contains("noise high").any()
+    assert reasons.str.contains("flow is mainly below its forecast over the last").sum() >= 10
+
+
+def test_added_noise_is_described_as_noise(run_frame):
+    noise = 4 * generate_noise(900, 1) * (np.arange(900) >= 840)
+    values = generate_noise(900, autocorrelation=0.95) + noise
+    reasons = run_frame(pl.DataFrame({"flow": values}))["reason"][840:]
+    assert reasons.str.contains("flow noise high").sum() >= 10
+    assert reasons.str.contains("mainly").sum() <= 3
