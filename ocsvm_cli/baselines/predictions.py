@@ -49,13 +49,11 @@ def predict_with_baseline(
         predictions, fit_seconds = predict(train, test)
     else:
         groups = scored.group_rows()
-        jobs = {
-            name: partial(
-                predict, take_entity(train, rows), test and take_entity(test, groups[name])
-            )
-            for name, rows in train.group_rows().items()
-            if name in groups
-        }
+        jobs = {}
+        for name, rows in train.group_rows().items():
+            if name in groups:
+                entity_test = None if test is None else take_entity(test, groups[name])
+                jobs[name] = partial(predict, take_entity(train, rows), entity_test)
         results, failures = map_entities(jobs, skip_progress)
         if failures and not results:
             raise FitError(next(iter(failures.values())))
@@ -75,7 +73,8 @@ def _predict_table(
     baseline: Baseline, plan: FeaturePlan, source: ReferenceSource, train: Table, test: Table | None
 ) -> tuple[Predictions, float]:
     """Return the predictions, and the seconds until the fit was finished."""
-    specs, start_time = plan.feature_specs, perf_counter()
+    start_time = perf_counter()
+    specs = plan.feature_specs
     training = build_training_data(train, specs, compute_feature_rows(train, specs))
     detector = BaselineDetector(baseline, plan.config, training, source)
     fit_seconds = perf_counter() - start_time
@@ -87,8 +86,10 @@ def _predict_series(
     baseline: Baseline, plan: FeaturePlan, train: Table, test: Table | None
 ) -> tuple[Predictions, float]:
     """As `_predict_table`, for one series or for a panel, whose series is the market."""
-    config, specs, start_time = plan.config, plan.feature_specs, perf_counter()
-    threshold, is_clean = config.threshold, config.model.trim == 0
+    start_time = perf_counter()
+    config, specs = plan.config, plan.feature_specs
+    threshold = config.threshold
+    is_clean = config.model.trim == 0
 
     def fit_detector(training: TrainingData, last_date: str | None) -> BaselineDetector:
         return BaselineDetector(baseline, config, training, None if last_date else "folds")
@@ -99,7 +100,8 @@ def _predict_series(
     options = ScoringOptions(threshold, reasons=False)
     learner = create_learner(fit_detector, fit_points, series, specs, options)
     result = fit_series(learner, series, config.walk_forward, threshold, is_clean=is_clean)
-    history, fit_seconds = result.history, perf_counter() - start_time
+    fit_seconds = perf_counter() - start_time
+    history = result.history
     if test is not None and test.dates is None and history.is_dated:
         scores = learner.score_rows(history.walk.scorer, compute_feature_rows(test, specs))
         return apply_threshold(scores, threshold), fit_seconds
@@ -109,8 +111,8 @@ def _predict_series(
         result = score_series(learner, history, series, threshold)
     if not panel:
         return result.predictions, fit_seconds
-    scored, schedule = train if test is None else test, history.walk.schedule
+    scored = train if test is None else test
     _, predictions = panel.predict_rows(
-        fit_detector, scored, result.predictions, schedule, threshold
+        fit_detector, scored, result.predictions, history.walk.schedule, threshold
     )
     return predictions, perf_counter() - start_time

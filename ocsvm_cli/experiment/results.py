@@ -77,11 +77,12 @@ def summarize_training(trained: TrainingResult) -> TrainingSummary:
             f"Walked forward through {len(trained.fits):,} fits: each row is scored, scaled and "
             "calibrated by earlier rows alone, and the first rows are left unscored."
         )
-    if short_names := [
+    short_names = [
         str(name)
         for name, member in trained.pipeline.series.items()
         if not member.history.walk.schedule.hides_first_window
-    ]:
+    ]
+    if short_names:
         subject = f"The rows of {format_list(short_names, 5)}" if trained.walked else "These rows"
         notes.append(
             f"{subject} are scored out of fold, in blocks, so a row's score uses later rows too. "

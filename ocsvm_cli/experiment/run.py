@@ -64,7 +64,8 @@ class RunResult:
 
     def describe_output(self, *, has_report: bool) -> list[str]:
         """Return the lines that say where the results are."""
-        directory, earlier, lines = self.run_paths.directory, self.run_paths.earlier, []
+        directory, earlier = self.run_paths.directory, self.run_paths.earlier
+        lines = []
         if self.reused_trials:
             lines.append(f"Trials reused from an earlier start: {self.reused_trials}.")
         if earlier is not None:

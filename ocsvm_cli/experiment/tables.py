@@ -50,8 +50,10 @@ def _get_row_kinds(table: Table) -> Texts | None:
 
 
 def _build_metrics_table(evaluation: Evaluation) -> pl.DataFrame:
-    table, metrics, rows = evaluation.scored.source, evaluation.metrics, []
-    for kind in metrics if len(metrics) > 2 else [None]:
+    table, metrics = evaluation.scored.source, evaluation.metrics
+    kinds = list(metrics) if len(metrics) > 2 else [None]  # one kind would repeat the total
+    rows = []
+    for kind in kinds:
         k = int(np.sum((table.labels == 1) & (kind is None or table.groups == kind)))
         for name, values in metrics[kind].items():
             hits = values["precision_at_k"] and round(k * values["precision_at_k"], 6)

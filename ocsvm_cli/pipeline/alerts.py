@@ -35,8 +35,11 @@ def record_blank_rows(pipeline: Pipeline, last_blank_date: np.datetime64 | None)
 
 def list_open_alerts(pipeline: Pipeline, idle_seconds: float = 0.0) -> list[EntityAlert]:
     """Return the alerts that are open `idle_seconds` after the latest row of any entity."""
-    now, members = _get_present_time(pipeline, idle_seconds), pipeline.series.items()
-    return [alert for name, member in members for alert in member.list_open_alerts(name, now)]
+    now = _get_present_time(pipeline, idle_seconds)
+    alerts = []
+    for name, member in pipeline.series.items():
+        alerts += member.list_open_alerts(name, now)
+    return alerts
 
 
 def list_alerts(scored: ScoringResult) -> list[EntityAlert]:
@@ -47,8 +50,10 @@ def list_alerts(scored: ScoringResult) -> list[EntityAlert]:
 
 def list_stopped_entities(pipeline: Pipeline) -> list[str]:
     """Return the entities that have been silent for so long that a `no_data` alert has opened."""
-    now, members = get_latest_time(pipeline), pipeline.series.items()
-    stopped = (each for name, member in members for each in member.list_stopped_entities(name, now))
+    now = get_latest_time(pipeline)
+    stopped = []
+    for name, member in pipeline.series.items():
+        stopped += member.list_stopped_entities(name, now)
     return [name for name in stopped if name is not None]
 
 
@@ -58,7 +63,8 @@ def list_absent_entities(pipeline: Pipeline, scored_entities: Collection[str]) -
     Entities need not report at the same instant, so one of `scored_entities` may lag by less than
     the time between its rows.
     """
-    now, stopped = get_latest_time(pipeline), set(list_stopped_entities(pipeline))
+    now = get_latest_time(pipeline)
+    stopped = set(list_stopped_entities(pipeline))
     steps = {name: m.alerts.step for name, m in pipeline.series.items() if name in scored_entities}
     return [
         name
@@ -84,7 +90,9 @@ def accept_alerts(pipeline: Pipeline, entity: str | None) -> tuple[Pipeline, lis
     if entity is not None and entity not in pipeline.entities:
         known = format_list(pipeline.entities) or "none"
         raise InputError(f"The model has no entity {quote_text(entity)}. Its entities: {known}.")
-    members, accepted, now = dict(pipeline.members), [], _get_present_time(pipeline, 0.0)
+    now = _get_present_time(pipeline, 0.0)
+    members = dict(pipeline.members)
+    accepted = []
     for name, member in pipeline.series.items():
         members[name], alerts = member.accept_alerts(pipeline, name, entity, now)
         accepted += alerts

@@ -66,7 +66,8 @@ class PanelModel(SeriesModel):
         self, pipeline: Pipeline, name: str | None, entity: str | None, now: int
     ) -> tuple[Self, list[EntityAlert]]:
         member, accepted = super().accept_alerts(pipeline, name, entity, now)
-        times, end = dict(self.panel.accepted_times), str(self.panel.prices.dates[-1])
+        times = dict(self.panel.accepted_times)
+        end = str(self.panel.prices.dates[-1])
         for ticker, alert in self._open_ticker_alerts:
             if entity in (None, ticker):
                 times[str(ticker)] = now
@@ -76,7 +77,8 @@ class PanelModel(SeriesModel):
 
 def fit_panel(table: Table, plan: FeaturePlan, progress: Progress) -> TrainingResult:
     """Walk forward through the market and the tickers of `table`."""
-    panel, fitter = Panel[FittedModel].from_table(table), SvmFitter(plan.settings)
+    panel = Panel[FittedModel].from_table(table)
+    fitter = SvmFitter(plan.settings)
     market = panel.build_market_table(table)
     training = fit_series_table(market, plan, progress, partial(PanelModel, panel=panel))
     assert training.scored is not None

@@ -72,8 +72,10 @@ def create_feature_plan(table: Table, config: Config) -> FeaturePlan:
     resolve = _resolve_market_features if is_panel(table) else _resolve_features
     kind, reason, specs = resolve(table, config)
     notes = (reason, *describe_unused_columns(table, specs))
-    choices, is_calibrated = describe_derived_features(specs), config.threshold.rule == "calibrated"
-    if is_multiscale := kind == "series" and config.features == "auto" and is_calibrated:
+    choices = describe_derived_features(specs)
+    is_calibrated = config.threshold.rule == "calibrated"
+    is_multiscale = kind == "series" and config.features == "auto" and is_calibrated
+    if is_multiscale:
         specs = add_clock_feature(specs)
     if has_price_moves(specs) and Hyperparameters(config).adaptive:
         wide_model = config.model.model_copy(update={"gamma": PRICE_GAMMA})

@@ -64,10 +64,12 @@ class SeriesModel(Member):
         result = score_series(
             learner, self.history, table, threshold, progress, mode, options.features
         )
-        predictions, scorer, plan = result.predictions, result.history.walk.scorer, result.plan
+        predictions, plan = result.predictions, result.plan
+        scorer = result.history.walk.scorer
         if options.reasons and scorer.views is None and predictions.flag.any():
             scorer.model.add_reasons(predictions.scores, result.rows, predictions.flag)
-        state, dates = self.alerts, plan.log.dates[plan.file_indices]
+        state = self.alerts
+        dates = plan.log.dates[plan.file_indices]
         if table.dates is not None and table.dates[0] != dates[0]:  # it is another recording
             tracker = state.anomalies.tracker.close_anomaly()
             state = AlertState.from_table(table, dates, plan.lookback, tracker, plan.kept_count)
@@ -91,7 +93,8 @@ class SeriesModel(Member):
         self, pipeline: Pipeline, name: str | None, entity: str | None, now: int
     ) -> tuple[Self, list[EntityAlert]]:
         """Return the model without the open alerts of `entity`, or of all, and those alerts."""
-        if entity not in (None, name) or not (alerts := self.alerts.list_open_alerts(now)):
+        alerts = self.alerts.list_open_alerts(now)
+        if entity not in (None, name) or not alerts:
             return self, []
         member = replace(self, alerts=self.alerts.accept_alerts(now))
         if any(alert.kind != "no_data" for alert in alerts):
@@ -106,7 +109,8 @@ class SeriesModel(Member):
         self, pipeline: Pipeline, options: ScoringOptions
     ) -> tuple[SvmFitter, Learner[FittedModel]]:
         """The learner takes the roles of the columns from a table without rows."""
-        specs, history, fitter = pipeline.feature_specs, self.history, SvmFitter(pipeline.settings)
+        specs, history = pipeline.feature_specs, self.history
+        fitter = SvmFitter(pipeline.settings)
         levels = {f.column[0]: self.levels[str(f.name)] for f in specs if f.name in self.levels}
         columns = {name: values[:0] for name, values in history.lookback.columns.items()}
         table = Table("", columns, is_ordered=True, levels=levels, inferred_options=pipeline.data)
@@ -121,21 +125,25 @@ def fit_series_table(
     create_member: Callable[..., SeriesModel] = SeriesModel,
 ) -> TrainingResult:
     """Walk forward through `table`; a short one is scored out of fold."""
-    config, fitter = plan.config, SvmFitter(plan.settings)
-    fit_points, is_clean = fitter.fit_points if plan.is_multiscale else None, config.model.trim == 0
+    config = plan.config
+    fitter = SvmFitter(plan.settings)
+    fit_points = fitter.fit_points if plan.is_multiscale else None
+    is_clean = config.model.trim == 0
     options = ScoringOptions(config.threshold)
     learner = create_learner(fitter, fit_points, table, plan.feature_specs, options)
     result = fit_series(
         learner, table, config.walk_forward, config.threshold, progress, is_clean=is_clean
     )
     assert fitter.last is not None and result.plan.normal_scores is not None
-    history, (training, fit), fits = result.history, fitter.last, fitter.fits
+    history = result.history
+    training, fit = fitter.last
     tracker = start_alert_tracker(history, result.plan.normal_scores, config.alerts)
     state = AlertState.from_table(table, result.plan.log.dates, history.lookback, tracker, 0)
-    identity = plan.identify_rows(table, result.rows)
-    member = create_member(fitter.converged, *identity, history, state)
+    fingerprint, levels = plan.identify_rows(table, result.rows)
+    member = create_member(fitter.converged, fingerprint, levels, history, state)
     scored = _track_alerts(plan.create_pipeline(table, member), member, table, result)
     scored = replace(scored, source=scored.source.add_notes(*_describe_shifts(scored)))
+    fits = fitter.fits
     if not history.walk.schedule.hides_first_window:
         fits = [each._replace(trained_until=None) for each in fits]
     return TrainingResult(
@@ -168,7 +176,8 @@ def _track_alerts(
 ) -> ScoringResult:
     """Return the results of `table`, with the alerts of `member` advanced through its rows."""
     state, codes = member.alerts.track_rows(table, result)
-    source, pipeline = table.add_notes(*result.notes), pipeline.replace_member(member)
+    source = table.add_notes(*result.notes)
+    pipeline = pipeline.replace_member(member)
     scored = ScoringResult(
         pipeline, source, result.rows, result.predictions, result.previous_prices
     )
@@ -192,7 +201,8 @@ def _add_reason(alert: Alert, scored: ScoringResult, times: Ints) -> Alert:
     scores = scored.predictions.scores.score[start : max(stop, start + 1)]
     peak = scored.select_rows(start + (scores == alert.score).argmax(keepdims=True))
     peak.predictions.flag[:] = True
-    specs, top_features = scored.pipeline.feature_specs, peak.predictions.scores.top_features[0]
+    specs = scored.pipeline.feature_specs
+    top_features = peak.predictions.scores.top_features[0]
     names = dict.fromkeys(name for top in top_features if top >= 0 for name in specs[top].column)
     return alert._replace(columns=", ".join(names) or None, reason=format_reasons(peak)[0])
 
@@ -200,11 +210,12 @@ def _add_reason(alert: Alert, scored: ScoringResult, times: Ints) -> Alert:
 def _describe_shifts(scored: ScoringResult) -> list[str]:
     """Return a note for each of the first shifts that the training rows have made normal."""
     shifts = [alert for _, alert in scored.finished_alerts if alert.status == "accepted"]
-    return [
-        f"A shift in the training rows from {'' if scored.pipeline.is_dated else 'row '}"
-        f"{alert.start} on is learnt as normal{f': {alert.reason}' if alert.reason else ''}."
-        for alert in shifts[:MAX_SHIFT_NOTES]
-    ]
+    notes = []
+    for alert in shifts[:MAX_SHIFT_NOTES]:
+        start = alert.start if scored.pipeline.is_dated else f"row {alert.start}"
+        reason = f": {alert.reason}" if alert.reason else ""
+        notes.append(f"A shift in the training rows from {start} on is learnt as normal{reason}.")
+    return notes
 
 
 def _describe_selection(

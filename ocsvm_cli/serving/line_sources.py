@@ -109,7 +109,8 @@ class FileSource:
         """Open the file that has `position`: `path`, or a rotated or copied one beside it."""
         siblings = self._list_siblings(f"{glob.escape(self.path.stem)}*")
         renamed = [path for path in siblings if path.stat().st_ino == self.position.inode]
-        for path in [*renamed, self.path, *siblings] if self.position.offset else [self.path]:
+        candidates = [*renamed, self.path, *siblings] if self.position.offset else [self.path]
+        for path in candidates:
             if self.position.is_in_file(path):
                 return self._open_file(path)
         return self._restart_reading(self.path, may_repeat_rows=True)

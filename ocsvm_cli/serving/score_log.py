@@ -35,8 +35,9 @@ class ScoreLog(BaseModel):
         if kept:
             rows = strip_formula_guards(pl.read_csv(header + kept, infer_schema=False))
             self.row_count += rows.height
-            for row in rows.iter_rows(named=True) if "date" in rows else ():
-                self.written_until[row.get("entity", "")] = row["date"]
+            if "date" in rows:
+                for row in rows.iter_rows(named=True):
+                    self.written_until[row.get("entity", "")] = row["date"]
 
     def append_rows(self, scores: pl.DataFrame) -> None:
         """Append the rows of `scores` after `written_until`, with a header if the file is new."""

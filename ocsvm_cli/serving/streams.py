@@ -48,13 +48,15 @@ class StreamScorer(BatchScorer):
     ) -> None:
         super().__init__(pipeline, overrides, mode)
         _initialize_libraries(pipeline)
-        self.name, self.reader = name, LineReader(self.settings.data, pipeline.input_schema, name)
+        self.name = name
+        self.reader = LineReader(self.settings.data, pipeline.input_schema, name)
         self.unread_bytes = b""
         """The start of a line, or of an input that is no stream."""
         self.unsaved_tables: list[Table] = []
         """In an update, the rows that the model file lacks."""
         self.open_day = OpenDay()
-        self.has_started, self.emits_blank_rows = False, True
+        self.has_started = False
+        self.emits_blank_rows = True
         self.error_count = self.ignored_count = self._row_count = self._next_input_row = 0
         self.first_error: InputError | None = None
         self._last_times: dict[str | None, int] = {}
@@ -92,7 +94,8 @@ class StreamScorer(BatchScorer):
     def score_bytes(self, data: bytes, is_last: bool = False) -> Iterator[StreamResult]:
         """Yield scores.csv for the lines that `data` completes, and an error for each bad row."""
         for batch in self._read_batches(data, is_last):
-            for result in self._process_rows(batch) if isinstance(batch, Table) else [batch]:
+            results = self._process_rows(batch) if isinstance(batch, Table) else [batch]
+            for result in results:
                 if isinstance(result, InputError):
                     self.error_count += 1
                     self.first_error = self.first_error or result
@@ -121,7 +124,8 @@ class StreamScorer(BatchScorer):
         return [*errors, *self.open_day.release_rows(tables, self.pipeline, is_last)]
 
     def _check_start(self, lines: bytes) -> None:
-        data, self.has_started = self.settings.data, True
+        self.has_started = True
+        data = self.settings.data
         if b"\n" in lines and not self.settings.needs_all_rows and is_line_oriented(lines, data):
             reader = LineReader(data, self.pipeline.input_schema, self.name)
             tables = (
@@ -168,7 +172,8 @@ class StreamScorer(BatchScorer):
     def _score_rows(self, table: Table) -> Iterator[StreamResult]:
         """Score `table` as its rows would be scored one at a time, halving it after an error."""
         try:
-            yield from [self._score_together(table)] if len(table) else []
+            if len(table):
+                yield self._score_together(table)
         except InputError as error:
             if len(table) == 1 or self.pipeline.panel:
                 yield error
@@ -183,10 +188,12 @@ class StreamScorer(BatchScorer):
         is_mixed = len(repeats) > 1 and not self.pipeline.panel
         if is_mixed or any((times[1:] < times[:-1]).any() for times in groups.values()):
             raise InputError("These rows mix corrections with new rows.")
-        previous, mode = self.pipeline, MergeMode.APPEND if any(repeats) else MergeMode.FILE
+        previous = self.pipeline
+        mode = MergeMode.APPEND if any(repeats) else MergeMode.FILE
         frame = self.score_batch(table, self._row_count, mode=mode)
         assert self.last_result is not None
-        for name, cause in self.last_result.skipped_entities.items():
+        if skipped := self.last_result.skipped_entities:
+            name, cause = next(iter(skipped.items()))
             self.pipeline = previous
             raise InputError(f"{name}: {cause}")
         self._last_times |= {name: int(times[-1]) for name, times in groups.items()}

@@ -56,12 +56,14 @@ class Watcher:
         metrics_path: Path | None,
     ) -> None:
         """Follow `pipe`, or without it the file that `stream` is named after."""
-        self._model, self._stream, stream.emits_blank_rows = model, stream, False
+        self._model, self._stream = model, stream
+        stream.emits_blank_rows = False
         self._state = state = _restore_checkpoint(model, None if pipe else stream.name, scores_path)
         self._file = FileSource(Path(stream.name), state.position, stream.restart_input)
         self._reads = read_pipe(pipe) if pipe else iter(self._file.read_lines, None)
         self._metrics = metrics_path and MetricsFile(metrics_path, model.path.stem)
-        self._seen_times, self._has_waited = get_last_times(stream.pipeline), False
+        self._seen_times = get_last_times(stream.pipeline)
+        self._has_waited = False
         if state.position.offset:
             stream.resume_input(list(map(bytes.fromhex, state.header_lines_hex)), *state.counts)
         else:
@@ -75,7 +77,8 @@ class Watcher:
         """Yield each change of an alert until the source ends or `should_stop`, and then save."""
         model, tick_time = self._model, 0.0
         for results in follow_source(self._reads, self._stream, model, should_stop):
-            yield from (events := self._update_alerts(self._store_results(results, warn)))
+            events = self._update_alerts(self._store_results(results, warn))
+            yield from events
             is_anomalous = any(alert.kind == "anomaly" for _, alert in self._state.reported_alerts)
             if events or model.is_save_due(TICK_SECONDS if is_anomalous else SAVE_SECONDS):
                 self._save_state()
@@ -89,8 +92,10 @@ class Watcher:
         self, results: Iterable[StreamResult], warn: Callable[[str], None]
     ) -> list[EntityAlert]:
         """Write the scores of one read, and return the alerts that its rows have finished."""
-        stream, state, ignored_count = self._stream, self._state, self._stream.ignored_count
-        frames, finished, error_count = [], list[EntityAlert](), stream.error_count
+        stream, state = self._stream, self._state
+        ignored_count, error_count = stream.ignored_count, stream.error_count
+        frames = []
+        finished: list[EntityAlert] = []
         for result in results:
             if isinstance(result, InputError):
                 warn(f"{result} The row is skipped.")

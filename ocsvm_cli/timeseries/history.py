@@ -125,15 +125,18 @@ def _apply_plan[M: Detector](
     threshold: ThresholdConfig,
     progress: Progress,
 ) -> SeriesResult[M]:
-    log, done_count = plan.log, plan.walk.memory.row_count - plan.kept_count
+    log = plan.log
+    done_count = plan.walk.memory.row_count - plan.kept_count
     pending = _convert_to_slice(plan.walked_indices[done_count:])
-    new, states = log.select_rows(pending), np.zeros(len(log), np.intp)
+    new = log.select_rows(pending)
+    states = np.zeros(len(log), np.intp)
     walk, states[pending] = plan.walk.advance_rows(
         learner, new.dates, new.rows, new.weights, new.scores, progress
     )
     log.scores.assign_rows(pending, new.scores)
     history = replace(history, lookback=plan.lookback, walk=walk)
-    file_log = log.select_rows(in_file := _convert_to_slice(plan.file_indices))
+    in_file = _convert_to_slice(plan.file_indices)
+    file_log = log.select_rows(in_file)
     predictions = apply_threshold(file_log.scores, threshold)
     if _is_budgeted(threshold):
         history, levels = _compute_budget_levels(history, plan, pending, threshold.rate)
@@ -226,5 +229,5 @@ def _add_utc_offsets(table: Table, last_offset: float) -> Table:
     """Return `table` with the column `CLOCK`. Rows without an offset keep `last_offset`."""
     if CLOCK in table.columns:
         return table
-    offsets = np.full(len(table), last_offset) if (given := table.utc_offsets) is None else given
+    offsets = np.full(len(table), last_offset) if table.utc_offsets is None else table.utc_offsets
     return replace(table, columns=table.columns | {CLOCK: offsets})

@@ -46,7 +46,9 @@ def is_recurring(anomalies: Ints, *, is_dated: bool) -> bool:
     earlier, (start, stop) = anomalies[:-1, 2:] / 1e6, anomalies[-1, 2:] / 1e6
     lengths = np.maximum(earlier[:, 1] - earlier[:, 0], stop - start)
     cycles = [(start - other, UNDATED_CYCLES) for other in earlier[-UNDATED_CYCLES:, 0]]
-    for period, cycle_count in [SEASONS["day"], SEASONS["week"]] if is_dated and cycles else cycles:
+    if is_dated and len(earlier):
+        cycles = [SEASONS["day"], SEASONS["week"]]
+    for period, cycle_count in cycles:
         lags = period * np.arange(1, cycle_count + 1)[:, None]
         overlaps = np.minimum(earlier[:, 1], stop - lags) - np.maximum(earlier[:, 0], start - lags)
         is_aligned = np.abs(start - lags - earlier[:, 0]) <= MAX_START_OFFSET * lengths

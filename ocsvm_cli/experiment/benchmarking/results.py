@@ -86,7 +86,8 @@ def build_benchmark_results(
 def iter_splits(trials: Sequence[Trial]) -> Iterator[tuple[str, Ints]]:
     """Yield the name and the input row numbers of each side of each split of a file."""
     keys = ["protocol", "dataset", "seed"]
-    for key, trial in {tuple(map(each.coordinates.get, keys)): each for each in trials}.items():
+    trials_by_split = {tuple(map(each.coordinates.get, keys)): each for each in trials}
+    for key, trial in trials_by_split.items():
         if trial.unsplit is None or trial.config.data.split is None:
             continue
         prefix = "/".join(str(part) for part in key if part is not None)
@@ -176,7 +177,8 @@ def _describe_datasets(trials: Sequence[Trial]) -> Iterator[str]:
     """Yield the reader's notes, each once for all files, and name the sets without test rows."""
     sources_by_note = defaultdict(list)
     unsplit_names = []
-    for name, trial in {each.coordinates["dataset"]: each for each in trials}.items():
+    trials_by_dataset = {each.coordinates["dataset"]: each for each in trials}
+    for name, trial in trials_by_dataset.items():
         if trial.config.data.split is None and not trial.config.has_test_rows:
             unsplit_names.append(name)
         if trial.unsplit is not None:

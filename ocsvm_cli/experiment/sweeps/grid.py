@@ -101,11 +101,10 @@ def _expand_sweep(config: Config, name: str, dataset: Dataset | None) -> list[Tr
         except InputError as error:
             points.append(Trial(base, coordinates, error=str(error)))
     valid_configs = [point.config for point in points if not point.error]
-    for key in keys if dataset else ():
+    if dataset is not None:
         is_same_data = all(each.data == config.data for each in valid_configs)
-        check_key_active(
-            key, valid_configs or [base], dataset.train if dataset and is_same_data else None
-        )
+        for key in keys:
+            check_key_active(key, valid_configs or [base], dataset.train if is_same_data else None)
     if not valid_configs:
         raise InputError(points[0].error)
     return points

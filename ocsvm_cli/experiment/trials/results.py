@@ -37,8 +37,10 @@ def average_results(results: Sequence[TrialResult]) -> TrialResult:
     """Return the mean of each column that all `results` define, or else the first failure."""
     if failures := [result for result in results if result["status"] != "ok"]:
         return failures[0]
+    if not results:
+        return {}
     means: TrialResult = {}
-    for name in results[0] if results else ():
+    for name in results[0]:
         values: list[Any] = [result.get(name) for result in results]
         if len(set(values)) == 1:
             means[name] = values[0]

@@ -61,9 +61,9 @@ class TrialScheduler:
 
     def run_trials(self, trials: Sequence[Trial]) -> list[TrialResult]:
         """Return the result of each trial of `attach_data`. Equal trials are run once."""
-        keys, results, pending = [], {}, {}
-        for trial in trials:
-            keys.append(key := trial.error or _compute_key(trial))
+        keys = [trial.error or _compute_key(trial) for trial in trials]
+        results, pending = {}, {}
+        for key, trial in zip(keys, trials, strict=True):
             if trial.error:
                 results[key] = create_failure(trial.error)
             elif stored := results.get(key) or self._read_result(key):

@@ -52,7 +52,8 @@ class AlertState:
         row_count: int,
     ) -> Self:
         """Return the state after `row_count` rows and before `table`, which is at `dates`."""
-        clock, step = _create_clock(table, dates), round(1e6 * lookback.step)
+        clock = _create_clock(table, dates)
+        step = round(1e6 * lookback.step)
         columns = tuple(n for n in lookback.columns if n not in (CLOCK, *table.context_columns))
         anomalies = RevisableTracker.from_tracker(tracker, row_count, clock.times)
         silence = SilenceTracker.from_rows(clock.times, _find_values(table, columns), step)
@@ -90,7 +91,8 @@ class AlertState:
         previous_time = int(anomalies.times[-1])
         if anomalies is not self.anomalies:
             alerts = restore_alerts(alerts, previous_time)
-        new = new_codes = plan.walked_indices[max(anomalies.row_count - plan.kept_count, 0) :]
+        new = plan.walked_indices[max(anomalies.row_count - plan.kept_count, 0) :]
+        new_codes = np.empty(0, np.intp)
         if len(new):
             anomalies, ages = anomalies.track_rows(times[new], get_alert_scores(log.scores)[new])
             scores = np.full(len(log), np.nan)  # only a row of the file can be a peak
@@ -115,7 +117,9 @@ class AlertState:
             is_expected = self.silence.last_times != UNKNOWN_TIME
             has_value &= is_expected | (times > self.last_time)[:, None]
         silence, gaps = self.silence.track_rows(times, has_value, is_training=is_training)
-        alerts, ended_gaps, last_row = list(self.alerts), list[Gap](), clock.select_last_row()
+        alerts = list(self.alerts)
+        ended_gaps: list[Gap] = []
+        last_row = clock.select_last_row()
         now = int(last_row.times[0])
         for group in group_gaps([*self.ended_gaps, *gaps, *silence.list_overdue_gaps(now)]):
             if all(gap.end != UNKNOWN_TIME for gap in group):

@@ -57,7 +57,9 @@ class LookbackBuffer:
         """
         assert table.dates is not None
         continuity.check_frequency(self.dates, table.dates, self.step, table.source)
-        last_date, has_overlap, factors = self.dates[-1], False, {}
+        last_date = self.dates[-1]
+        has_overlap = False
+        factors = {}
         if self.is_followed_by(table.dates, mode):
             spliced = append_rows(self.dates, self.columns, table)
         else:
@@ -66,7 +68,8 @@ class LookbackBuffer:
             count = continuity.count_confirmed_rows(self.dates, table.dates, self.step)
             columns = {n: factors.get(n, 1.0) * x[:count] for n, x in self.columns.items()}
             spliced = _overlay_rows(self.dates[:count], columns, table, positions)
-            last_date, has_overlap = self.dates[count - 1], bool(positions.max() >= 0)
+            last_date = self.dates[count - 1]
+            has_overlap = bool(positions.max() >= 0)
         may_restart = has_overlap or len(table) >= continuity.MIN_RESTART_ROWS
         notes = continuity.describe_adjustments(table.source, factors)
         notes += continuity.check_breaks(spliced, last_date, self.step, specs, may_restart)

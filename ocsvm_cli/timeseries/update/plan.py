@@ -66,7 +66,9 @@ def plan_update[M: Detector](
     if table.weights is not None:
         weights[file_indices - start] = table.weights
     log = RowLog(spliced.dates[start:], rows, weights, learner.create_unscored(len(rows)))
-    is_scorable, stored, notes = learner.find_scorable_rows(rows), walk.memory.log, spliced.notes
+    is_scorable = learner.find_scorable_rows(rows)
+    stored = walk.memory.log
+    notes = spliced.notes
     recalled_indices = np.full(len(rows), -1)
     # The log ends later than the known rows if those with a mistyped date have been dropped.
     kept_count = int(stored.dates.searchsorted(spliced.dates[known_count - 1], "right"))
@@ -144,7 +146,8 @@ def _find_first_correction(
 
 def _recall_scores[M: Detector](walk: Walk[M], log: RowLog, recalled_indices: Ints) -> None:
     """Fill `log` from the walk's own, except for the scores of a hidden first window."""
-    memory, schedule, is_recalled = walk.memory, walk.schedule, recalled_indices >= 0
+    memory, schedule = walk.memory, walk.schedule
+    is_recalled = recalled_indices >= 0
     log.rows[is_recalled] = memory.log.rows[recalled_indices[is_recalled]]
     if schedule.hides_first_window:
         is_recalled &= recalled_indices + memory.log_start >= schedule.first_count
