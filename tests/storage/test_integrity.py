@@ -13,6 +13,11 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 EDITED = Path("edited.ocsvm")
 
 
+@pytest.fixture(autouse=True)
+def use_temporary_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def read_header(path):
     with zipfile.ZipFile(path) as archive:
         return json.loads(archive.read("model.json"))
