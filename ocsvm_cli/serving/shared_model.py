@@ -10,6 +10,7 @@ from ocsvm_cli.storage.model_file import load_model, lock_model_file, write_mode
 lazy from ocsvm_cli.pipeline import Pipeline
 lazy from ocsvm_cli.serving.streams import StreamScorer
 
+SCORING_MODULES = "ocsvm_cli.pipeline.series", "ocsvm_cli.kernels.compiled.loops"
 SAVE_SECONDS = 10.0
 MAX_SAVING_FRACTION = 0.05
 """A large model is saved less often, so that saving takes at most this fraction of the time."""
@@ -35,7 +36,10 @@ class SharedModel:
 
     def load_pipeline(self) -> Pipeline:
         """Return the model, which must be of a time series."""
-        signature, pipeline = self._read_signature(), load_model(self.path).pipeline
+        signature, pipeline = (
+            self._read_signature(),
+            load_model(self.path, SCORING_MODULES).pipeline,
+        )
         if not pipeline.is_time_series:
             raise InputError(f"{self.path} is a model of a table. Only a time series is updated.")
         self._signature = signature

@@ -6,10 +6,11 @@ import math
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -31,6 +32,7 @@ lazy from ocsvm_cli.storage.documents import Document, decode_document, encode_d
 LOCK_TIMEOUT_SECONDS = 30
 MEMBER_BYTES = 2**23
 """Arrays of one dtype share a member until it has this size: 500 entities have 25,000 arrays."""
+MIN_THREAD_BYTES = 2**20
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_HEADER_BYTES = 64 * 2**20
 MAX_INFLATION = 100
@@ -62,13 +64,16 @@ def write_model(pipeline: Pipeline, path: Path) -> None:
         _check_size(archive, path, MAX_UNPACKED_BYTES)  # a file over the limit could not be loaded
 
 
-def load_model(path: Path) -> ModelFile:
-    """Read a model file of any released format. A damaged one raises `InputError`."""
+def load_model(path: Path, imports: Sequence[str] = ("ocsvm_cli.pipeline",)) -> ModelFile:
+    """Read a model file of any released format. A damaged one raises `InputError`.
+
+    The modules in `imports` are imported while a thread reads the large members.
+    """
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive, ThreadPoolExecutor(1) as reader:
                 _check_size(archive, path, path.stat().st_size)
-                header = _read_header(archive, path, reader)
+                header = _read_header(archive, path, reader, imports)
             pipeline = restore_pipeline(header["pipeline"], header["format"])
             for member in pipeline.members.values():
                 _check_model(member.model, len(pipeline.feature_specs))
@@ -115,7 +120,10 @@ def _write_arrays(archive: zipfile.ZipFile, file: BinaryIO, document: Document) 
 
     with ThreadPoolExecutor(1) as syncer, ThreadPoolExecutor(1) as writer:
         text = json.dumps(header, default=add_array, separators=(",", ":"), check_circular=False)
-        pending += [start_call(writer, write_member, *member) for member in members.values()]
+        if pending:  # a small model is faster without a thread
+            pending += [start_call(writer, write_member, *each) for each in members.values()]
+        else:
+            pending += [partial(write_member, *each) for each in members.values()]
         decode_document(Pipeline, document)  # a file that cannot be loaded must not replace a model
     for get_result in pending:
         get_result()
@@ -140,7 +148,9 @@ def _check_size(archive: zipfile.ZipFile, path: Path, packed_size: int) -> None:
         )
 
 
-def _read_header(archive: zipfile.ZipFile, path: Path, reader: ThreadPoolExecutor) -> Any:
+def _read_header(
+    archive: zipfile.ZipFile, path: Path, reader: ThreadPoolExecutor, imports: Sequence[str]
+) -> Any:
     """Return model.json, with each reference to an array replaced by the array."""
     text = archive.read(HEADER)
     match = re.search(rb'"format":\s*(\d+)', text)  # before its arrays, whose form may differ
@@ -149,9 +159,10 @@ def _read_header(archive: zipfile.ZipFile, path: Path, reader: ThreadPoolExecuto
             f"{path} is in model format {int(match[1])}, from a newer ocsvm; this one "
             f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade ocsvm."
         )
-    names = sorted(archive.namelist(), key=lambda name: (len(name), name))  # in order of first use
-    pending = {n: start_call(reader, _read_array, archive, n) for n in names if n.endswith(".npy")}
-    import_module("ocsvm_cli.pipeline")  # takes about as long as `reader` needs for a large file
+    names = [each.filename for each in archive.filelist if each.file_size >= MIN_THREAD_BYTES]
+    pending = {n: start_call(reader, _read_array, archive, n) for n in names if n != HEADER}
+    for module in imports if pending else ():
+        import_module(module)
     unread: dict[str, np.ndarray] = {}
 
     def resolve_array(entry: Document) -> Any:
@@ -159,7 +170,7 @@ def _read_header(archive: zipfile.ZipFile, path: Path, reader: ThreadPoolExecuto
         if not isinstance(name := entry.get(ARRAY), str) or len(entry) not in (1, 3):
             return entry
         if name not in unread:
-            unread[name] = pending[name]()
+            unread[name] = pending[name]() if name in pending else _read_array(archive, name)
         values = unread[name]
         if len(entry) == 1:  # in formats 1 and 2, a member is one array
             unread[name] = np.empty(0)

@@ -57,7 +57,9 @@ def test_the_class_takes_the_same_path(model, labelled):
     np.testing.assert_array_equal(loaded.score, OneClassSVM().fit(labelled).anomaly_score(labelled))
 
 
-def test_damage_is_refused_by_name_or_harmless(model, labelled):
+@pytest.mark.parametrize("min_thread_bytes", [0, 2**20])
+def test_damage_is_refused_by_name_or_harmless(model, labelled, monkeypatch, min_thread_bytes):
+    monkeypatch.setattr(model_file, "MIN_THREAD_BYTES", min_thread_bytes)
     whole, rng = model.read_bytes(), random.Random(0)
     expected = load_model(model).pipeline.member.model.score(labelled, "calibrated").p_value
     refused = 0
@@ -149,7 +151,9 @@ def test_arrays_split_over_many_members_load_unchanged(model, monkeypatch):
     expected = model.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(model_file, "MEMBER_BYTES", 64)
+        patch.setattr(model_file, "MIN_THREAD_BYTES", 200)
         model_file.save_model(load_model(model).pipeline, Path("split"))
+        model_file.save_model(load_model(Path("split")).pipeline, Path("split"))
         model_file.save_model(load_model(model).pipeline, Path(os.devnull))  # has no fsync
     with zipfile.ZipFile("split") as split, zipfile.ZipFile(model) as unsplit:
         assert len(split.filelist) > 2 * len(unsplit.filelist)
@@ -178,10 +182,13 @@ def test_error_in_a_writer_thread_keeps_the_old_file(model, monkeypatch, target)
 def test_model_loads_and_saves_in_an_exit_handler(model):
     script = (
         "import atexit, pathlib\n"
+        "from ocsvm_cli.storage import model_file\n"
         "from ocsvm_cli.storage.model_file import load_model, save_model\n"
+        "model_file.MEMBER_BYTES = model_file.MIN_THREAD_BYTES = 64\n"
         "def copy_model():\n"
         "    save_model(load_model(pathlib.Path('m')).pipeline, pathlib.Path('copy'))\n"
         "atexit.register(copy_model)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+    model_file.save_model(load_model(Path("copy")).pipeline, Path("copy"))
     assert Path("copy").read_bytes() == model.read_bytes()
