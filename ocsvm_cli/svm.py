@@ -111,7 +111,7 @@ class OneClassSVM(svm.OneClassSVM):  # type: ignore[misc]
         """Return `X` as float64 rows or, for a callable kernel, its kernel matrix."""
         if callable(self.kernel):
             matrix = self.kernel(X, self._training_samples)
-            return check_array(_densify(matrix), dtype=np.float64, order="C")
+            return check_array(_convert_to_dense(matrix), dtype=np.float64, order="C")
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         return validate_data(self, X, reset=reset, dtype=np.float64, order="C", accept_sparse="csr")
@@ -144,7 +144,7 @@ class OneClassSVM(svm.OneClassSVM):  # type: ignore[misc]
             if sparse.issparse(rows) and not should_densify(rows):
                 bounds = Problem(indices, weights, nu, kernel).upper_bounds
                 return solve_sparse(rows, bounds, kernel, _fill_in_order(bounds), criteria)
-            problem = Problem(_densify(rows), weights, nu, kernel)
+            problem = Problem(_convert_to_dense(rows), weights, nu, kernel)
         initial_alpha = None
         if not kernel.definite:  # the start decides which stationary point is reached
             problem = replace(problem, duplicate_counts=np.ones(len(included), np.intp))
@@ -159,14 +159,17 @@ class OneClassSVM(svm.OneClassSVM):  # type: ignore[misc]
         )
 
     def _sum_kernel(self, rows: Any) -> Floats:
-        coefficients, centers = _densify(self.dual_coef_)[0], self.support_vectors_
+        coefficients = _convert_to_dense(self.dual_coef_)[0]
+        centers = self.support_vectors_
         if self._kernel.name == "precomputed":
             return np.asarray(rows[:, self.support_] @ coefficients)
         if self._kernel.name == "linear":
-            return _densify(rows @ self.coef_.T).ravel()
+            return _convert_to_dense(rows @ self.coef_.T).ravel()
         if any(sparse.issparse(each) and not should_densify(each) for each in (rows, centers)):
             return compute_sparse_kernel_sums(self._kernel, rows, centers, coefficients)
-        return compute_kernel_sums(self._kernel, _densify(rows), _densify(centers), coefficients)
+        return compute_kernel_sums(
+            self._kernel, _convert_to_dense(rows), _convert_to_dense(centers), coefficients
+        )
 
 
 def _fill_in_order(upper_bounds: Floats) -> Floats:
@@ -174,7 +177,7 @@ def _fill_in_order(upper_bounds: Floats) -> Floats:
     return np.clip(1 - (np.cumsum(upper_bounds) - upper_bounds), 0, upper_bounds)
 
 
-def _densify(matrix: Any) -> Floats:
+def _convert_to_dense(matrix: Any) -> Floats:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 

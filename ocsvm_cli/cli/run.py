@@ -80,12 +80,15 @@ def _run_config(
     """Run a config, or its sweep of `params`, and print the results. The renderer starts first."""
     with start_renderer(enabled=report) as renderer, terminal.show_progress() as progress:
         source, config = load_config()
-        name, dataset = source.name.split(".")[0].strip("-") or "run", None
+        name = source.stem  # of a benchmark
+        dataset = None
         if params or config.benchmark is None:
+            name = source.name.split(".")[0].strip("-") or "run"
             dataset = load_dataset(config)
             renderer.expect_rows(len(dataset.scored))
             if params:
-                config, name = select_sweep(config, dataset, params, values), f"{name}-sweep"
+                config = select_sweep(config, dataset, params, values)
+                name = f"{name}-sweep"
         output = OutputOptions(out, name, reuse=bool(params or config.benchmark), source=source)
         run = run_experiment(
             config, dataset, output, cluster=cluster, render_report=renderer, progress=progress

@@ -54,7 +54,9 @@ def watch_source(
         model.stat()  # a missing model must not leave a lock file
         message = f"Another process is watching with {model}. Give each source its own model."
         stack.enter_context(hold_lock(shared.watch_lock_path, 0, message))
-        pipeline, path, pipe = shared.load_pipeline(), paths[0], None
+        pipeline = shared.load_pipeline()
+        path = paths[0]
+        pipe = None
         if path == "-" or Path(path).is_fifo():
             pipe = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         stream = StreamScorer(

@@ -38,14 +38,15 @@ def _render_sections(section: JsonSchema, root: JsonSchema, prefix: str) -> Iter
 
 def _find_sections(options: list[JsonSchema], root: JsonSchema, key: str) -> dict[str, JsonSchema]:
     """Return the section that `key` holds, itself or in each entry, by its name in the manual."""
-    return {
-        f"{key}{suffix}": inner
-        for option in options
-        for suffix, child in (
-            ("", option),
-            (".N", option.get("items")),
-            (".NAME", option.get("additionalProperties")),
-        )
-        for inner in resolve_branches(child, root)
-        if "properties" in inner and inner["title"] != "LogRange"
-    }
+    sections = {}
+    for option in options:
+        children = {
+            key: option,
+            f"{key}.N": option.get("items"),
+            f"{key}.NAME": option.get("additionalProperties"),
+        }
+        for name, child in children.items():
+            for inner in resolve_branches(child, root):
+                if "properties" in inner and inner["title"] != "LogRange":
+                    sections[name] = inner
+    return sections

@@ -64,7 +64,8 @@ def find_location(locations: Locations, key: Key) -> str:
 
 def describe_unknown_key(cls: type[Section], key: Key) -> str:
     """Return the error message for `key`, with the keys of `cls` that it resembles."""
-    sections, name = _find_schemas(cls, key[:-1]), key[-1].lower()
+    sections = _find_schemas(cls, key[:-1])
+    name = key[-1].lower()
     siblings = [sibling for section in sections for sibling in section.get("properties", ())]
     elsewhere = [other for other in list_dotted_keys(cls) if other.split(".")[-1] == name]
     similar = get_close_matches(name, siblings, n=1, cutoff=0.5)
@@ -117,7 +118,8 @@ def resolve_branches(schema: object, root: JsonSchema) -> list[JsonSchema]:
 
 
 def _find_schemas(cls: type[Section], key: Key) -> list[JsonSchema]:
-    schemas = [root := cls.model_json_schema()]
+    root = cls.model_json_schema()
+    schemas = [root]
     for name in key:
         children = [
             schema.get("properties", {}).get(name)

@@ -19,7 +19,8 @@ MAX_VALUES = 200_000
 class _TextLoader(yaml.BaseLoader):
     def __init__(self, text: str | bytes, source_name: str) -> None:
         super().__init__(text)
-        self.source_name, self.value_numbers = source_name, count(1)
+        self.source_name = source_name
+        self.value_numbers = count(1)
         self.locations: Locations = {}
 
     def format_location(self, mark: Any) -> str:
@@ -57,8 +58,11 @@ class _TextLoader(yaml.BaseLoader):
                 self.raise_error(name_node.start_mark, "a key must be a plain name")
             entry_key = (*key, name)
             if name in entries:
-                cause = f"is given twice; it is also at {self.locations[entry_key]}. Keep one"
-                self.raise_error(name_node.start_mark, f"{'.'.join(entry_key)} {cause} of them")
+                self.raise_error(
+                    name_node.start_mark,
+                    f"{'.'.join(entry_key)} is given twice; it is also at "
+                    f"{self.locations[entry_key]}. Keep one of them",
+                )
             self.locations[entry_key] = self.format_location(name_node.start_mark)
             is_null = value_node.value in NULLS and not value_node.style  # quoted, it is text
             entries[name] = None if is_null else self.convert_node(value_node, entry_key)

@@ -153,10 +153,12 @@ class OneClassSVM(OutlierMixin, ValidatingEstimator):  # type: ignore[misc]
     def _score_rows(self, X: Any) -> Scores:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        rows, rule = self._convert_rows(X, reset=False), self._config.threshold.rule
+        rows = self._convert_rows(X, reset=False)
+        rule = self._config.threshold.rule
         if (kernel := self._sparse_kernel) is None:
             return self._model.score(rows, rule)
-        rows, centers = sparse.csr_array(rows), self._sparse_centers
+        rows = sparse.csr_array(rows)
+        centers = self._sparse_centers
         batches = gen_batches(rows.shape[0], 1 + BATCH_VALUES // centers.shape[0])
         matrices = (compute_sparse_kernel_matrix(kernel, rows[batch], centers) for batch in batches)
         first, *others = (self._model.score(matrix, rule) for matrix in matrices)

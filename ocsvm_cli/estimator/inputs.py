@@ -44,17 +44,20 @@ def infer_frame_schema(
     The columns at the indices `categorical` are features, and without `drop_counters` so is every
     column of a numeric type.
     """
-    raw = convert_data(data := _split_frame(frame), names := list(data))
+    data = _split_frame(frame)
+    names = list(data)
+    raw = convert_data(data, names)
     config = DataConfig(kind="table", categorical=tuple(names[index] for index in categorical))
     table = TableBuilder(raw, config, Schema()).build_table([raw])
     features = {
         column.name: Column(name="", type=column.type, unit=column.unit)
         for column in table.schema.select_columns("feature")
     }
-    for name, dtype in zip(names, () if drop_counters else frame.schema.values(), strict=False):
-        if dtype.is_numeric() or dtype == nw.Boolean:
-            features.setdefault(name, NUMBER_COLUMN)
+    if not drop_counters:
+        for name, dtype in zip(names, frame.schema.values(), strict=True):
+            if dtype.is_numeric() or dtype == nw.Boolean:
+                features.setdefault(name, NUMBER_COLUMN)
     unused = format_list([name for name in names if name not in features])
     note = f"Labels, dates, free text, identifiers and counters are not features: {unused}."
     schema = {index: features[name] for index, name in enumerate(names) if name in features}
-    return schema, [note] * bool(unused)
+    return schema, [note] if unused else []

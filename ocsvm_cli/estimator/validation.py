@@ -76,8 +76,11 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
             rows = rows[:, list(self._frame_schema)]
         if not sparse.issparse(rows):
             return rows
-        stays_sparse = self.kernel != "precomputed" and not should_densify(rows)
-        return rows if (stays_sparse if reset else self._sparse_kernel) else rows.toarray()
+        if reset:
+            stays_sparse = self.kernel != "precomputed" and not should_densify(rows)
+        else:
+            stays_sparse = self._sparse_kernel is not None
+        return rows if stays_sparse else rows.toarray()
 
     def _convert_frame(self, frame: nw.DataFrame[Any], *, reset: bool) -> Floats:
         validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
@@ -121,9 +124,12 @@ class ValidatingEstimator(BaseEstimator):  # type: ignore[misc]
     def _resolve_categorical(self) -> set[int]:
         """Return the column indices that the parameter `categorical` gives by name or by index."""
         requested = () if self.categorical is None else self.categorical
-        names, column_count = list(getattr(self, "feature_names_in_", ())), self.n_features_in_
+        names = list(getattr(self, "feature_names_in_", ()))
+        column_count = self.n_features_in_
+        if isinstance(requested, str | int):
+            requested = [requested]
         indices = set()
-        for column in [requested] if isinstance(requested, str | int) else requested:
+        for column in requested:
             if isinstance(column, str) and column in names:
                 indices.add(names.index(column))
             elif isinstance(column, int | np.integer) and -column_count <= column < column_count:

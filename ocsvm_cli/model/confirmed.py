@@ -133,7 +133,8 @@ def fit_confirmed_rows(
     normal_scores = model.score(normal_rows, "calibrated").score
     highest = np.argsort(-normal_scores, kind="stable")[:MAX_CONFIRMED_ROWS]
     normal_rows = model.imputer.fill(normal_rows[highest[normal_scores[highest] > ACCEPTED_SCORE]])
-    transform, selected = fit_normal_scores(sample), sample.select_subsample(BACKGROUND_SIZE)
+    transform = fit_normal_scores(sample)
+    selected = sample.select_subsample(BACKGROUND_SIZE)
     background = sample.subsample_rows(BACKGROUND_SIZE)
     weights = background.weights / background.weights.sum()
     return ConfirmedRows(

@@ -103,7 +103,8 @@ def _calibrate_model(model: FittedModel, samples: Samples, trainer: SvmTrainer) 
     refit = partial(trainer.fit_fold, local, samples.fitted)
     scores = samples.score_held_out(model.local_view, refit)
     scored = ~np.isnan(scores)
-    sample, scores = samples.reference.select_rows(scored), scores[scored]
+    sample = samples.reference.select_rows(scored)
+    scores = scores[scored]
     model, scores, training_scores = _add_views(model, samples, trainer, sample, scores)
     untied, has_labels = sample.independent_counts == 1, model.confirmed is not None
     stored = untied & samples.reference.select_subsample(samples.fit_size)[scored]
@@ -143,7 +144,8 @@ def _add_views(
         rank_view, rank_scores = fit_rank_view(samples, trainer, model.local_view, share)
         model = replace(model, rank_view=rank_view)
         scores = rank_view.mix_scores(scores, rank_scores)
-    rows, training_scores = model.imputer.fill(sample.restore_missing_values()), scores.copy()
+    rows = model.imputer.fill(sample.restore_missing_values())
+    training_scores = scores.copy()
     if has_views and trainer.robust:
         view, training_scores = fit_global_view(samples, trainer, model.svms[0], rows, scores)
         model = replace(model, global_view=view)

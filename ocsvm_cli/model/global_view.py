@@ -112,8 +112,10 @@ def fit_global_view(
     transform = _fit_transform(samples.whole)  # the gross outliers set the ranges too
     neighbor_count = max(NEIGHBOR_FRACTION * len(fitted), 1.5)
     svm = trainer.fit_view_svm(fitted, transform, "laplacian", neighbor_count, NU)
-    sample, rate = samples.reference, trainer.config.threshold.rate
-    global_scores, weights = svm.score_rows(rows, sample.row_hashes)[0], sample.weights
+    sample = samples.reference
+    rate = trainer.config.threshold.rate
+    global_scores = svm.score_rows(rows, sample.row_hashes)[0]
+    weights = sample.weights
     levels = np.array([0.5, 1 - MAX_GROUP_FRACTION])
     median, upper = compute_quantiles(global_scores, weights, levels).tolist()
     # Equal rows tie, so more of them than `rate` get no flag, and would keep all others from one.

@@ -23,7 +23,9 @@ class Hyperparameters:
     """What the settings of a fit imply, as far as that is known without the rows."""
 
     def __init__(self, config: FitConfig) -> None:
-        self.config, model, preprocess = config, config.model, config.preprocess
+        self.config = config
+        model = config.model
+        preprocess = config.preprocess
         calibrated = config.threshold.rule == "calibrated"
         self.uncontaminated = model.trim == 0
         """Whether the user states that no training row is an anomaly."""

@@ -30,14 +30,17 @@ class Samples:
     """Three samples of the training rows: `whole` holds `reference`, which holds `fitted`."""
 
     def __init__(self, training: TrainingData, settings: Hyperparameters, calibrate: bool) -> None:
-        self.training, self._config, model = training, settings.config, settings.config.model
+        self.training = training
+        self._config = settings.config
+        model = settings.config.model
         draws_subsets = calibrate or settings.adaptive or model.regimes > 1
         sample, self.imputer = training.prepare_sample(
             deduplicate=draws_subsets
             or model.trim not in ("auto", 0)
             or self._config.solver.name != "exact"
         )
-        self.row_hashes, self._row_count = sample.row_hashes, int(sample.duplicate_counts.sum())
+        self._row_count = int(sample.duplicate_counts.sum())
+        self.row_hashes = sample.row_hashes
         """Of every distinct training row."""
         self.fit_size = MAX_FIT_ROWS if settings.adaptive and not sample.dated else len(sample)
         size = min(int(REFERENCE_FRACTION * len(sample)), MAX_REFERENCE_ROWS)
@@ -58,7 +61,8 @@ class Samples:
         """
         # Fewer rows would give other indicators and rarities, and so another scale. So folds share
         # the whole fit's encodings, and only a scored row's own count is left out.
-        fitted, is_fitted = self.fitted, self.reference.select_subsample(self.fit_size)
+        fitted = self.fitted
+        is_fitted = self.reference.select_subsample(self.fit_size)
         encodings = () if fitted.dated or len(view.svms) > 1 else view.svms[0].transform.categories
         query_encodings = tuple(
             each.leave_one_out(fitted.rows[:, each.column_index], fitted.independent_counts)
@@ -72,7 +76,8 @@ class Samples:
                 svms = (replace(svms[0], query_transform=query_transform),)
             return lambda rows: view.score_rows(rows, hash_rows(rows), svms)[0]
 
-        queries, seed = self.reference.restore_missing_values(), self._config.seed
+        queries = self.reference.restore_missing_values()
+        seed = self._config.seed
         scores = np.empty(len(queries))
         scores[is_fitted] = compute_held_out_scores(fit_fold, fitted, seed, queries[is_fitted])
         if len(others := queries[~is_fitted]):
@@ -81,7 +86,9 @@ class Samples:
 
     def _remove_outliers(self, finds_gap: bool) -> WeightedRows:
         """In the reference, gross outliers would keep any milder anomaly from a small p-value."""
-        sample, trim, removed = self.whole, self._config.model.trim, np.empty(0, np.intp)
+        sample = self.whole
+        trim = self._config.model.trim
+        removed = np.empty(0, np.intp)
         if trim != "auto" and trim > 0:
             removed = find_low_density_rows(sample, trim, self._config.preprocess.scale)
             cause = "have the lowest density, as model.trim asks"
@@ -100,7 +107,8 @@ class Samples:
     def describe_cluster(self, indices: Ints) -> str:
         """Name these rows of `whole` by their medians, in the features where those differ most."""
         rows, names = self.whole.rows, self.training.feature_names
-        center, others = np.median(rows[indices], axis=0), np.delete(rows, indices, 0)
+        center = np.median(rows[indices], axis=0)
+        others = np.delete(rows, indices, 0)
         offsets = np.abs(center - np.median(others, axis=0))
         shifts = offsets / np.maximum(others.std(axis=0), 1e-3 * offsets + np.finfo(float).tiny)
         shifts[list(self.whole.categorical)] = 0.0

@@ -77,7 +77,8 @@ class SvmTrainer(Hyperparameters):
     def _fit_local_svm(
         self, sample: WeightedRows, transform: Transform, gamma: float | None
     ) -> FittedSvm:
-        model, points = self.config.model, transform.apply(sample.rows)
+        model = self.config.model
+        points = transform.apply(sample.rows)
         gamma = gamma or self.choose_gamma(points, sample.weights, model.kernel, NEIGHBOR_COUNT)
         kernel = Kernel(model.kernel, gamma, model.degree, model.coef0)
         if not self.robust:

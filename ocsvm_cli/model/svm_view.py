@@ -66,7 +66,8 @@ class SvmView:
 
         Without `row_hashes`, as under the `boundary` rule, a support vector keeps its own term.
         """
-        svms, finite = fold_svms or self.svms, np.isfinite(rows)
+        svms = fold_svms or self.svms
+        finite = np.isfinite(rows)
         missing = None if finite.all() else ~finite
         filled = rows if missing is None else np.where(finite, rows, self.imputer.medians)
         scores, f, regimes = score_regimes(svms, filled, row_hashes, missing)
@@ -76,7 +77,8 @@ class SvmView:
         # A value so large that the kernel overflows counts as infinite.
         infinite = np.isinf(rows).any(axis=1) | ~np.isfinite(scores)
         if (incomplete := ~finite.all(axis=1) & ~infinite).any():
-            masks, keeps_ties = ~finite[incomplete], row_hashes is None
+            masks = ~finite[incomplete]
+            keeps_ties = row_hashes is None
             scores[incomplete] = self._map_scores(scores[incomplete], masks, keeps_ties)
             mapped_f = rho * np.exp(-scores) if svms[0].kernel.radial else rho - scores
             f[incomplete] = mapped_f[incomplete]
@@ -140,7 +142,8 @@ class SvmView:
     def _masking(self) -> tuple[Floats, Ints, list[FittedSvm]]:
         """The probes, the order in which each loses its features, and SVMs that recognize them."""
         assert self.probes is not None
-        rows, fractions = self.probes.rows, self.probes.missing_fractions.clip(1e-3, 1 - 1e-3)
+        rows = self.probes.rows
+        fractions = self.probes.missing_fractions.clip(1e-3, 1 - 1e-3)
         # The k highest priorities are a draw of k features, by the odds of each being missing.
         noise = np.random.default_rng(0).gumbel(size=rows.shape)
         priorities = np.log(fractions / (1 - fractions)) + noise

@@ -46,7 +46,9 @@ class DelimitedReader(RowFilter):
 
     def split_chunk(self, chunk: TextChunk) -> CellBlock:
         """Return the cells of `chunk`. Thread-safe."""
-        names, floats, start = self.layout.names, self.template.float_columns, chunk.lines.start
+        names = self.layout.names
+        floats = self.template.float_columns
+        start = chunk.lines.start
         content = _normalize_quotes(self.template.source, chunk.text, self.separator, start)
         if floats:
             types = [pl.Float64 if name in floats else pl.String for name in names]
@@ -60,7 +62,8 @@ class DelimitedReader(RowFilter):
 
     def read_chunks(self, chunks: Iterator[TextChunk]) -> Iterator[RawTable]:
         """Yield a raw table for each chunk, while the next chunks are split."""
-        yield self.create_table(self.split_chunk(first := next(chunks)), first.end)
+        first = next(chunks)
+        yield self.create_table(self.split_chunk(first), first.end)
         with ThreadPoolExecutor(2) as executor:
             blocks = executor.map(lambda c: (self.split_chunk(c), c.end), chunks, buffersize=2)
             yield from starmap(self.create_table, blocks)
@@ -77,10 +80,13 @@ def read_arff(source: str, chunks: Iterator[TextChunk]) -> Iterator[RawTable]:
     nominal = {name for name, groups in zip(names, attributes, strict=True) if groups[3]}
     if not data or not names or data[0].lstrip().startswith("{"):
         raise InputError(f"{source}: ARFF needs @attribute lines and dense rows below @data.")
-    quote, later = "'" if "'" in data[0] else '"', ((c.text, c.lines.start) for c in chunks)
-    for chunk, first_line in chain([(data[0], header.count("\n") + 1)], later):
+    quote = "'" if "'" in data[0] else '"'
+    later_chunks = ((chunk.text, chunk.lines.start) for chunk in chunks)
+    for chunk, first_line in chain([(data[0], header.count("\n") + 1)], later_chunks):
         text = chunk.replace(f"\\{quote}", 2 * quote)
-        text = re.sub(r"(?m)[ \t]+$", "", _ARFF_COMMENT.sub(r"\1", text) if "%" in text else text)
+        if "%" in text:
+            text = _ARFF_COMMENT.sub(r"\1", text)
+        text = re.sub(r"(?m)[ \t]+$", "", text)
         separator = "\t" if text.count("\t") > text.count(",") else ","
         text = re.sub(f",[ \t]+{quote}", f",{quote}", text)
         block = _split_cells(text.encode(), separator, len(names), first_line, quote)

@@ -33,15 +33,7 @@ def _create_raw_table(
     """Return `columns`, which begin with the index. Lists and bytes are left out, with a note."""
     columns = [leaf for column in columns for leaf in _flatten_column(*column)]
     names = ["" if name.startswith("__index_level_") else name for name, _ in columns]
-    header, data_names, ticker = names[:index_count], names[index_count:], None
-    levels = [re.findall(r"'([^']*)'", name) for name in data_names]
-    if {len(level) for level in levels} == {2} and set(expected).isdisjoint(data_names):
-        upper, lower = zip(*levels, strict=True)
-        merged = len(header) == 1 and merge_ticker_header(["Ticker", *upper], ["", *lower])
-        # A text file with two header rows may have named a column by one of them.
-        unique = {name for name in expected if (upper + lower).count(name) == 1}
-        parts = ([name for name in pair if name in unique] or filter(None, pair) for pair in levels)
-        names, ticker = merged or ([*header, *map(".".join, parts)], None)
+    names, ticker = _merge_name_levels(names[:index_count], names[index_count:], expected)
     line_numbers = np.arange(len(columns[0][1]) if columns else 0) + 1
     raw = RawTable(source, {}, line_numbers, "a data frame", ticker=ticker)
     for name, (_, column) in zip(create_column_names(source, names), columns, strict=True):
@@ -54,6 +46,25 @@ def _create_raw_table(
         if type(dtype) in (pl.Categorical, pl.Enum):
             raw.categories.add(name)
     return raw
+
+
+def _merge_name_levels(
+    index_names: list[str], data_names: list[str], expected: Collection[str]
+) -> tuple[list[str], str | None]:
+    """Return all names, with each of the form `('Close', 'AAPL')` joined, and any single ticker."""
+    pairs = [re.findall(r"'([^']*)'", name) for name in data_names]
+    if set(map(len, pairs)) != {2} or not set(expected).isdisjoint(data_names):
+        return [*index_names, *data_names], None
+    upper, lower = zip(*pairs, strict=True)
+    if len(index_names) == 1 and (merged := merge_ticker_header(["Ticker", *upper], ["", *lower])):
+        return merged
+    # A text file with two header rows may have named a column by one of them.
+    unique = {name for name in expected if (upper + lower).count(name) == 1}
+    names = list(index_names)
+    for pair in pairs:
+        parts = [name for name in pair if name in unique] or [name for name in pair if name]
+        names.append(".".join(parts))
+    return names, None
 
 
 def _flatten_column(name: str, column: pl.Series) -> list[NamedColumn]:
@@ -173,10 +184,12 @@ def _list_dict_columns(record: dict[str, Any], expected: Sequence[str]) -> list[
     """A dict holds columns if an expected column is a sequence, and otherwise one row."""
     lengths = {name: len(value) for name, value in record.items() if _is_sequence(value)}
     names = [name for name in lengths if name in expected or find_name(name, expected)]
-    names = names or list(lengths if len(lengths) == len(record) else ())
-    row_count, *others = counts = sorted({lengths[name] for name in names}) or [1]
-    if others:
+    if not names and len(lengths) == len(record):
+        names = list(lengths)
+    counts = sorted({lengths[name] for name in names})
+    if len(counts) > 1:
         raise InputError(f"The columns of the dict have different lengths: {counts}.")
+    row_count = counts[0] if counts else 1
     kept = [name for name in record if lengths.get(name, row_count) == row_count]
     return [(n, record[n] if n in lengths else [record[n]] * row_count) for n in kept]
 
@@ -194,9 +207,10 @@ def _convert_values(values: Any) -> pl.Series:
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype):
         dtype, null = (float, np.nan) if values.dtype.kind == "f" else (object, None)
         values = values.to_numpy(dtype, na_value=null)
-    kind = "O" if isinstance(values, list | tuple) else (values := np.asarray(values)).dtype.kind
-    if kind in "biufmM":
-        return pl.Series(values.astype(f"{kind}8[us]") if kind in "mM" else values)
+    if not isinstance(values, list | tuple):
+        values = np.asarray(values)
+        if (kind := values.dtype.kind) in "biufmM":
+            return pl.Series(values.astype(f"{kind}8[us]") if kind in "mM" else values)
     # A column with other objects than floats or durations is spelled as in a file.
     cells = [_convert_cell(value) for value in values]
     if (types := set(map(type, cells)) - {NoneType}) == {timedelta}:

@@ -117,7 +117,8 @@ class RowFilter:
             if index > previous_index + 1:
                 text_rows, title_line = [], 0
             if title_line and self._is_header(row):
-                self._has_ended, unit = True, self.template.line_unit
+                self._has_ended = True
+                unit = self.template.line_unit
                 self._omissions.add(f"a second table, from {unit} {title_line} on")
                 return np.flatnonzero(is_kept[: text_rows[0]])
             is_detached = bool(text_rows) or (index > 0 and lines[index] > lines[index - 1] + 1)

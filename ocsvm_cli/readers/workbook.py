@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from functools import partial
-from itertools import chain, compress, islice, tee
 from typing import IO
 
 import fastexcel
@@ -32,12 +31,10 @@ def read_workbook(source: str, stream: IO[bytes], config: DataConfig) -> RawTabl
     names = book.sheet_names
     if config.sheet:
         names = [select_sheet(source, names, config.sheet)]
-    is_visible = (config.sheet or book.load_sheet(n, n_rows=0).visible == "visible" for n in names)
-    tried, default = tee(compress(names, is_visible))
-    for sheet in chain(tried, islice(default, 1)):
+        sheet = names[0]
         block = _load_cells(book, sheet)
-        if 2 * sum(map(has_values, head := block.list_rows(slice(HEAD_ROWS)))) >= max(len(head), 1):
-            break
+    else:
+        sheet, block = _load_data_sheet(book)
     template = RawTable(source, {}, np.arange(0), f"a workbook, sheet {quote_text(sheet)}")
     table = RowFilter(template, block, config).create_table(block, "file")
     for name, column in table.columns.items():
@@ -49,6 +46,20 @@ def read_workbook(source: str, stream: IO[bytes], config: DataConfig) -> RawTabl
         note = f"{source}: left out the sheets {format_list(others)}; data.sheet selects one."
         table.notes += (note,)
     return table
+
+
+def _load_data_sheet(book: fastexcel.ExcelReader) -> tuple[str, CellBlock]:
+    """Return the first visible sheet in which most rows have values, or else the first visible."""
+    rejected = []
+    for sheet in book.sheet_names:
+        if book.load_sheet(sheet, n_rows=0).visible != "visible":
+            continue
+        block = _load_cells(book, sheet)
+        head = block.list_rows(slice(HEAD_ROWS))
+        if 2 * sum(map(has_values, head)) >= max(len(head), 1):
+            return sheet, block
+        rejected.append(sheet)
+    return rejected[0], _load_cells(book, rejected[0])
 
 
 def _rewrite_sheets(source: str, content: bytes) -> bytes:

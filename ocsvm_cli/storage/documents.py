@@ -97,7 +97,8 @@ def _build_schema(annotation: Any) -> CoreSchema:
 
     Pydantic's own generator takes much longer to start, and has no arrays or protocols.
     """
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    origin = get_origin(annotation) or annotation
+    arguments = get_args(annotation)
     if origin in SCALAR_SCHEMAS:
         return SCALAR_SCHEMAS[origin]
     if isinstance(origin, TypeAliasType):

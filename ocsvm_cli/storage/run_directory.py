@@ -164,7 +164,8 @@ def read_results(directory: Path, *, plots: bool = False) -> Results:
 
 def read_unfinished_results(directory: Path, computed: Results) -> Results:
     """Return what `read_results` will, without reading the files of `write_rows`."""
-    summary, text = _read_summary(directory), pl.col(pl.String).exclude("date")
+    summary = _read_summary(directory)
+    text = pl.col(pl.String).exclude("date")
     scores = computed.scores.with_columns(text.str.replace_all(CONTROL, "�"))
     tables = _read_tables(directory, summary["tables"], scores.columns)
     return Results(summary, scores, tables, computed.plots)
@@ -213,7 +214,8 @@ def _read_summary(directory: Path) -> Any:
 def _read_tables(
     directory: Path, names: Iterable[str], score_columns: list[str]
 ) -> dict[str, pl.DataFrame]:
-    tables, id_columns = {}, [name for name in score_columns if name not in SCORE_COLUMN_TYPES]
+    tables = {}
+    id_columns = [name for name in score_columns if name not in SCORE_COLUMN_TYPES]
     for name in names:
         with _report_read_errors(directory, directory / TABLES / f"{name}.csv") as path:
             header = _read_header(path)

@@ -36,7 +36,8 @@ class TableBuilder:
         self._bar_names = vendors.infer_bar_names(first, config, stored.expected_columns)
         gaps = tuple(dict.fromkeys([*config.gaps, *vendors.list_vendor_markers(first)]))
         self._markers = collect_missing_markers(gaps)
-        self.schema = schema = infer_schema(first := self.prepare_batch(first), config, stored)
+        first = self.prepare_batch(first)
+        self.schema = schema = infer_schema(first, config, stored)
         self.dates = schema.list_names("date")
         self._keys = {column.role: column.name for column in schema.columns}
         self._signed_prices = vendors.list_signed_prices(first)
@@ -62,7 +63,8 @@ class TableBuilder:
     ) -> Table:
         """Return the rows of `batches`. `read_table` describes the other parameters."""
         raw, columns, marker_counts = self._parse_batches(batches)
-        schema, config, keys, levels = self.schema, self._config, self._keys, {}
+        schema, config, keys = self.schema, self._config, self._keys
+        levels = {}
         for name in self._categories:
             columns[name], levels[name] = encode_categories(raw, name)
         for name in columns.keys() & self._signed_prices:
@@ -92,8 +94,9 @@ class TableBuilder:
         if not self._is_scoring:
             table = self._finalize_schema(table, raw, protected, infers_order)
         if not table.columns:
-            reasons = f" Left out: {why}." if (why := _format_reasons(table.schema)) else ""
-            raise InputError(f"{table.source} has no numeric column or category to use.{reasons}")
+            reasons = _format_reasons(table.schema)
+            detail = f" Left out: {reasons}." if reasons else ""
+            raise InputError(f"{table.source} has no numeric column or category to use.{detail}")
         return table.add_notes(*self._create_notes(table, marker_counts))
 
     def prepare_batch(self, raw: RawTable) -> RawTable:
@@ -111,12 +114,15 @@ class TableBuilder:
         names, row_count, marker_counts = self._text_names, 0, Counter[str]()
         texts, numbers = [], []
         for batch in map(self.prepare_batch, batches):
-            check_size(batch.source, row_count := row_count + len(batch), len(self._numeric))
+            row_count += len(batch)
+            check_size(batch.source, row_count, len(self._numeric))
             numbers.append(parse_numbers(batch, self._numeric, self._marks, marker_counts))
             texts.append(replace(batch, columns={name: batch.columns[name] for name in names}))
         if len(texts) == 1:
             return texts[0], numbers[0], marker_counts
-        columns = {n: np.concatenate([part.pop(n) for part in numbers]) for n in list(numbers[0])}
+        columns = {}
+        for name in list(numbers[0]):  # popping frees each column's parts
+            columns[name] = np.concatenate([part.pop(name) for part in numbers])
         raw = replace(
             texts[-1],
             columns={name: pl.concat([batch.columns[name] for batch in texts]) for name in names},
@@ -128,7 +134,8 @@ class TableBuilder:
         self, table: Table, raw: RawTable, protected: Sequence[str], infers_order: bool
     ) -> Table:
         """Decide what needs all training rows: counters, an undated series, and its context."""
-        config, context = self._config, table.schema.list_names("context")
+        config = self._config
+        context = table.schema.list_names("context")
         roles: dict[str, tuple[Role, str | None]] = {}
         protected = [*protected, *context]
         reasons = {} if config.columns else find_uninformative_columns(table, protected)

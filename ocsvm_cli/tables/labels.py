@@ -79,8 +79,10 @@ def find_label(raw: RawTable, names: list[str], texts: set[str]) -> list[str]:
     # Of several, the label is the one that covers the others.
     others = {name: [other for other in flags if other != name] for name in flags}
     flags = [name for name in flags if find_second_labels(raw, others[name], name) == others[name]]
-    if len(flags) == 1 or raw.has_header:
-        return flags if len(flags) == 1 else []
+    if len(flags) == 1:
+        return flags
+    if raw.has_header:
+        return []
     # Without a header, it is a last column of class words, or one of `normal` and kinds of anomaly.
     for name in (name for name in names[::-1] if name in texts and _is_label_column(raw, name)):
         classes = _list_classes(raw, name)
@@ -95,16 +97,20 @@ def find_second_labels(raw: RawTable, names: list[str], label: str) -> list[str]
     A mode is on only in the rarest class, the anomalies. Together, the modes must cover most of
     them: a rare symptom alone is a feature.
     """
-    labels, kinds, modes = raw.get_text(label), [], dict[str, Bools]()
+    labels = raw.get_text(label)
+    kinds = []
+    modes: dict[str, Bools] = {}
     is_rare = (labels == labels.alias("").value_counts(sort=True)[-1, 0]).to_numpy()
     is_rare = is_rare & (_mark_classes(labels, _NORMAL) == 0) & (is_rare.mean() <= 0.5)
     for name in (name for name in names if raw.columns[name][:999].n_unique() <= MAX_CLASSES):
         cells = raw.columns[name]
         if not raw.is_plain(name) and (is_normal := _mark_classes(cells, _NORMAL_NAMES) == 1).any():
-            kinds += [name] * np.array_equal(is_normal, labels == labels[int(is_normal.argmax())])
+            if np.array_equal(is_normal, labels == labels[int(is_normal.argmax())]):
+                kinds.append(name)
         elif raw.has_header and cells.drop_nulls().n_unique() == 2:
             is_on = _mark_classes(cells, _ANOMALOUS) == 1
-            modes |= {name: is_on} if is_on.any() and is_rare[is_on].all() else {}
+            if is_on.any() and is_rare[is_on].all():
+                modes[name] = is_on
     covered_count = np.any(list(modes.values()), axis=0).sum()
     is_covered = covered_count >= max(MIN_SECOND_LABEL_ROWS, is_rare.sum() / 2)
     return [name for name in names if name in kinds or (is_covered and name in modes)]
@@ -176,7 +182,8 @@ def assign_labels(tables: list[Table], config: DataConfig, *, is_scoring: bool) 
     option = anomalous[0] if len(anomalous) == 1 else None
     labelled = {}
     for table, cells in columns.items():
-        labels, groups = _mark_classes(cells, anomalous)[table.input_rows], table.groups
+        labels = _mark_classes(cells, anomalous)[table.input_rows]
+        groups = table.groups
         if groups is None and len(anomalous) > 1:
             groups = np.array(classes[table])[table.input_rows]
         note = f"{table.source}: {quote_text(cells.name)} is the label, not a feature; {meaning}."

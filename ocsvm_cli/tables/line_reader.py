@@ -131,7 +131,8 @@ class LineReader:
             return True
         config = self._config.model_copy(update={"columns": expected})
         self._csv = DelimitedReader(self._source, head, config, self._schema.separator)
-        layout, lines = self._csv.layout, list(filter(str.strip, self._head))
+        layout = self._csv.layout
+        lines = list(filter(str.strip, self._head))
         preamble = lines[: len(layout.preamble)] if layout.header else []
         self.header_lines = [line.encode(self._encoding or "ascii") for line in preamble]
         self._names = layout.names if len(layout.preamble) < len(lines) else []

@@ -11,6 +11,7 @@ import numpy as np
 
 from ocsvm_cli.column_names import find_name, generate_name, is_generated
 from ocsvm_cli.config.data import DataConfig
+from ocsvm_cli.config.section import wrap_string
 from ocsvm_cli.errors import InputError
 from ocsvm_cli.formatting import format_count, format_list, quote_text
 from ocsvm_cli.readers.frames import convert_data
@@ -163,7 +164,7 @@ def _check_configured_names(table: Table, config: DataConfig, keys: set[str]) ->
     """Raise if one of the config's `keys` names an absent column, or one of `data.columns`."""
     header = _list_header(table)
     for key, value in config.model_dump(include=keys, exclude_none=True).items():
-        for name in filter(None, [value] if isinstance(value, str) else value):
+        for name in filter(None, wrap_string(value)):
             if key in _EXCLUSIVE_KEYS and find_name(name, config.columns):
                 raise InputError(f"data.columns and data.{key} both name {name!r}. Remove one.")
             if not any(find_name(name, [column]) for column in header):
@@ -175,8 +176,10 @@ def _check_configured_names(table: Table, config: DataConfig, keys: set[str]) ->
 
 def _match_model_columns(table: Table, config: DataConfig, stored: Schema) -> dict[str, str]:
     """Return the table's column for each expected one: by position if one side has no names."""
-    expected, width = stored.expected_columns, len(table.columns)
-    has_header, is_model_unnamed = table.schema.has_header, all(map(is_generated, expected))
+    expected = stored.expected_columns
+    width = len(table.columns)
+    has_header = table.schema.has_header
+    is_model_unnamed = all(map(is_generated, expected))
     is_array = not (has_header or config.columns) and table.inferred_options.index_base is None
     if is_array and [*expected] == [*map(generate_name, range(len(expected)))]:
         # An array that is wider than the model's is most likely another data set.

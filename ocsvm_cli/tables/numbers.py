@@ -82,7 +82,8 @@ def parse_number(cell: str, column: Column, mark: DecimalMark) -> float | None:
     text = _normalize_cell(cell)
     if ":" in text and is_duration(column.name) and (time := _DURATION.fullmatch(text)):
         days, hours, minutes, seconds = map(float, time.groups("0"))
-        text, mark = f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds} s", "point"
+        text = f"{((days * 24 + hours) * 60 + minutes) * 60 + seconds} s"
+        mark = "point"
     quantity = _QUANTITY.fullmatch(text)
     if quantity and (value := _parse_digits(quantity[1], mark)) is not None:
         if quantity[2] == (column.unit or infer_unit([text])):
@@ -94,8 +95,10 @@ def parse_number(cell: str, column: Column, mark: DecimalMark) -> float | None:
 
 def infer_unit(cells: Iterable[str]) -> str | None:
     """Return the most frequent unit in `cells`. `12 DR` and `2.5 EUR` are numbers without one."""
-    texts = (text for text in map(_normalize_cell, cells) if _HAS_UNIT.search(text))
-    units = [m[2] for text in texts if (m := _QUANTITY.fullmatch(text)) and not is_number(text)]
+    units = []
+    for text in filter(_HAS_UNIT.search, map(_normalize_cell, cells)):
+        if (quantity := _QUANTITY.fullmatch(text)) and not is_number(text):
+            units.append(quantity[2])
     return mode(units) if units else None
 
 
@@ -103,7 +106,8 @@ def infer_column(raw: RawTable, name: str, preferred: str | None = None) -> Colu
     """Return a column as numbers with their unit; or as text, if words outweigh the numbers."""
     if name in raw.categories or raw.is_plain(name):
         return Column(name=name, type="category" if name in raw.categories else "number")
-    sample = (text := raw.columns[name].drop_nulls()).gather_every(len(text) // 1000 + 1)
+    text = raw.columns[name].drop_nulls()
+    sample = text.gather_every(len(text) // 1000 + 1)
     cells = [cell for cell in map(str.strip, sample) if cell.lower() not in raw.markers]
     unit, counts = infer_unit(cells), Counter(cells)
     if unit and preferred not in (None, unit) and _find_conversion(unit, preferred):
@@ -139,17 +143,21 @@ def infer_decimal_marks(
     default = raw.decimal or config.decimal or (None if evident or is_local else "point")
     if len(distinct := set(evident.values())) == 1:
         (default,) = distinct
-    for name in (name for name in names if default is None and name not in evident):
+    undecided = [name for name in names if default is None and name not in evident]
+    for name in undecided:
         for index in texts[name].str.contains(r"^[^:]*[0-9][.,][0-9]{3}$").arg_true().head(1):
-            problem = f"{quote_text(texts[name][index])} is ambiguous: set data.decimal to point or"
-            raise raw.create_cell_error(index, name, f"{problem} comma.")
+            cell = quote_text(texts[name][index])
+            problem = f"{cell} is ambiguous: set data.decimal to point or comma."
+            raise raw.create_cell_error(index, name, problem)
     return {name: evident.get(name, default) or "point" for name in names}
 
 
 def _find_evident_mark(text: pl.Series) -> DecimalMark | None:
     is_point, is_comma = (text.str.contains(pattern) for pattern in NUMBER_PATTERNS.values())
     point_count, comma_count = (is_point & ~is_comma).sum(), (is_comma & ~is_point).sum()
-    return "comma" if comma_count > point_count else "point" if point_count else None
+    if comma_count > point_count:
+        return "comma"
+    return "point" if point_count else None
 
 
 def parse_numbers(
@@ -158,7 +166,9 @@ def parse_numbers(
     """Return `columns` with NaN for missing values, whose cells are added to `marker_counts`."""
     arrays, codes = {}, _list_numeric_markers(raw.markers)
     for column in columns:
-        if (mark := marks.get(name := column.name, "point")) == "point" and raw.is_plain(name):
+        name = column.name
+        mark = marks.get(name, "point")
+        if mark == "point" and raw.is_plain(name):
             arrays[name] = values = raw.floats[name].to_numpy(writable=True)
         else:
             arrays[name] = values = _parse_column(raw, column, mark, marker_counts)
@@ -237,7 +247,8 @@ def encode_categories(raw: RawTable, name: str) -> tuple[Floats, Levels]:
         integer = re.fullmatch(r"0*([0-9]+)(?:\.0+)?", text)
         text = integer[1] if integer else text.removesuffix(".").strip()
         digest = hashlib.blake2b(text.casefold().encode(), digest_size=CODE_BYTES).digest()
-        levels.setdefault(code := float(int.from_bytes(digest)), text)
+        code = float(int.from_bytes(digest))
+        levels.setdefault(code, text)
         return code
 
     return map_cells(raw.columns[name], encode_cell, pl.Float64).to_numpy(writable=True), levels

@@ -40,7 +40,8 @@ def should_build_panel(tables: Sequence[Table], config: DataConfig, names_column
         return config.tickers == MARKET_OPTION
     if any(table.dates is None or table.inferred_options.entity for table in tables):
         return False
-    tickers, is_stacked = set[str](), len(tables) > 1 and join.is_consecutive(tables, ())
+    tickers = set[str]()
+    is_stacked = len(tables) > 1 and join.is_consecutive(tables, ())
     for table in tables[:1] if is_stacked else tables:
         has_names = config.kind == "prices" or price_detection.find_named_prices(table)
         if table.entities is not None:
@@ -118,7 +119,8 @@ def _separate_tickers(tables: Sequence[Table]) -> tuple[NamedTables, NamedTables
     joined: NamedTables = []
     has_several = [table.entities is not None or len(_find_prices(table)) > 1 for table in tables]
     for table, is_shared_file in zip(tables, has_several, strict=True):
-        stem, prices = join.derive_name(table), _find_prices(table)
+        stem = join.derive_name(table)
+        prices = _find_prices(table)
         if table.entities is not None and prices:
             priced = table.select_columns({PRICE: next(iter(prices.values()))})
             groups = table.group_rows().items()

@@ -127,10 +127,12 @@ def _create_schema(
     raw: RawTable, roles: Roles, types: dict[str, Column], reasons: dict[str, str], stored: Schema
 ) -> Schema:
     """Return a column for each name in each of its roles: the dates, then in the file's order."""
-    roles["feature"], roles["excluded"] = _remove_names(roles["feature"], roles["context"]), []
+    roles["feature"] = _remove_names(roles["feature"], roles["context"])
+    roles["excluded"] = []
     roles["excluded"] = _remove_names(raw.columns, chain(*roles.values()))
     columns = []
-    for role, name in ((key, name) for key in roles for name in dict.fromkeys(roles[key])):
+    assignments = [(role, name) for role in roles for name in dict.fromkeys(roles[role])]
+    for role, name in assignments:
         fields: dict[str, object] = {"role": role, "reason": reasons.get(name)}
         column = types.get(name) or infer_column(raw, name)
         if role not in ("feature", "context"):
@@ -257,7 +259,8 @@ def _iter_label_sets(
     for name in [name for name in labels if name in texts] + numeric:
         if (count := raw.select_frame([*dates, *key, name]).n_unique()) > 1.05 * row_count:
             key, row_count = [*key, name], count
-    yield from filter(None, [key])
+    if key:
+        yield key
 
 
 def _is_polled(keys: pl.Series) -> bool:

@@ -72,7 +72,8 @@ def _split_in_time(table: Table, split: SplitConfig) -> tuple[Ints, Ints]:
     """Train on the earliest rows of each entity. Rows with equal dates stay together."""
     times = np.arange(len(table)) if table.dates is None else table.dates
     is_training = np.zeros(len(table), bool)
-    for indices in [np.argsort(times)] if is_panel(table) else table.group_rows().values():
+    groups = [np.argsort(times)] if is_panel(table) else list(table.group_rows().values())
+    for indices in groups:
         dates = times[indices]
         first_test_index = min(_count_training_rows(len(indices), split), len(indices) - 1)
         is_training[indices] = dates < dates[first_test_index]

@@ -171,8 +171,9 @@ def concatenate_tables(tables: Sequence[Table]) -> Table:
             if role == "date_texts" and tables[0].dates is not None:
                 parts = [table.format_dates() for table in tables]
             roles[role] = stack_arrays(parts, default)
-    for name, texts in (item for table in tables for item in table.levels.items()):
-        levels[name] = texts | levels.get(name, {})
+    for table in tables:
+        for name, texts in table.levels.items():
+            levels[name] = texts | levels.get(name, {})
     names = tables[0].columns
     id_names = dict.fromkeys(name for table in tables for name in table.ids)
     return replace(

@@ -88,7 +88,8 @@ def _convert_to_long(table: Table, instruments: list[str]) -> Table:
             owned[instrument][field or "Close"] = values
         else:
             shared[name] = values
-    fields, parts = {field: blank for columns in owned.values() for field in columns}, []
+    fields = {field: blank for columns in owned.values() for field in columns}
+    parts = []
     for instrument, columns in owned.items():
         part = assign_entity(replace(table, columns=fields | columns | shared), instrument)
         parts.append(part.select_rows(~np.isnan(list(columns.values())).all(axis=0)))

@@ -22,7 +22,9 @@ def list_vendor_markers(raw: RawTable) -> tuple[str, ...]:
     first = next(iter(raw.columns), "")
     is_unnamed = raw.has_header and column_names.is_generated(first)
     is_compact = is_unnamed and {*map(len, raw.sample_cells(first))} <= {6, 8}
-    candidates = raw.columns if names & _FACTORS else [first] * is_compact
+    if not is_compact and not names & _FACTORS:
+        return ()
+    candidates = raw.columns if names & _FACTORS else [first]
     return ("-99.99", "-999") if any(is_date_column(raw, name) for name in candidates) else ()
 
 
@@ -35,7 +37,8 @@ def list_signed_prices(raw: RawTable) -> list[str]:
 
 def infer_bar_names(raw: RawTable, config: DataConfig, expected: Sequence[str]) -> list[str] | None:
     """Return names for a file without a header whose rows are a time, then OHLC; else None."""
-    names, requested = list(raw.columns), [*expected, *config.columns, *config.exclude]
+    names = list(raw.columns)
+    requested = [*expected, *config.columns, *config.exclude]
     if raw.has_header or any(map(column_names.is_generated, requested)):
         return None
     for start in range(1, min(len(names) - 3, 4)):

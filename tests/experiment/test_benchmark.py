@@ -142,6 +142,12 @@ def test_benchmark_added_detector_reuses_the_other_trials(ocsvm, benchmark_data)
     assert len(set(results["mean.knn.auc"])) == 1
 
 
+def test_benchmark_directory_is_named_after_the_whole_stem(ocsvm, benchmark_data):
+    Path("benchmark.yaml").rename("sets.v2.yaml")
+    ocsvm("benchmark sets.v2.yaml repeats=1 --no-report")
+    assert len(list(Path("outputs").glob("sets.v2-*"))) == 1
+
+
 def test_benchmark_protocols_get_separate_tables_and_figures(ocsvm, read, benchmark_data):
     protocols = "benchmark.protocols={clean: {train_on: normal}, dirty: {}}"
     ocsvm("run benchmark.yaml repeats=1 --out b", Path(protocols))

@@ -89,12 +89,12 @@ def write_shuffled(write_rows, path, seed, **extra):
 
 
 def test_run_confirmed_column_is_learnt_stored_and_left_out_of_metrics(ocsvm, read, write_rows):
-    def confirm_five(labels):
+    def confirm_five_rows(labels):
         return confirm_rows(1000, np.flatnonzero(labels)[:5])
 
-    labels = write_shuffled(write_rows, "rows.csv", 0, checked=confirm_five)
+    labels = write_shuffled(write_rows, "rows.csv", 0, checked=confirm_five_rows)
     ocsvm("run rows.csv data.confirmed=checked --out r --no-report")
-    scores, is_open = read("r/scores.csv"), np.isnan(confirm_five(labels))
+    scores, is_open = read("r/scores.csv"), np.isnan(confirm_five_rows(labels))
     expected = average_precision_score(labels[is_open], scores["score"].filter(is_open))
     assert read("r/summary.json")["metrics"]["ocsvm"]["average_precision"] == pytest.approx(
         expected
