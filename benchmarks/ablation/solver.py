@@ -36,6 +36,10 @@ def create_float64_operator(kernel, table, indices):
     return KernelOperator(kernel, table, indices, table)
 
 
+def multiply_both_triangles(kernel, rows, weights, sparse):
+    return multiply_kernel(kernel, rows, rows, weights, sparse=sparse)
+
+
 KERNELS, SOLVER = "ocsvm_cli.kernels", "ocsvm_cli.solver"
 RULES = {
     "float32": {f"{SOLVER}.variables.create_operator": create_float64_operator},
@@ -45,11 +49,7 @@ RULES = {
     "clusters": {f"{KERNELS}.screening.CLUSTERING_OVERHEAD": math.inf},
     "Nyström sums": {f"{KERNELS}.low_rank.MIN_FITTING_COST": math.inf},
     "dot products": {f"{KERNELS}.sums.MIN_FACTORED_COLUMNS": math.inf},
-    "symmetry": {
-        f"{KERNELS}.passes.multiply_symmetric": lambda kernel, rows, weights: multiply_kernel(
-            kernel, rows, rows, weights
-        )
-    },
+    "symmetry": {f"{KERNELS}.passes.multiply_symmetric": multiply_both_triangles},
     "bound updates": {f"{KERNELS}.screening.compute_change_bounds": lambda *_: -1.0},
     "dither": {f"{SOLVER}.initialization.DITHER_AMPLITUDE": 0},
     "coarse corrections": {f"{SOLVER}.initialization.MAX_COARSE_ROUNDS": 0},

@@ -2,6 +2,7 @@
 
 from ocsvm_cli.kernels.kernel import KERNEL_NAMES, Kernel
 from ocsvm_cli.kernels.sums import (
+    KernelExpansion,
     compute_distances,
     compute_kernel_matrix,
     compute_kernel_sums,
@@ -12,6 +13,7 @@ from ocsvm_cli.kernels.sums import (
 __all__ = [
     "KERNEL_NAMES",
     "Kernel",
+    "KernelExpansion",
     "compute_distances",
     "compute_kernel_matrix",
     "compute_kernel_sums",

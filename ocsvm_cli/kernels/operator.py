@@ -8,7 +8,7 @@ import numpy as np
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels import passes
 from ocsvm_cli.kernels.kernel import Kernel
-from ocsvm_cli.kernels.sums import compute_kernel_matrix, compute_product
+from ocsvm_cli.kernels.sums import KernelExpansion, compute_kernel_matrix
 from ocsvm_cli.parallel.threads import run_tasks, split_range
 lazy from ocsvm_cli.kernels.compiled import loops
 
@@ -64,19 +64,21 @@ class KernelOperator:
     def multiply_vector(
         self, queries: Ints, centers: Ints, weights: Floats, magnitude: float = 0.0
     ) -> tuple[Floats, float]:
-        """Return K[queries, centers] @ weights and its error, as `compute_product` does."""
+        """Return K[queries, centers] @ weights and its error, as `KernelExpansion` does."""
         rows = self.gather_rows(centers)
         query_rows = rows if queries is centers else self.gather_rows(queries)
-        return compute_product(self.kernel, query_rows, rows, weights, magnitude=magnitude)
+        expansion = KernelExpansion(self.kernel, rows, weights)
+        return expansion.compute_product(query_rows, magnitude=magnitude)
 
     def estimate_product(
         self, queries: Ints | None, centers: Ints, weights: Floats, error: float = 0.0
     ) -> Floats:
         """Return the product from `fast_table`, less distant terms that total about `error`."""
         rows, indices = self.gather_fast_rows(centers), self.get_indices(queries)
-        tolerance = error * self.box_looseness
+        kernel, tolerance = self.fast_kernel, error * self.box_looseness
+        sparse = passes.compress_centers(kernel, rows)
         return passes.multiply_kernel(
-            self.fast_kernel, self.fast_table, rows, weights, indices, tolerance=tolerance
+            kernel, self.fast_table, rows, weights, indices, tolerance=tolerance, sparse=sparse
         )
 
     def compute_diagonal(self) -> Floats:

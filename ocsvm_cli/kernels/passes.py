@@ -66,17 +66,14 @@ def estimate_cost(query_count: int, center_count: int, rows: Reals) -> int:
     return query_count * (center_count + 8) * int(rows.shape[1] + EXP_COST) * rows.itemsize
 
 
-def find_sparse_origin(kernel: Kernel, rows: Reals) -> Reals | None:
-    """Return a row that `rows` equal in most columns, as one-hot rows do, if there is one."""
-    if rows.size < MIN_SPARSE_ENTRIES or rows.shape[1] < MIN_SPARSE_COLUMNS or kernel.name != "rbf":
-        return None
-    sample = np.sort(rows[:: 1 + len(rows) // ORIGIN_SAMPLE_SIZE], axis=0)
-    origin = sample[len(sample) // 2]
-    return origin if np.count_nonzero(sample != origin) < MAX_SPARSE_DENSITY * sample.size else None
-
-
 def compress_centers(kernel: Kernel, centers: Reals) -> shortcuts.SparseRows | None:
-    if (origin := find_sparse_origin(kernel, centers)) is None:
+    """Return the sparse form of `centers` that agree in most columns, as one-hot rows do."""
+    is_large = centers.size >= MIN_SPARSE_ENTRIES and centers.shape[1] >= MIN_SPARSE_COLUMNS
+    if not is_large or kernel.name != "rbf":
+        return None
+    sample = np.sort(centers[:: 1 + len(centers) // ORIGIN_SAMPLE_SIZE], axis=0)
+    origin = sample[len(sample) // 2]
+    if np.count_nonzero(sample != origin) >= MAX_SPARSE_DENSITY * sample.size:
         return None
     starts, size = np.zeros(len(centers) + 1, np.intp), centers.size + 3 * len(centers)
     sparse = origin, starts, np.empty(size, np.intp), np.empty(size, centers.dtype)
@@ -104,19 +101,18 @@ def multiply_kernel(
     excluded: Ints = NO_INDICES,
     *,
     tolerance: float = 0.0,
-    allow_sparse: bool = True,
+    sparse: shortcuts.SparseRows | None = None,
     center_sums: Floats = NO_SUMS,
 ) -> Floats:
     """Return K(table[indices], centers) @ weights, for all of `table` if `indices` is None.
 
     Row i omits center `excluded[i]`, if there is one. In float32, terms that total at most
-    `tolerance` may be omitted. Without `allow_sparse`, each distance is summed from differences, so
-    its rounding error is relative to it. For `center_sums`, see `loops.accumulate_sums`.
+    `tolerance` may be omitted. Without `sparse`, from `compress_centers`, each distance is summed
+    from differences, so its error is relative. For `center_sums`, see `loops.accumulate_sums`.
     """
     indices = np.arange(len(table)) if indices is None else indices
     sums, padded = np.zeros(len(indices)), np.zeros(len(centers) + VECTOR_BYTES, table.dtype)
     padded[: len(centers)] = weights
-    sparse = compress_centers(kernel, centers) if allow_sparse else None
     near = None if sparse else compute_cutoffs(centers, padded, tolerance)
     strip_counter, strip_count = np.zeros(1, np.intp), -(-len(indices) // STRIP_ROWS)
     strip_cost = estimate_cost(STRIP_ROWS, len(centers), table)
@@ -135,17 +131,25 @@ def multiply_kernel(
     return sums
 
 
-def multiply_symmetric(kernel: Kernel, rows: Reals, weights: Reals) -> Floats:
+def multiply_symmetric(
+    kernel: Kernel, rows: Reals, weights: Reals, sparse: shortcuts.SparseRows | None = None
+) -> Floats:
     """Return K(rows, rows) @ weights, from the upper triangle of the matrix."""
     if len(rows) <= STRIP_ROWS:
-        return multiply_kernel(kernel, rows, rows, weights)
+        return multiply_kernel(kernel, rows, rows, weights, sparse=sparse)
     sums, start = np.zeros(len(rows)), 0
     while len(later := rows[start:]):
         strip_count = max(MAX_PARTIAL_SUMS // len(later), MAX_TASK_COUNT // 2)
         stop = min(start + strip_count * STRIP_ROWS, len(rows))
         center_sums = np.zeros((1 + (stop - start) // STRIP_ROWS, len(later)))
+        later_sparse = sparse and (sparse[0], sparse[1][start:], *sparse[2:])
         sums[start:stop] += multiply_kernel(
-            kernel, rows[start:stop], later, weights[start:], center_sums=center_sums
+            kernel,
+            rows[start:stop],
+            later,
+            weights[start:],
+            sparse=later_sparse,
+            center_sums=center_sums,
         )
         sums[start:] += center_sums.sum(axis=0)
         start = stop

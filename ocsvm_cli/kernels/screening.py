@@ -87,9 +87,7 @@ def _multiply_rows(
 ) -> Floats:
     """The error bounds of this module hold for distances that are summed from differences."""
     table, indices = operator.fast_table, operator.get_indices(queries)
-    return passes.multiply_kernel(
-        UNIT_KERNEL, table, rows, weights, indices, tolerance=tolerance, allow_sparse=False
-    )
+    return passes.multiply_kernel(UNIT_KERNEL, table, rows, weights, indices, tolerance=tolerance)
 
 
 def compute_clusters(centers: Reals, weights: Floats, cluster_count: int) -> tuple[Reals, Floats]:

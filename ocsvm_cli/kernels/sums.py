@@ -19,7 +19,7 @@ lazy from ocsvm_cli.kernels.compiled import loops
 
 MIN_UNSHIFTED_SUM = 1e-200
 """A sum under this fraction of the weights is computed again, relative to its nearest center."""
-MIN_FACTORED_CENTERS, MIN_FACTORED_COLUMNS, MAX_FACTORED_NORM = 256, 12, 256.0
+MIN_FACTORED_CENTERS, MIN_FACTORED_COLUMNS, MAX_FACTORED_NORM = 512, 12, 256.0
 """The norm is γ‖x‖² / ln 2. Its limit keeps each factor in range, and the cancellation small."""
 
 
@@ -31,55 +31,98 @@ class DotProductExponential(Kernel):
         return -2 * self.gamma / math.log(2)
 
 
-def compute_kernel_sums(
-    kernel: Kernel, queries: Floats, centers: Floats, weights: Floats, excluded: Ints = NO_INDICES
-) -> Floats:
-    """Return Σⱼ weights[j] K(query, centers[j]) for each query. Radial values stop at 1e-259.
+class KernelExpansion:
+    """f(x) = Σⱼ weights[j] K(x, centers[j]), prepared once for any number of calls.
 
+    The summation method depends on the centers alone, so a sum is the same in any batch.
     For a radial kernel, query i may omit its duplicate `centers[excluded[i]]`; −1 omits none.
     """
-    queries, centers = _prepare_tables(kernel, queries, centers)
-    if weights.shape != (len(centers),):
-        raise ValueError(f"weights has shape {weights.shape}, for {len(centers)} centers.")
-    return compute_product(kernel, queries, centers, weights, excluded)[0]
 
+    def __init__(self, kernel: Kernel, centers: Floats, weights: Floats) -> None:
+        if weights.shape != (len(centers),):
+            raise ValueError(f"weights has shape {weights.shape}, for {len(centers)} centers.")
+        self.kernel, self.centers, self.weights = kernel, passes.require_floats(centers), weights
+        self._sparse = passes.compress_centers(kernel, self.centers)
+        self._factored: tuple[Kernel, Floats] | None = None
+        center_count, column_count = self.centers.shape
+        self._error = passes.SPARSE_ERROR_PER_COLUMN * column_count if self._sparse else 0.0
+        is_large = center_count >= MIN_FACTORED_CENTERS and column_count >= MIN_FACTORED_COLUMNS
+        if is_large and not self._sparse and kernel.name == "rbf" and 0 < kernel.gamma < 1e300:
+            with np.errstate(all="ignore"):
+                norms = kernel.exponent_scale * np.vecdot(self.centers, self.centers)
+            if (max_norm := float(norms.max())) <= MAX_FACTORED_NORM:
+                exponential = DotProductExponential("linear", kernel.gamma)
+                self._factored = exponential, weights * np.exp2(-norms)
+                self._error = math.ulp(1.0) * column_count * math.sqrt(max_norm * MAX_FACTORED_NORM)
 
-def compute_product(
-    kernel: Kernel,
-    queries: Floats,
-    centers: Floats,
-    weights: Floats,
-    excluded: Ints = NO_INDICES,
-    magnitude: float | None = None,
-) -> tuple[Floats, float]:
-    """Return the sums for checked arrays by the fastest method, and their error beyond rounding.
+    def compute_sums(self, queries: Floats, excluded: Ints = NO_INDICES) -> Floats:
+        """Return f at each query. Radial values stop at 1e-259."""
+        queries = _prepare_tables(self.kernel, queries, self.centers)[0]
+        return self.compute_product(queries, excluded)[0]
 
-    Only a fit has a `magnitude`. The error is a fraction of the larger of that and the sum.
-    """
-    sums = multiply_low_rank(kernel, queries, centers, weights, excluded, magnitude)
-    if sums is not None:
-        return sums, LOW_RANK_TOLERANCE
+    def compute_product(
+        self, queries: Floats, excluded: Ints = NO_INDICES, magnitude: float | None = None
+    ) -> tuple[Floats, float]:
+        """Return f at checked `queries` by the fastest method, and its error beyond rounding.
 
-    def sum_terms(kernel: Kernel, weights: Floats) -> Floats:
+        Only a fit has a `magnitude`. The error is a fraction of the larger of that and the sum.
+        """
+        kernel, centers, weights = self.kernel, self.centers, self.weights
+        sums = multiply_low_rank(kernel, queries, centers, weights, excluded, magnitude)
+        if sums is not None:
+            return sums, LOW_RANK_TOLERANCE
+        term_kernel, term_weights = self._factored or (kernel, weights)
         if queries is centers and magnitude is not None:
-            return passes.multiply_symmetric(kernel, centers, weights)
-        return passes.multiply_kernel(kernel, queries, centers, weights, None, excluded)
+            sums = passes.multiply_symmetric(term_kernel, centers, term_weights, self._sparse)
+        else:
+            sums = passes.multiply_kernel(
+                term_kernel, queries, centers, term_weights, None, excluded, sparse=self._sparse
+            )
+        if self._factored:
+            with np.errstate(all="ignore"):
+                exponents = -kernel.exponent_scale * np.vecdot(queries, queries)
+                sums *= np.exp2(exponents)
+            if len(far := (exponents < -MAX_FACTORED_NORM).nonzero()[0]):
+                sums[far] = passes.multiply_kernel(kernel, queries, centers, weights, far, excluded)
+        return sums, self._error
 
-    center_count, column_count = centers.shape
-    if passes.find_sparse_origin(kernel, centers) is not None:
-        return sum_terms(kernel, weights), passes.SPARSE_ERROR_PER_COLUMN * column_count
-    is_large = center_count >= MIN_FACTORED_CENTERS and column_count >= MIN_FACTORED_COLUMNS
-    if not (is_large and kernel.name == "rbf" and 0 < kernel.gamma < 1e300):
-        return sum_terms(kernel, weights), 0.0
-    with np.errstate(all="ignore"):
-        norms, query_norms = (kernel.exponent_scale * np.vecdot(x, x) for x in (centers, queries))
-        if not (max_norm := float(norms.max())) <= MAX_FACTORED_NORM:
-            return sum_terms(kernel, weights), 0.0
-        sums = sum_terms(DotProductExponential("linear", kernel.gamma), weights * np.exp2(-norms))
-        sums *= np.exp2(-query_norms)
-    if len(far := np.flatnonzero(~(query_norms <= MAX_FACTORED_NORM))):
-        sums[far] = passes.multiply_kernel(kernel, queries, centers, weights, far, excluded)
-    return sums, math.ulp(1.0) * column_count * math.sqrt(max_norm * MAX_FACTORED_NORM)
+    def compute_log_sums(
+        self, queries: Floats, self_indices: Ints = NO_INDICES, self_weights: Floats | None = None
+    ) -> Floats:
+        """Return log f for a radial kernel, accurate also where f underflows.
+
+        `weights` are non-negative. Query i is a duplicate of center `self_indices[i]`, or of none
+        if that is −1. For that query, the center has weight `self_weights[i]` (by default 0).
+        """
+        if not (kernel := self.kernel).radial:
+            raise ValueError(f"Sums of the {kernel.name} kernel may be negative: they have no log.")
+        sums = self.compute_sums(queries, self_indices)
+        underflows = (sums <= self._min_unshifted_sum).nonzero()[0]
+        if not len(underflows) and self_weights is None:
+            return np.log(sums)
+
+        def compute_costs(span: slice) -> Floats:
+            return kernel.gamma * compute_distances(kernel, queries[underflows[span]], self.centers)
+
+        with np.errstate(all="ignore"):
+            log_sums = np.log(sums)
+            if len(underflows):
+                excluded = self_indices if len(self_indices) else np.full(len(sums), -1)
+                log_sums[underflows] = compute_shifted_log_sums(
+                    compute_costs, self.weights, excluded[underflows]
+                )
+            return add_self_terms(log_sums, self_indices, self_weights)
+
+    @cached_property
+    def _min_unshifted_sum(self) -> float:
+        return MIN_UNSHIFTED_SUM * float(self.weights.sum())
+
+
+def compute_kernel_sums(
+    kernel: Kernel, queries: Floats, centers: Floats, weights: Floats
+) -> Floats:
+    """As `KernelExpansion.compute_sums`, for centers that are used once."""
+    return KernelExpansion(kernel, centers, weights).compute_sums(queries)
 
 
 def compute_log_kernel_sums(
@@ -90,27 +133,9 @@ def compute_log_kernel_sums(
     self_indices: Ints = NO_INDICES,
     self_weights: Floats | None = None,
 ) -> Floats:
-    """Return the logarithms of a radial kernel's sums, accurate also where a sum underflows.
-
-    `weights` are non-negative. Query i is a duplicate of center `self_indices[i]`, or of none if
-    that is −1. For that query, the center has weight `self_weights[i]` (by default 0).
-    """
-    if not kernel.radial:
-        raise ValueError(f"Sums of the {kernel.name} kernel may be negative: they have no log.")
-    sums = compute_kernel_sums(kernel, queries, centers, weights, self_indices)
-    underflows = (sums <= MIN_UNSHIFTED_SUM * weights.sum()).nonzero()[0]
-
-    def compute_costs(span: slice) -> Floats:
-        return kernel.gamma * compute_distances(kernel, queries[underflows[span]], centers)
-
-    with np.errstate(all="ignore"):
-        log_sums = np.log(sums)
-        if len(underflows):
-            excluded = self_indices if len(self_indices) else np.full(len(sums), -1)
-            log_sums[underflows] = compute_shifted_log_sums(
-                compute_costs, weights, excluded[underflows]
-            )
-        return add_self_terms(log_sums, self_indices, self_weights)
+    """As `KernelExpansion.compute_log_sums`, for centers that are used once."""
+    expansion = KernelExpansion(kernel, centers, weights)
+    return expansion.compute_log_sums(queries, self_indices, self_weights)
 
 
 def compute_shifted_log_sums(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
-from ocsvm_cli.kernels import Kernel, compute_kernel_sums, compute_log_kernel_sums
+from ocsvm_cli.kernels import Kernel, KernelExpansion
 from ocsvm_cli.kernels.marginal import MarginalKernel
 from ocsvm_cli.preprocessing.row_hash import RowHashes, find_hashes, hash_rows
 from ocsvm_cli.preprocessing.transform import Transform
@@ -49,6 +49,10 @@ class FittedSvm:
         return self.transform.apply(self.rows)
 
     @cached_property
+    def _expansion(self) -> KernelExpansion:
+        return KernelExpansion(self.kernel, self.support_points, self.alpha)
+
+    @cached_property
     def marginal_kernel(self) -> MarginalKernel:
         matrix, metric = self.transform.matrix, self.transform.metric
         return MarginalKernel(self.support_points, self.kernel.gamma, matrix, metric)
@@ -88,7 +92,7 @@ class FittedSvm:
         if self.kernel.radial:
             self_indices = self.find_support_indices(row_hashes, len(rows))
             if missing is None or self.kernel.name != "rbf":
-                log_sums = self._compute_log_sums(queries, self.support_points, self_indices)
+                log_sums = self._compute_log_sums(queries, self._expansion, self_indices)
             else:
                 log_sums = self._compute_marginal_log_sums(queries, self_indices, missing)
             f, scores = np.exp(log_sums), np.log(rho) - log_sums
@@ -107,13 +111,13 @@ class FittedSvm:
     def _compute_other_copies_alpha(self, self_indices: Ints) -> Floats:
         return self.alpha[self_indices] * (1 - 1 / self.duplicate_counts[self_indices])
 
-    def _compute_log_sums(self, queries: Floats, centers: Floats, self_indices: Ints) -> Floats:
+    def _compute_log_sums(
+        self, queries: Floats, expansion: KernelExpansion, self_indices: Ints
+    ) -> Floats:
         if self_indices.max(initial=-1) < 0:
-            return compute_log_kernel_sums(self.kernel, queries, centers, self.alpha)
+            return expansion.compute_log_sums(queries)
         self_weights = self._compute_other_copies_alpha(self_indices)
-        return compute_log_kernel_sums(
-            self.kernel, queries, centers, self.alpha, self_indices, self_weights
-        )
+        return expansion.compute_log_sums(queries, self_indices, self_weights)
 
     def _compute_marginal_log_sums(
         self, queries: Floats, self_indices: Ints, missing: Bools
@@ -129,8 +133,9 @@ class FittedSvm:
                 self.marginal_kernel.project_out_columns(points, missing[indices[0]])
                 for points in (queries[indices], self.support_points)
             )
+            expansion = KernelExpansion(self.kernel, projected_centers, self.alpha)
             log_sums[indices] = self._compute_log_sums(
-                projected_queries, projected_centers, self_indices[indices]
+                projected_queries, expansion, self_indices[indices]
             )
         remaining = np.flatnonzero(counts[pattern_indices] < MIN_SHARED_PATTERN_ROWS)
         remaining = remaining[np.argsort(missing[remaining].sum(axis=1), kind="stable")]
@@ -147,7 +152,7 @@ class FittedSvm:
 
     def _compute_sums(self, queries: Floats) -> Floats:
         if self.kernel.name != "precomputed":
-            return compute_kernel_sums(self.kernel, queries, self.support_points, self.alpha)
+            return self._expansion.compute_sums(queries)
         # A support vector is the index of a training row, and a query is a row of kernel values.
         return np.asarray(queries[:, self.rows[:, 0].astype(np.intp)] @ self.alpha)
 

@@ -83,12 +83,15 @@ class BatchScorer:
         mode: MergeMode = MergeMode.FILE,
     ) -> pl.DataFrame:
         """Return the rows of scores.csv for `table`, numbered from `first_row`."""
+        return build_scores_frame(self._score_table(table, progress, mode), first_row=first_row)
+
+    def _score_table(self, table: Table, progress: Progress, mode: MergeMode) -> ScoringResult:
         options = ScoringOptions(self.settings.threshold, mode=self.mode | mode)
         result = score_table(self.pipeline, table, options, progress)
         result = result.select_period(self.settings.data)
         self.pipeline, self.last_result = result.pipeline, result
         self.warnings |= dict(detect_drift(result))
-        return build_scores_frame(result, first_row=first_row)
+        return result
 
     def score_files(
         self, paths: Sequence[Source], progress: Progress = skip_progress, *, at_once: bool = False

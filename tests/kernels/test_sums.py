@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from ocsvm_cli.kernels import (
     KERNEL_NAMES,
     Kernel,
+    KernelExpansion,
     compute_distances,
     compute_kernel_matrix,
     compute_kernel_sums,
@@ -20,7 +21,6 @@ from ocsvm_cli.kernels.compiled.loops import merge_clusters
 from ocsvm_cli.kernels.low_rank import LOW_RANK_TOLERANCE, multiply_low_rank
 from ocsvm_cli.kernels.operator import UNIT_KERNEL, create_operator
 from ocsvm_cli.kernels.screening import compute_change_bounds, compute_lower_bounds
-from ocsvm_cli.kernels.sums import compute_product
 from ocsvm_cli.parallel.threads import limit_threads
 
 SEEDS = range(10)
@@ -110,10 +110,10 @@ def test_sums_extreme_gamma_gives_limit(gamma, expected):
     assert_allclose(compute_kernel_sums(Kernel("rbf", gamma), rows, rows, np.ones(3)), expected)
 
 
-@pytest.mark.parametrize(("gamma", "expected"), [(0, 300), (1e-320, 300), (1.7e308, 1)])
+@pytest.mark.parametrize(("gamma", "expected"), [(0, 600), (1e-320, 600), (1.7e308, 1)])
 def test_sums_extreme_gamma_on_many_columns_gives_limit(gamma, expected):
-    rows = np.random.default_rng(0).normal(size=(300, 12))
-    assert_allclose(compute_kernel_sums(Kernel("rbf", gamma), rows, rows, np.ones(300)), expected)
+    rows = np.random.default_rng(0).normal(size=(600, 12))
+    assert_allclose(compute_kernel_sums(Kernel("rbf", gamma), rows, rows, np.ones(600)), expected)
 
 
 def test_sums_mismatched_shapes_raise():
@@ -214,17 +214,18 @@ def test_merged_clusters_match_weighted_means(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_factored_sums_match_numpy_for_near_and_distant_queries(seed):
     rng = np.random.default_rng(seed)
-    centers, weights = rng.normal(size=(401, 12 * 3**seed)), rng.random(401)
+    centers, weights = rng.normal(size=(601, 12 * 3**seed)), rng.random(601)
     kernel = Kernel("rbf", 50 / centers.shape[1])
     queries = centers[:200] * np.geomspace(0.1, 1e3, 200)[:, None]
-    assert compute_product(kernel, queries, centers, weights)[1] > 0
+    expansion = KernelExpansion(kernel, centers, weights)
+    assert expansion.compute_product(queries)[1] > 0
     exponents = -kernel.gamma * cdist(queries, centers, "sqeuclidean")
     np.fill_diagonal(exponents, -np.inf)
     log_sums = compute_log_kernel_sums(kernel, queries, centers, weights, np.arange(200))
     assert_allclose(log_sums, logsumexp(exponents, axis=1, b=weights), rtol=1e-13)
     sums = compute_kernel_sums(kernel, queries, centers, weights)
-    assert compute_kernel_sums(kernel, queries[7:8], centers, weights) == sums[7]
-    sums, error = compute_product(kernel, centers, centers, weights, magnitude=0.0)
+    assert_array_equal([expansion.compute_sums(row[None])[0] for row in queries], sums)
+    sums, error = expansion.compute_product(centers, magnitude=0.0)
     assert_allclose(sums, compute_reference_matrix(kernel, centers, centers) @ weights, rtol=error)
 
 
@@ -240,13 +241,16 @@ def create_one_hot_rows(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_sums_over_sparse_centers_match_numpy_in_any_batch(seed):
+def test_sums_over_sparse_centers_match_numpy_in_any_batch(seed, monkeypatch):
+    monkeypatch.setattr(passes, "MAX_PARTIAL_SUMS", 0)
+    monkeypatch.setattr(passes, "MAX_TASK_COUNT", 8)  # the symmetric product takes four passes
     kernel, rows, weights = create_one_hot_rows(seed)
-    assert passes.compress_centers(kernel, rows) is not None
+    sparse = passes.compress_centers(kernel, rows)
+    assert sparse is not None
     expected = compute_reference_matrix(kernel, rows, rows) @ weights
     sums = compute_kernel_sums(kernel, rows, rows, weights)
     assert_allclose(sums, expected, rtol=1e-13)
-    assert_allclose(passes.multiply_symmetric(kernel, rows, weights), expected, rtol=1e-13)
+    assert_allclose(passes.multiply_symmetric(kernel, rows, weights, sparse), expected, rtol=1e-13)
     assert compute_kernel_sums(kernel, rows[77:78], rows, weights) == sums[77]
     operator = create_operator(kernel, rows[9:], np.arange(1291))
     estimates = operator.estimate_product(None, np.arange(1291), weights[9:])
