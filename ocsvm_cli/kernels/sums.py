@@ -74,6 +74,8 @@ class KernelExpansion:
         term_kernel, term_weights = self._factored or (kernel, weights)
         if queries is centers and magnitude is not None:
             sums = passes.multiply_symmetric(term_kernel, centers, term_weights, self._sparse)
+        elif len(queries) == 1 and magnitude is None and not (self._sparse or len(excluded)):
+            sums = self._sum_single_query(term_kernel, queries)
         else:
             sums = passes.multiply_kernel(
                 term_kernel, queries, centers, term_weights, None, excluded, sparse=self._sparse
@@ -112,6 +114,20 @@ class KernelExpansion:
                     compute_costs, self.weights, excluded[underflows]
                 )
             return add_self_terms(log_sums, self_indices, self_weights)
+
+    def _sum_single_query(self, term_kernel: Kernel, queries: Floats) -> Floats:
+        """As `multiply_kernel` to the last bit, with a center in each lane and not a query."""
+        panels, weights = self._packed_terms
+        values = np.empty((1, len(weights)))
+        loops.fill_matrix(term_kernel.pack_parameters(), queries, panels, values)
+        return np.array([loops.sum_in_chunks(values, weights, queries.shape[1])])
+
+    @cached_property
+    def _packed_terms(self) -> tuple[Floats, Floats]:
+        panels = passes.create_panels(self.centers)
+        weights = np.zeros(passes.count_lanes(panels))
+        weights[: len(self.centers)] = self._factored[1] if self._factored else self.weights
+        return panels, weights
 
     @cached_property
     def _min_unshifted_sum(self) -> float:

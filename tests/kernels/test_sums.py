@@ -229,6 +229,16 @@ def test_factored_sums_match_numpy_for_near_and_distant_queries(seed):
     assert_allclose(sums, compute_reference_matrix(kernel, centers, centers) @ weights, rtol=error)
 
 
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (259, 16), (1001, 20), (530, 150), (70, 1100)])
+def test_sum_of_single_query_equals_its_sum_in_a_batch(name, shape):
+    rng = np.random.default_rng(0)
+    centers, queries = rng.normal(size=shape), rng.normal(size=(40, shape[1]))
+    expansion = KernelExpansion(Kernel(name, 1 / shape[1]), centers, rng.normal(size=len(centers)))
+    sums = [expansion.compute_sums(query[None])[0] for query in queries]
+    assert_array_equal(sums, expansion.compute_sums(queries))
+
+
 def create_one_hot_rows(seed):
     """Return z-scored rare indicators, two dense columns, and a few rows that are far out."""
     rng = np.random.default_rng(seed)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ocsvm_cli.arrays import Floats, Ints, Reals
 from ocsvm_cli.kernels.compiled import shortcuts, simd, tile
-from ocsvm_cli.kernels.compiled.jit import compile_function
+from ocsvm_cli.kernels.compiled.jit import compile_function, compile_helper
 from ocsvm_cli.kernels.compiled.simd import get_lane_count, load_vector, store_vector
 from ocsvm_cli.kernels.kernel import (
     CENTER_CHUNK_SIZE,
@@ -24,6 +24,11 @@ L1_BYTES = 20_000
 def pack_panels(rows: Reals, indices: Ints, panels: Reals) -> None:
     for index in range(len(panels)):
         tile.pack_panel(rows, indices, index * get_lane_count(rows), panels[index])
+
+
+@compile_helper
+def choose_chunk_size(column_count: int) -> int:
+    return min(max(CHUNK_ENTRIES // column_count // 16 * 16, 16), CENTER_CHUNK_SIZE)
 
 
 @compile_function
@@ -50,8 +55,7 @@ def accumulate_sums(
     before it, and writes its terms for the later ones to its own row of `center_sums`.
     """
     scale, lane_count, is_symmetric = parameters[0], get_lane_count(centers), len(center_sums) > 0
-    chunk_size = min(max(CHUNK_ENTRIES // centers.shape[1] // 16 * 16, 16), CENTER_CHUNK_SIZE)
-    chunk_size = chunk_size if sparse is None else CENTER_CHUNK_SIZE
+    chunk_size = choose_chunk_size(centers.shape[1]) if sparse is None else CENTER_CHUNK_SIZE
     buffer, totals = simd.allocate_chunk(centers), simd.allocate_chunk(centers)
     selected, boxes = simd.allocate_chunk(indices), simd.allocate_chunk(centers)
     for _ in range(max_strips):
@@ -93,6 +97,18 @@ def accumulate_sums(
                     sums[np.uintp(first + lane)] += buffer[lane]
             for j in range(max(strip_stop - start, 0), size * is_symmetric):
                 center_sums[strip, start + j] = simd.reduce_sum(load_vector(totals, j * lane_count))
+
+
+@compile_function
+def sum_in_chunks(values: Floats, weights: Floats, column_count: int) -> float:
+    """Return `values @ weights` in the order of `accumulate_sums`, for one row of `fill_matrix`."""
+    total, chunk_size = 0.0, choose_chunk_size(column_count)
+    for start in range(0, values.size, chunk_size):
+        chunk_total = simd.fill_lanes(values, 0.0)
+        for first in range(start, min(start + chunk_size, values.size), UNROLL):
+            chunk_total += tile.sum_scalar_group(values, weights, first)
+        total += simd.reduce_max(chunk_total)
+    return total
 
 
 @compile_function

@@ -79,12 +79,13 @@ class Value:
     __mul__ = partialmethod(emit_arithmetic, "mul")
     __truediv__ = partialmethod(emit_arithmetic, "div")
 
-    def emit_call(self, name: str) -> Value:
-        """Call the LLVM intrinsic `name` on a float64 vector: `sqrt`, `fabs` or `tanh`, say."""
-        signature = ir.FunctionType(self.llvm.type, [self.llvm.type])
-        name = f"llvm.{name}.v{self.llvm.type.count}f64"
+    def emit_call(self, name: str, *others: Value) -> Value:
+        """Call the LLVM intrinsic `name` on vectors: `sqrt`, `tanh` or `fmuladd`, say."""
+        llvm_type, operands = self.llvm.type, [self.llvm, *map(self.convert_operand, others)]
+        signature = ir.FunctionType(llvm_type, [llvm_type] * len(operands))
+        name = f"llvm.{name}.v{llvm_type.count}{llvm_type.element.intrinsic_name}"
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
-        return Value(self.builder, self.builder.call(function, [self.llvm]))
+        return Value(self.builder, self.builder.call(function, operands))
 
     def __pow__(self, exponent: Value) -> Value:
         """Raise to a non-negative integer, by repeated squaring."""

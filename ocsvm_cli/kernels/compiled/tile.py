@@ -7,9 +7,8 @@ Distances are summed from coordinate differences, so they do not cancel far from
 vectors or panels is a multiple of `UNROLL`.
 """
 
-import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -131,16 +130,32 @@ def sum_kernel_values(
     """
 
     def add_group(first: Value, total: Value) -> list[Value]:
-        values = list(enumerate(_load_kernel_values(array, first, scale)))
+        values = _load_kernel_values(array, first, scale)
         with array.builder.if_then(cgutils.is_true(array.builder, lane_weights.shape[0].llvm)):
             factors = load_vector(lane_weights, 0)
-            for offset, value in values:
+            for offset, value in enumerate(values):
                 start = (first + offset) * get_lane_count(array)
                 store_vector(totals, start, load_vector(totals, start) + value * factors)
-        terms = (value * weights[indices[first + offset]] for offset, value in values)
-        return [total + reduce(operator.add, terms)]
+        group_weights = [weights[indices[first + offset]] for offset in range(UNROLL)]
+        return [total + _emit_weighted_sum(values, group_weights)]
 
     return emit_loop(count, add_group, [fill_lanes(array, 0.0)], UNROLL)[0]
+
+
+@returns_vector
+def sum_scalar_group(values: Value, weights: Value, first: Value) -> Value:
+    """Return in each lane what `sum_kernel_values` adds for `UNROLL` scalars from `first` on."""
+    indices = [first + offset for offset in range(UNROLL)]
+    vectors = [fill_lanes(values, values[index]) for index in indices]
+    return _emit_weighted_sum(vectors, [weights[index] for index in indices])
+
+
+def _emit_weighted_sum(values: list[Value], weights: list[Value]) -> Value:
+    """The fusion is explicit, so that every caller rounds alike."""
+    total = values[0] * weights[0]
+    for value, weight in zip(values[1:], weights[1:], strict=True):
+        total = value.emit_call("fmuladd", weight, total)
+    return total
 
 
 @returns_nothing
