@@ -19,7 +19,9 @@ lazy from ocsvm_cli.kernels.compiled import loops
 
 MIN_UNSHIFTED_SUM = 1e-200
 """A sum under this fraction of the weights is computed again, relative to its nearest center."""
-MIN_FACTORED_CENTERS, MIN_FACTORED_COLUMNS, MAX_FACTORED_NORM = 512, 12, 256.0
+MIN_FACTORED_CENTERS, MIN_FACTORED_COLUMNS, MIN_FACTORED_ENTRIES = 256, 12, 7000
+"""Under these, the norms of the queries cost about as much as dot products save."""
+MAX_FACTORED_NORM = 256.0
 """The norm is γ‖x‖² / ln 2. Its limit keeps each factor in range, and the cancellation small."""
 
 
@@ -47,13 +49,16 @@ class KernelExpansion:
         center_count, column_count = self.centers.shape
         self._error = passes.SPARSE_ERROR_PER_COLUMN * column_count if self._sparse else 0.0
         is_large = center_count >= MIN_FACTORED_CENTERS and column_count >= MIN_FACTORED_COLUMNS
+        is_large &= self.centers.size >= MIN_FACTORED_ENTRIES
         if is_large and not self._sparse and kernel.name == "rbf" and 0 < kernel.gamma < 1e300:
             with np.errstate(all="ignore"):
                 norms = kernel.exponent_scale * np.vecdot(self.centers, self.centers)
             if (max_norm := float(norms.max())) <= MAX_FACTORED_NORM:
                 exponential = DotProductExponential("linear", kernel.gamma)
                 self._factored = exponential, weights * np.exp2(-norms)
-                self._error = math.ulp(1.0) * column_count * math.sqrt(max_norm * MAX_FACTORED_NORM)
+                # A dot product rounds by up to ln 2 ulp for each column, and so do the two norms.
+                size = math.sqrt(max_norm * MAX_FACTORED_NORM)
+                self._error = 1.5 * math.ulp(1.0) * column_count * size
 
     def compute_sums(self, queries: Floats, excluded: Ints = NO_INDICES) -> Floats:
         """Return f at each query. Radial values stop at 1e-259."""

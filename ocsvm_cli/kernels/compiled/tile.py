@@ -152,7 +152,7 @@ def sum_scalar_group(values: Value, weights: Value, first: Value) -> Value:
 
 def _emit_weighted_sum(values: list[Value], weights: list[Value]) -> Value:
     """The fusion is explicit, so that every caller rounds alike."""
-    total = values[0] * weights[0]
+    total: Value = values[0] * weights[0]
     for value, weight in zip(values[1:], weights[1:], strict=True):
         total = value.emit_call("fmuladd", weight, total)
     return total
