@@ -20,7 +20,6 @@ from ocsvm_cli.errors import InputError
 from ocsvm_cli.files import check_output_not_input, open_atomically
 lazy from ocsvm_cli.experiment.run import OutputOptions
 lazy from ocsvm_cli.formatting import format_count
-lazy from ocsvm_cli.parallel.prefetch import prefetch_items
 lazy from ocsvm_cli.pipeline import MergeMode
 lazy from ocsvm_cli.pipeline.alerts import list_open_alerts
 lazy from ocsvm_cli.report.display_tables import build_display_table, select_row_columns
@@ -125,7 +124,7 @@ def _score_files(
 ) -> Generator[pl.DataFrame]:
     with terminal.show_progress() as progress:
         if report is None:
-            yield from prefetch_items(scorer.score_files(paths, progress))
+            yield from scorer.score_files(paths, progress)
         else:
             yield write_report(report, scorer, paths, progress)
 

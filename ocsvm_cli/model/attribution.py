@@ -20,6 +20,8 @@ from ocsvm_cli.preprocessing.transform import Transform
 lazy from ocsvm_cli.model.model import FittedModel
 
 TILE_ENTRIES = 2**19
+UFUNC_BUFFER_SIZE = 256
+"""NumPy copies strided rows that are shorter than its buffer, which triples an addition's time."""
 NEIGHBOR_COUNT = 32
 """The support vectors that are averaged into a row's reference values."""
 MIN_RARE_LEVEL_RARITY = 1.0
@@ -129,7 +131,9 @@ def _find_neighbors(
     else:
         costs = compute_distances(svm.kernel, queries, svm.support_points)
     # Most multipliers equal the largest, so their distances keep all digits, however small.
-    costs += np.log(svm.alpha.max() / svm.alpha) / svm.kernel.gamma
+    with np.errstate():  # restores the buffer size
+        np.setbufsize(UFUNC_BUFFER_SIZE)
+        costs += np.log(svm.alpha.max() / svm.alpha) / svm.kernel.gamma
     costs[self_indices >= 0, self_indices[self_indices >= 0]] = np.finfo(float).max
     costs, nearest = _find_smallest(costs)
     terms = np.exp(-svm.kernel.gamma * (costs - costs[0]).clip(0))

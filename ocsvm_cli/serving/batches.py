@@ -106,8 +106,10 @@ class BatchScorer:
         def report_progress(task: str, fraction: float) -> None:
             progress(f"{task} from row {row_count:,}", fraction)
 
-        for table in tables:
-            yield (frame := self.score_batch(table, row_count, report_progress))
+        # The reasons of one batch are formatted, on one thread, while the next batch is scored.
+        results = (self._score_table(table, report_progress, MergeMode.FILE) for table in tables)
+        for result in prefetch_items(results):
+            yield (frame := build_scores_frame(result, first_row=row_count))
             row_count += frame.height
 
     def select_test_rows(self, table: Table) -> Table:
