@@ -61,7 +61,7 @@ class BaselineDetector:
 
     def score(self, rows: Floats, rule: str = "calibrated") -> Scores:
         """Return the scores and p-values of `rows`; NaN for a row without values."""
-        scores, filled = Scores.create_unscored(len(rows)), self._imputer.fill(rows)
+        scores, filled = Scores.create_unscored(len(rows)), self._imputer.fill_missing(rows)
         is_scorable = self._imputer.find_rows_with_values(rows)
         if self._single_fit and rows is self._single_fit[0]:
             _, indices, training_scores = self._single_fit

@@ -32,13 +32,14 @@ GC_THRESHOLD = 500_000
 def _bind_sweep(summary: str, **fixed: Any) -> Callable[..., None]:
     """Return the command `sweep` without the options in `fixed`."""
 
-    def command(**options: Any) -> None:
+    def run_command(**options: Any) -> None:
         run.run_sweep(**options, **fixed)
 
     parameters = inspect.signature(run.run_sweep).parameters
     signature = inspect.Signature([parameters[name] for name in parameters if name not in fixed])
-    command.__signature__, command.__doc__ = signature, summary  # type: ignore[attr-defined]
-    return command
+    run_command.__signature__ = signature  # type: ignore[attr-defined]
+    run_command.__doc__ = summary
+    return run_command
 
 
 app = typer.Typer(

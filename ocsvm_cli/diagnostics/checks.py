@@ -151,7 +151,7 @@ def _check_columns(pipeline: Pipeline, rows: Floats) -> Iterator[Diagnostic]:
 def _detect_random_walks(pipeline: Pipeline, rows: Floats) -> Iterator[Diagnostic]:
     if len(rows) < MIN_RANDOM_WALK_ROWS:
         return
-    rows = pipeline.member.model.imputer.fill(rows)
+    rows = pipeline.member.model.imputer.fill_missing(rows)
     steps = np.diff(rows, axis=0)
     reversal_fractions = np.minimum((steps > 0).mean(axis=0), (steps < 0).mean(axis=0))
     names = [

@@ -83,7 +83,7 @@ def _project_rows(evaluation: Evaluation) -> Projection | None:
     if not len(indices) or (len(names) <= 2 and not numeric):
         return None
     scores = {name: each.score[indices] for name, each in evaluation.detectors.items()}
-    points, axis_labels, grid = model.imputer.fill(scored.rows[indices]), names[:2], None
+    points, axis_labels, grid = model.imputer.fill_missing(scored.rows[indices]), names[:2], None
     support = np.vstack([svm.rows for svm in model.svms])
     support_count = len(support)
     support = support[select_evenly_spaced(support_count, MAX_MARKED_POINTS)]

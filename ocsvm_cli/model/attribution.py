@@ -49,7 +49,9 @@ class Attributor:
 
     def attribute_rows(self, rows: Floats) -> tuple[Floats, Floats]:
         rows = self._imputer.fill_optional(rows)
-        filled, missing, row_hashes = self._imputer.fill(rows), ~np.isfinite(rows), hash_rows(rows)
+        filled = self._imputer.fill_missing(rows)
+        missing = ~np.isfinite(rows)
+        row_hashes = hash_rows(rows)
         contributions, references = np.empty((2, *rows.shape))
         regimes = np.zeros(len(rows), np.intp)
         if len(self._svms) > 1:
@@ -159,7 +161,8 @@ def _find_smallest(costs: Floats) -> tuple[Floats, Ints]:
     """Return each row's smallest `costs` and their indices, as (rank, row). Overwrite `costs`."""
     # With the index in the low 16 bits of each cost, a partition of the values replaces an
     # argpartition, which is several times slower. Non-negative floats sort as their bits do.
-    count, keys = min(NEIGHBOR_COUNT, costs.shape[1]), costs.view(np.int64)
+    count = min(NEIGHBOR_COUNT, costs.shape[1])
+    keys = costs.view(np.int64)
     keys.view(np.uint16)[:, ::4] = np.arange(costs.shape[1], dtype=np.uint16)  # little-endian
     keys.partition(count - 1)
     keys = np.sort(keys[:, :count]).T.copy()

@@ -127,12 +127,14 @@ def fit_confirmed_rows(
     model: FittedModel, training: TrainingData, sample: WeightedRows, rows: Floats, scores: Floats
 ) -> ConfirmedRows:
     """`rows` and `scores` are the finite rows and the held-out scores of the reference `sample`."""
-    anomalies = np.unique(model.imputer.fill(training.select_confirmed_rows(1)), axis=0)
+    anomalies = np.unique(model.imputer.fill_missing(training.select_confirmed_rows(1)), axis=0)
     anomalies = anomalies[select_evenly_spaced(len(anomalies), MAX_CONFIRMED_ROWS)]
     normal_rows = training.select_confirmed_rows(0)
     normal_scores = model.score(normal_rows, "calibrated").score
     highest = np.argsort(-normal_scores, kind="stable")[:MAX_CONFIRMED_ROWS]
-    normal_rows = model.imputer.fill(normal_rows[highest[normal_scores[highest] > ACCEPTED_SCORE]])
+    normal_rows = model.imputer.fill_missing(
+        normal_rows[highest[normal_scores[highest] > ACCEPTED_SCORE]]
+    )
     transform = fit_normal_scores(sample)
     selected = sample.select_subsample(BACKGROUND_SIZE)
     background = sample.subsample_rows(BACKGROUND_SIZE)

@@ -144,7 +144,7 @@ def _add_views(
         rank_view, rank_scores = fit_rank_view(samples, trainer, model.local_view, share)
         model = replace(model, rank_view=rank_view)
         scores = rank_view.mix_scores(scores, rank_scores)
-    rows = model.imputer.fill(sample.restore_missing_values())
+    rows = model.imputer.fill_missing(sample.restore_missing_values())
     training_scores = scores.copy()
     if has_views and trainer.robust:
         view, training_scores = fit_global_view(samples, trainer, model.svms[0], rows, scores)

@@ -98,7 +98,7 @@ class FittedModel:
         scores = self.local_surprise.map_scores(local_scores)
         if (rank := self.rank_view) is not None:
             scores = rank.mix_scores(scores, self._rank_scorer.score_rows(rows, row_hashes)[0])
-        filled = self.imputer.fill(rows)
+        filled = self.imputer.fill_missing(rows)
         if self.global_view is not None and row_hashes is not None:
             scores = self.global_view.adjust_scores(scores, filled, row_hashes)
         if self.confirmed is not None:

@@ -82,7 +82,7 @@ class TrainingData:
         filled = rows = imputer.fill_optional(rows)
         missing = None
         if not is_finite:
-            filled = imputer.fill(rows)
+            filled = imputer.fill_missing(rows)
             missing = np.isnan(rows) if np.isnan(rows).any() else None
             _check_magnitude(filled, source_indices)
             deduplicate |= missing is not None  # imputation draws donors in the sorted order

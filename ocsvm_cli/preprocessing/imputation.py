@@ -38,7 +38,7 @@ class MedianImputer:
         filled[:, self.ignored_columns] = self.medians[self.ignored_columns]
         return filled
 
-    def fill(self, rows: Floats) -> Floats:
+    def fill_missing(self, rows: Floats) -> Floats:
         """Return `rows` with every value finite."""
         rows = self.fill_optional(rows)
         finite = np.isfinite(rows)

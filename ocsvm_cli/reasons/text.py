@@ -67,7 +67,7 @@ def _find_resembling_rows(scored: ScoringResult, indices: Ints) -> set[int]:
             rows = (
                 indices if name is None or entities is None else indices[entities[indices] == name]
             )
-            mask = confirmed.find_resembling(member.model.imputer.fill(scored.rows[rows]))
+            mask = confirmed.find_resembling(member.model.imputer.fill_missing(scored.rows[rows]))
             found.update(rows[mask].tolist())
     return found
 

@@ -197,7 +197,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 def _check_model(model: FittedModel, feature_count: int) -> None:
     """Raise unless the arrays of `model` match `feature_count`."""
-    row = model.imputer.fill(model.imputer.medians[None])  # raises for a wrong column index
+    row = model.imputer.fill_missing(model.imputer.medians[None])  # raises for a wrong column index
     for svm in {*model.svms, *model.view_svms.values()}:
         if {row.shape[1:], svm.rows.shape[1:]} != {(feature_count,)}:
             raise ValueError(f"the support vectors do not have {feature_count} features")
