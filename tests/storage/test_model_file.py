@@ -105,7 +105,9 @@ def test_arrays_that_do_not_fit_together_are_refused(model):
         ({"trace": []}, r"svms\.0\.trace: Extra inputs"),
     ],
 )
-def test_invalid_field_is_refused_by_name(change, message):
+def test_invalid_field_is_refused_by_name(tmp_path, monkeypatch, change, message):
+    monkeypatch.chdir(tmp_path)
+
     def edit_svm(members):
         header = json.loads(members["model.json"])
         header["pipeline"]["members"][0]["model"]["boundaries"][0] |= change
