@@ -76,13 +76,10 @@ class RunResult:
         return [*lines, location]
 
 
-def plan_trials(config: Config, dataset: Dataset | None) -> tuple[list[Trial], list[str]]:
-    """Return the trials of `config`, and the files that it and they read.
-
-    With its `dataset`, a sweep that has no effect is refused.
-    """
+def plan_trials(config: Config) -> tuple[list[Trial], list[str]]:
+    """Return the trials of `config`, and the files that it and they read."""
     if config.benchmark is None:
-        trials, paths = list(plan_sweeps(config, dataset)), list(config.data.input_paths)
+        trials, paths = list(plan_sweeps(config)), list(config.data.input_paths)
     else:
         trials, paths = plan_benchmark(config, config.benchmark)
     trial_paths = dict.fromkeys(path for each in trials for path in each.config.data.input_paths)
@@ -104,7 +101,7 @@ def run_experiment(
     `dataset` is `load_dataset(config)`, or None for a benchmark. `cluster` is the address of a Dask
     scheduler for the trials. `render_report` runs before the directory is marked as finished.
     """
-    trials, input_paths = plan_trials(config, dataset)
+    trials, input_paths = plan_trials(config)
     output.check_inputs_outside(input_paths)
     manifest = create_manifest(config, input_paths, dataset.digest if dataset else None)
     name = sanitize_file_stem(output.name)

@@ -70,20 +70,20 @@ def select_sweep(
     return override_config(config, {"sweep": sweeps}, "--values")
 
 
-def plan_sweeps(config: Config, dataset: Dataset | None) -> Iterator[Trial]:
+def plan_sweeps(config: Config) -> Iterator[Trial]:
     """Yield the trials of each sweep or, without one, of each detector's repeats.
 
-    With the `dataset` of `config`, a key that has no effect on it is refused.
+    A key that has no effect is refused.
     """
     for name in config.sweep:
-        for point in _expand_sweep(config, name, dataset):
+        for point in _expand_sweep(config, name):
             yield from point.repeat_over_seeds(config.repeats)
     if config.repeats > 1 and not config.sweep:
         for name in dict.fromkeys((SVM_DETECTOR, *config.baselines)):
             yield from Trial(config, {"detector": name}, name).repeat_over_seeds(config.repeats)
 
 
-def _expand_sweep(config: Config, name: str, dataset: Dataset | None) -> list[Trial]:
+def _expand_sweep(config: Config, name: str) -> list[Trial]:
     """Return a trial for each combination of values. One that is invalid carries its error."""
     axes = config.sweep[name].get_axes(name)
     if (count := math.prod(map(len, axes.values())) * config.repeats) > MAX_TRIALS:
@@ -101,10 +101,8 @@ def _expand_sweep(config: Config, name: str, dataset: Dataset | None) -> list[Tr
         except InputError as error:
             points.append(Trial(base, coordinates, error=str(error)))
     valid_configs = [point.config for point in points if not point.error]
-    if dataset is not None:
-        is_same_data = all(each.data == config.data for each in valid_configs)
-        for key in keys:
-            check_key_active(key, valid_configs or [base], dataset.train if is_same_data else None)
+    for key in keys:
+        check_key_active(key, valid_configs or [base])
     if not valid_configs:
         raise InputError(points[0].error)
     return points

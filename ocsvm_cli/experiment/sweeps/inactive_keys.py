@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
-from ocsvm_cli.pipeline import create_feature_plan
-from ocsvm_cli.tables.table import Table
 
 UNREPORTED_KEYS = {
     "baselines": "its table reports the One-Class SVM alone. To compare detectors, use "
@@ -21,14 +19,14 @@ GENERATED_DATA_KEYS = ("data.path", "data.test_path", "data.split", "data.start"
 """The `data` keys that apply to generated rows too."""
 
 
-def check_key_active(key: str, configs: Sequence[Config], table: Table | None) -> None:
-    """Raise `InputError` if `key` has no effect under any of `configs`, which train on `table`."""
-    if all(_explain_inactive_key(key, config, table) for config in configs):
-        reason = _explain_inactive_key(key, configs[0], table)
+def check_key_active(key: str, configs: Sequence[Config]) -> None:
+    """Raise `InputError` if `key` has no effect under any of `configs`."""
+    if all(_explain_inactive_key(key, config) for config in configs):
+        reason = _explain_inactive_key(key, configs[0])
         raise InputError(f"A sweep over {key} would show no effect: {reason}.")
 
 
-def _explain_inactive_key(key: str, config: Config, table: Table | None) -> str | None:
+def _explain_inactive_key(key: str, config: Config) -> str | None:
     """Return why the dotted `key` has no effect on a trial of `config`, or None if it may have."""
     for prefix, reason in UNREPORTED_KEYS.items():
         if f"{key}.".startswith(f"{prefix}."):
@@ -40,8 +38,6 @@ def _explain_inactive_key(key: str, config: Config, table: Table | None) -> str 
             return "data.path is set, so no data are generated"
         case ["data", _] if not reads_files and key not in (*GENERATED_DATA_KEYS, "data.kind"):
             return "the data are generated, so no file is read"
-        case ["model", "nu"] if table and create_feature_plan(table, config).is_multiscale:
-            return "a series is scored mainly by views that have a fixed ν. Sweep threshold.rate"
         case ["model", "gamma" | "bandwidth"] if kernel == "linear":
             return "the linear kernel has no such parameter"
         case ["model", "degree"] if kernel != "poly":

@@ -46,7 +46,7 @@ def reproduce_run(directory: Path, progress: Progress) -> CheckResult:
     config = load_config(directory / files.CONFIG)
     is_benchmark = config.benchmark is not None
     stored = (files.read_benchmark_results if is_benchmark else files.read_results)(directory)
-    trials, paths = plan_trials(config, None)  # an earlier version allowed any sweep
+    trials, paths = plan_trials(config)
     paths = paths if manifest.has_swept_inputs else list(config.data.input_paths)
     changed_inputs = _find_changed_inputs(directory, manifest, paths)
     is_other_version = manifest.ocsvm_run_format < files.FORMAT
