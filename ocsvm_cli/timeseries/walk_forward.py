@@ -89,7 +89,8 @@ class Walk[M: Detector]:
         previous = replace(walk, memory=memory.truncate_log(refit_count))
         anomalies = anomalies.truncate_rows(anomalies.row_count - (row_count - refit_count))
         scorer = replace(previous, anomalies=anomalies)._refit_scorer(learner).scorer.expire_fit()
-        return replace(walk, scorer=scorer, refit_count=refit_count, next_refit=self.refit_count)
+        next_refit = min(schedule.find_next_refit(refit_count), self.refit_count)
+        return replace(walk, scorer=scorer, refit_count=refit_count, next_refit=next_refit)
 
     def accept_state(self, learner: Learner[M], row_count: int = 0) -> Walk[M]:
         """Take an open shift, and the open anomaly or the last `row_count` rows, as normal."""

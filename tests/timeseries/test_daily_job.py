@@ -145,3 +145,25 @@ def test_known_days_at_another_time_of_day_are_refused(fit_frame, score_frame):
     fit_frame(PRICES[:100])
     stamped = PRICES[97:102].with_columns(pl.col("Date").cast(pl.String) + " 16:00")
     assert "another time of day" in score_frame(stamped, "--update", status=2)
+
+
+@pytest.mark.parametrize("overrides", ["threshold.adaptive=true", "walk_forward.enabled=false"])
+def test_updates_past_the_retained_rows_equal_one_file(fit_frame, score_frame, overrides):
+    prices = generate_prices(2400).drop("Volume")
+    fit_frame(prices[:600], overrides)
+    expected = score_frame(prices[600:])[RESULT].rows()
+    parts = [score_frame(part, "--update") for part in prices[600:].iter_slices(600)]
+    assert pl.concat(parts)[RESULT].rows() == [pytest.approx(row) for row in expected]
+
+
+@pytest.mark.parametrize("column", ["Close", "flow"])
+def test_correction_before_two_refits_gives_the_results_of_the_walk(
+    run_frame, fit_frame, score_frame, column
+):
+    frame = PRICES if column == "Close" else create_sensor_frame(flow=10 + generate_noise(300))
+    expected = run_frame(frame[:260], WALK)[RESULT][215:].rows()
+    mistyped = frame[:250]
+    mistyped[215, column] *= 1.3
+    fit_frame(mistyped, WALK)
+    actual = score_frame(frame[210:260], "--update")[RESULT][5:].rows()
+    assert actual == [pytest.approx(row) for row in expected]
