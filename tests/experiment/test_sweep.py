@@ -104,8 +104,7 @@ def test_sweep_of_name_runs_and_is_reproduced(ocsvm, read, labelled):
     ocsvm("compare s s")
 
 
-def test_sweep_of_nu_on_a_sensor_series_is_refused(ocsvm, write_rows):
+def test_sweep_of_nu_on_a_sensor_series_runs(ocsvm, write_rows, read):
     write_rows("sensors.csv", np.random.default_rng(0).standard_normal((100, 2)))
-    arguments = "sweep-nu sensors.csv data.kind=series --values .1,.5 --no-report"
-    assert "views that have a fixed ν" in ocsvm(arguments, status=2).err
-    ocsvm(f"{arguments} threshold.rule=boundary")  # a single view, whose ν sets the flags
+    ocsvm("sweep-nu sensors.csv data.kind=series --values .1,.5 --no-report --out s")
+    assert read("s/tables/sweep_nu.csv")["nu"].to_list() == [0.1, 0.5]
