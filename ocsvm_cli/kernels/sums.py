@@ -23,6 +23,8 @@ MIN_FACTORED_CENTERS, MIN_FACTORED_COLUMNS, MIN_FACTORED_ENTRIES = 256, 12, 7000
 """Under these, the norms of the queries cost about as much as dot products save."""
 MAX_FACTORED_NORM = 256.0
 """The norm is γ‖x‖² / ln 2. Its limit keeps each factor in range, and the cancellation small."""
+SHORT_EXP_ERROR = 7.8e-13
+"""The relative error of the exponential of `DotProductExponential`, which has a lower degree."""
 
 
 class DotProductExponential(Kernel):
@@ -58,7 +60,7 @@ class KernelExpansion:
                 self._factored = exponential, weights * np.exp2(-norms)
                 # A dot product rounds by up to ln 2 ulp for each column, and so do the two norms.
                 size = math.sqrt(max_norm * MAX_FACTORED_NORM)
-                self._error = 1.5 * math.ulp(1.0) * column_count * size
+                self._error = SHORT_EXP_ERROR + 1.5 * math.ulp(1.0) * column_count * size
 
     def compute_sums(self, queries: Floats, excluded: Ints = NO_INDICES) -> Floats:
         """Return f at each query. Radial values stop at 1e-259."""

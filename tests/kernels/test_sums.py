@@ -222,11 +222,20 @@ def test_factored_sums_match_numpy_for_near_and_distant_queries(seed):
     exponents = -kernel.gamma * cdist(queries, centers, "sqeuclidean")
     np.fill_diagonal(exponents, -np.inf)
     log_sums = compute_log_kernel_sums(kernel, queries, centers, weights, np.arange(200))
-    assert_allclose(log_sums, logsumexp(exponents, axis=1, b=weights), rtol=1e-13)
+    assert_allclose(log_sums, logsumexp(exponents, axis=1, b=weights), rtol=1e-13, atol=1e-12)
     sums = compute_kernel_sums(kernel, queries, centers, weights)
     assert_array_equal([expansion.compute_sums(row[None])[0] for row in queries], sums)
     sums, error = expansion.compute_product(centers, magnitude=0.0)
     assert_allclose(sums, compute_reference_matrix(kernel, centers, centers) @ weights, rtol=error)
+
+
+def test_factored_sum_of_one_term_is_within_its_reported_error():
+    centers, queries = np.zeros((600, 12)), np.zeros((5000, 12))
+    centers[0, 0], queries[:, 0] = 0.25, np.linspace(-4, 4, 5000)
+    expansion = KernelExpansion(Kernel("rbf", 1.0), centers, np.eye(1, 600)[0])
+    sums, error = expansion.compute_product(queries)
+    assert 0 < error < 1e-12
+    assert_allclose(sums, np.exp(-((queries[:, 0] - 0.25) ** 2)), rtol=error)
 
 
 @pytest.mark.parametrize("name", ["rbf", "laplacian", "linear", "poly", "sigmoid"])

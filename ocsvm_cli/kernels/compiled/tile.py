@@ -43,6 +43,12 @@ EXP2_COEFFICIENTS = {
 }
 """The Chebyshev interpolant of (2^r − 1) / r on [−½, ½], by bit width. The relative error of 2^r
 is 2.1e-7 in float32 and 5.7e-16 in float64, before rounding."""
+SHORT_EXP2_COEFFICIENTS = (
+    *(0.9999999999997622, 0.6931471805465145, 0.24022650698879947),
+    *(0.055504109393405714, 0.00961812854291164, 0.0013333452063013654),
+    *(0.0001540385172135551, 1.53097372812129e-05, 1.3175863886664532e-06),
+)
+"""The minimax polynomial of 2^r itself, of degree 8. Its relative error is `SHORT_EXP_ERROR`."""
 
 
 @returns_nothing
@@ -62,7 +68,7 @@ def pack_panel(table: Value, indices: Value, first: Value, panel: Value) -> None
 def _emit_exp2(scale: Value, *exponents: Value) -> list[Value]:
     """Return 2^−min(scale · exponent, MAX_EXPONENT). In float32, `scale` is taken to be 1.
 
-    NaN propagates, unless it has a payload.
+    A negative `scale` selects the short polynomial. NaN propagates, unless it has a payload.
     """
     builder, vector_type = exponents[0].builder, exponents[0].llvm.type
     bit_width, mantissa_bits = (32, 23) if vector_type.count == 16 else (64, 52)
@@ -72,18 +78,25 @@ def _emit_exp2(scale: Value, *exponents: Value) -> list[Value]:
     magic = fill_lanes(limit, 1.5 * 2**mantissa_bits)
     rounded = [magic - exponent for exponent in clipped]
     remainders = [magic - r - exponent for r, exponent in zip(rounded, clipped, strict=True)]
-    leading, *coefficients = *reversed(EXP2_COEFFICIENTS[bit_width]), 1.0
+    coefficients = 1.0, *EXP2_COEFFICIENTS[bit_width]
+    degree, first = Value(builder, INT64(len(coefficients) - 1)), Value(builder, INT64(0))
+    if bit_width == 64:
+        is_short = Value(builder, builder.fcmp_ordered("<", scale.llvm, scale.convert_operand(0)))
+        degree = is_short.emit("select", INT64(len(SHORT_EXP2_COEFFICIENTS) - 1), degree.llvm)
+        first = is_short.emit("select", INT64(len(coefficients)), first.llvm)
+    coefficients = *reversed(coefficients), *reversed(SHORT_EXP2_COEFFICIENTS)
     constant = ir.ArrayType(vector_type.element, len(coefficients))(coefficients)
     name = builder.module.get_unique_name("exp2_coefficients")
     table = cgutils.global_constant(builder, name, constant)
     table = Value(builder, table).emit("bitcast", vector_type.element.as_pointer())
+    table = table.get_pointer(first)
 
     def apply_coefficient(index: Value, *polynomials: Value) -> list[Value]:
-        return [p * r + table[index] for p, r in zip(polynomials, remainders, strict=True)]
+        return [p * r + table[index + 1] for p, r in zip(polynomials, remainders, strict=True)]
 
     # Without a loop, LLVM would schedule one polynomial after another, and wait for each.
-    count, initial = Value(builder, INT64(len(coefficients))), fill_lanes(rounded[0], leading)
-    polynomials = emit_loop(count, apply_coefficient, [initial] * len(exponents))
+    initial = fill_lanes(rounded[0], table[0])
+    polynomials = emit_loop(degree, apply_coefficient, [initial] * len(exponents))
     integers = ir.VectorType(ir.IntType(bit_width), vector_type.count)
     powers = (r.emit("bitcast", integers).emit("shl", integers(mantissa_bits)) for r in rounded)
     return [
@@ -152,9 +165,9 @@ def sum_scalar_group(values: Value, weights: Value, first: Value) -> Value:
 
 def _emit_weighted_sum(values: list[Value], weights: list[Value]) -> Value:
     """The fusion is explicit, so that every caller rounds alike."""
-    total: Value = values[0] * weights[0]
-    for value, weight in zip(values[1:], weights[1:], strict=True):
-        total = value.emit_call("fmuladd", weight, total)
+    total: Value = values[1] * weights[1]
+    for index in 0, *range(2, UNROLL):
+        total = values[index].emit_call("fmuladd", weights[index], total)
     return total
 
 
