@@ -128,7 +128,7 @@ def _summarize_data(evaluation: Evaluation) -> DataSummary:
     if pipeline.is_time_series:
         step = next(iter(pipeline.series.values())).history.lookback.step
         data["time_unit"] = format_time_unit(step) if pipeline.is_dated else "row"
-        if not pipeline.is_dated:
+        if scored.source.is_series and not pipeline.is_dated:
             times = get_last_times(pipeline).items()
             data["last_row_numbers"] = {name or "": time // 1_000_000 for name, time in times}
         if evaluation.config.threshold.adaptive:

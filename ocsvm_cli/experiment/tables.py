@@ -26,7 +26,9 @@ def build_run_tables(evaluation: Evaluation, scores: pl.DataFrame) -> dict[str, 
     if table.labels is not None:
         tables["metrics"] = _build_metrics_table(evaluation)
         tables["margins"] = _build_margins_table(described.with_columns(label=table.labels))
-    if pipeline.is_time_series:
+    # A dated model scores rows without dates independently of each other.
+    is_walked = table.dates is not None or (table.is_ordered and not pipeline.is_dated)
+    if pipeline.is_time_series and is_walked:
         tables["alerts"] = build_alerts_frame(list_alerts(scored), pipeline)
         tables["episodes"] = _build_episodes_table(scores)
     if pipeline.is_time_series and table.dates is not None:

@@ -42,7 +42,7 @@ class RunView:
         self.data = results.summary["data"]
         self.has_dates = self.data["dated"] and "date" in self.frame
         self.has_entities = "n_entities" in self.data and "entity" in self.frame
-        self.is_time_series = self.has_dates or self.data["kind"] != "table"
+        self.is_time_series = self.has_dates or "last_row_numbers" in self.data
         self.row_noun = "day" if self.data.get("time_unit") == "day" else "row"
         self.scores: Floats = self.frame["score"].cast(pl.Float64).to_numpy()  # NaN if unscored
         self.flags: Bools = self.frame["flag"].eq_missing(1).to_numpy()

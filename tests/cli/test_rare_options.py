@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import false_discovery_control
 
-from tests.timeseries.generators import generate_prices
+from tests.timeseries.generators import create_sensor_frame, generate_noise, generate_prices
 
 
 @pytest.fixture
@@ -107,3 +108,15 @@ def test_report_has_the_figure(ocsvm, write_rows, arguments, figure):
     ocsvm("fit two.csv --model m")
     ocsvm(arguments, "--report r" if arguments.startswith("score") else "--out r")
     assert Path(f"r/figures/{figure}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_dated_model_of_plain_values_scores_undated_rows(ocsvm, read):
+    flow = generate_noise(600) + np.where(np.arange(600) >= 595, 30, 0)  # an alert stays open
+    create_sensor_frame(flow=flow).write_csv("train.csv")
+    pl.DataFrame({"flow": [0.1, 12.0, -0.2]}).write_csv("new.csv")
+    ocsvm("run train.csv data.test_path=new.csv --out r", Path("features=[{column: flow}]"))
+    assert read("r/scores.csv")["flag"].to_list() == [0, 1, 0]
+    assert "flow high at 12" in ocsvm("explain r --row 1").out
+    ocsvm("score r/model.ocsvm new.csv --out scores.csv --report daily")
+    assert read("daily/scores.csv")["flag"].to_list() == [0, 1, 0]
+    assert "Row 1 is flagged" in ocsvm("explain daily --row 1").out
