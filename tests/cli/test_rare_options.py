@@ -120,3 +120,7 @@ def test_dated_model_of_plain_values_scores_undated_rows(ocsvm, read):
     ocsvm("score r/model.ocsvm new.csv --out scores.csv --report daily")
     assert read("daily/scores.csv")["flag"].to_list() == [0, 1, 0]
     assert "Row 1 is flagged" in ocsvm("explain daily --row 1").out
+
+
+def test_sweep_of_a_key_without_default_values_asks_for_some(ocsvm, labelled):
+    assert "--values" in ocsvm("sweep labelled.csv --param solver.tol --no-report", status=2).err

@@ -123,7 +123,7 @@ def _list_default_values(key: str, config: Config, dataset: Dataset) -> list[str
     if key in DEFAULT_VALUES:
         return [str(value) for value in DEFAULT_VALUES[key]]
     if key not in ("model.gamma", "model.bandwidth"):
-        check_key_active(key, [config], dataset.train)
+        check_key_active(key, [config])
         raise InputError(f"{key} has no default values to sweep. Give some with --values V,V,...")
     feature_specs = create_feature_plan(dataset.train, config).feature_specs
     rows = compute_feature_rows(dataset.train, feature_specs)
