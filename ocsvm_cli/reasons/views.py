@@ -2,7 +2,6 @@
 
 from ocsvm_cli.config.features import Feature
 from ocsvm_cli.reasons.feature_units import count_distinguishing_digits, format_amount
-from ocsvm_cli.timeseries.views.attribution import FORECAST_BIAS
 from ocsvm_cli.timeseries.views.scores import ViewKind
 
 STUCK_RATIO = 0.05
@@ -33,7 +32,7 @@ def describe_view(column: str, kind: int, window: int, value: float, reference: 
         return f"{column} is {size} {direction} what the other columns imply{mean} {comparison}"
     if window == 1:
         return f"{column} is {size} {direction} its forecast {comparison}"
-    if kind == FORECAST_BIAS:
+    if kind == ViewKind.FORECAST_BIAS:
         return f"{column} is mainly {direction} its forecast {span}, off by {size} {comparison}"
     if value <= STUCK_RATIO * reference:
         return f"{column} has almost no noise {span} {comparison}"

@@ -18,8 +18,6 @@ CLEAR_Z, CLEAR_RATIO = 2.0, 0.75
 """A reason uses the simplest view whose z reaches the first, or this fraction of the highest."""
 MIN_NOISE_ROUGHNESS = 0.7
 """The median step between forecast errors over their mean size. It is 1.2 for white noise."""
-FORECAST_BIAS = len(ViewKind)
-"""In `top_kinds`: a window of large forecast errors that a step or a spike explains, not noise."""
 
 
 class ViewEntries(NamedTuple):
@@ -70,7 +68,7 @@ def attribute_views(
             ends = inputs.ends[named[group]]
             errors = _compute_window_errors(ensemble, inputs, positions[group], ends, window)
             is_biased = ~_is_noise(errors)
-            kinds[group[is_biased]] = FORECAST_BIAS
+            kinds[group[is_biased]] = ViewKind.FORECAST_BIAS
             values[group[is_biased]] *= _find_direction(errors[is_biased])
 
         cells = indices[named], rank

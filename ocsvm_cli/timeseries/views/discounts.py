@@ -26,14 +26,17 @@ PERSISTENCE_LAGS = np.array(WINDOW_LENGTHS)[LONG_WINDOWS] // 4
 def discount_terms(history: NDArray[np.float32], ends: Ints) -> Floats:
     """Return the discounted terms of the rows at `ends`, shape (window, end).
 
-    `history` has the terms of consecutive rows, shape (window, row).
+    `history` has the terms of consecutive rows, shape (window, row). NaN marks an unscored row,
+    which is taken to resemble the later ones.
     """
     terms = history[:, ends].astype(float)
     earlier = history[LONG_WINDOWS, np.maximum(ends - PERSISTENCE_LAGS, 0)]
     long_terms = terms[SHORT_WINDOW_COUNT:]
-    long_terms -= PERSISTENCE_DISCOUNT * np.minimum(long_terms, earlier)
-    sums = history[:-1].cumsum(axis=0)
-    for index, window in enumerate(WINDOW_LENGTHS[1:], 1) if sums[-1].max() > MILD_FALL else ():
+    long_terms -= PERSISTENCE_DISCOUNT * np.fmin(long_terms, earlier)
+    sums = np.fmax(history[:-1].cumsum(axis=0), 0.0)
+    if sums[-1].max() <= MILD_FALL:
+        return terms
+    for index, window in enumerate(WINDOW_LENGTHS[1:], 1):
         count = window + window // STRIDES_PER_WINDOW
         peaks = maximum_filter1d(sums[:index], count, mode="constant", origin=(count - 1) // 2)
         falls = (peaks[:, ends] - RECOVERY_FACTOR * sums[:index, ends]).max(axis=0)

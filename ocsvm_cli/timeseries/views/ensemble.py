@@ -32,7 +32,7 @@ from ocsvm_cli.timeseries.views.subsequences import STRIDES_PER_WINDOW, PointFit
 COLUMN_WEIGHT = 0.5
 """Of each window of a column view. A window of one row counts twice."""
 MAX_ROW_WEIGHT = 3.0
-RUNNER_UP_FACTOR, MAX_RUNNER_UP_Z = 20.0, 3.0
+RUNNER_UP_FACTOR, MAX_RUNNER_UP_Z, SHORT_LEVEL_WINDOWS = 20.0, 3.0, 3
 """An incident moves several metrics, so the second and third highest levels help to open one."""
 SHAPE_WINDOWS = {1: (16, 32, 64, 128, 256, 512), 3: (16, 32, 128, 512), 8: (32, 128)}
 """By the most columns that get them. A series with more columns gives them to its smoothest."""
@@ -91,7 +91,7 @@ class ViewEnsemble:
             layouts = [(ViewKind.JOINT, window, varying) for window in JOINT_WINDOWS]
         continuous = varying if is_switch[varying].all() else varying[~is_switch[varying]]
         shaped, windows = _select_shape_columns(continuous, signals, residual, training)
-        for window in windows if len(shaped) else ():
+        for window in windows:
             layouts.append((ViewKind.SHAPE, window, signals.levels[shaped]))
             if window in NORMALIZED_WINDOWS:
                 layouts.append((ViewKind.NORMALIZED_SHAPE, window, signals.levels[shaped]))
@@ -152,36 +152,48 @@ class ViewEnsemble:
 
         `earlier_terms` are the `ViewScores.window_terms` of the first rows of `inputs`.
         """
-        all_z = [view.compute_scores(inputs) for view in self.column_views]
-        for view, z in zip(self.column_views, all_z, strict=True) if self.is_constant.any() else ():
-            is_capped = self.is_constant[view.positions]
-            z[:, is_capped] = np.minimum(z[:, is_capped], CONSTANT_Z)
-        peaks = [z.max(axis=1) for z in all_z]
-        is_urgent = np.max([each[0] for each in peaks], axis=0) > URGENT_Z
-        inputs = inputs._replace(urgent_indices=np.flatnonzero(is_urgent))
-        all_z += [view.compute_scores(inputs) for view in self.subsequences]
-        peaks += [z.max(axis=1) for z in all_z[len(peaks) :]]
-
-        (indices, weights), totals = self._layout, np.zeros((len(WINDOW_LENGTHS), len(scores)))
+        all_z, peaks = self._compute_z(inputs)
+        indices, weights = self._layout
+        totals = np.zeros((len(WINDOW_LENGTHS), len(scores)))
         totals[0] = scores.score
-        for index, terms in zip(indices, weights * compute_terms(np.vstack(peaks)), strict=True):
+        for index, terms in zip(indices, weights * compute_terms(peaks), strict=True):
             totals[index] += terms
         scores.window_terms[:] = totals.T
-        history = np.zeros((len(totals), len(inputs.row_numbers)), np.float32)
-        history[:, : len(earlier_terms)], history[:, inputs.ends] = earlier_terms.T, totals
+
+        history = np.full((len(totals), len(inputs.row_numbers)), np.nan, np.float32)
+        history[:, : len(earlier_terms)] = earlier_terms.T
+        history[:, inputs.ends] = totals
         discounted = discount_terms(history, inputs.ends)
         if (is_over := (discounted == 0) & (totals > 0)).any():
-            for each, z in zip(self.views, all_z, strict=True):
-                z *= ~is_over[[WINDOW_LENGTHS.index(window) for window in each.windows], None]
+            for view, z in zip(self.views, all_z, strict=True):
+                z *= ~is_over[[WINDOW_LENGTHS.index(window) for window in view.windows], None]
 
         sums = discounted.cumsum(axis=0)
         scores.score[:], scores.short_score[:] = sums[-1], sums[SHORT_WINDOW_COUNT - 1]
         scores.sustained_score[:] = scores.short_score - sums[0]
         if self.conditional:
-            runner_up_z = np.sort(all_z[0][:3], axis=1)[:, -3:-1].clip(max=MAX_RUNNER_UP_Z)
-            runner_up_terms = compute_terms(runner_up_z).sum(axis=1) * weights[: len(runner_up_z)]
-            scores.short_score[:] += RUNNER_UP_FACTOR * runner_up_terms.sum(axis=0)
+            scores.short_score[:] += self._sum_runners_up(all_z[0])
         return all_z
+
+    def _compute_z(self, inputs: Windows) -> tuple[list[Floats], Floats]:
+        """Return each view's z, and its maximum over the columns for each entry of `_layout`."""
+        all_z = [view.compute_scores(inputs) for view in self.column_views]
+        if self.is_constant.any():
+            for view, z in zip(self.column_views, all_z, strict=True):
+                is_capped = self.is_constant[view.positions]
+                z[:, is_capped] = np.minimum(z[:, is_capped], CONSTANT_Z)
+        peaks = [z.max(axis=1) for z in all_z]
+        is_urgent = np.max([each[0] for each in peaks], axis=0) > URGENT_Z
+        inputs = inputs._replace(urgent_indices=np.flatnonzero(is_urgent))
+        kernel_z = [view.compute_scores(inputs) for view in self.subsequences]
+        peaks += [z.max(axis=1) for z in kernel_z]
+        return all_z + kernel_z, np.vstack(peaks)
+
+    def _sum_runners_up(self, level_z: Floats) -> Floats:
+        """Return the terms of the second and third highest level in each short window."""
+        z = np.sort(level_z[:SHORT_LEVEL_WINDOWS], axis=1)[:, -3:-1].clip(max=MAX_RUNNER_UP_Z)
+        weights = self._layout[1][: len(z)]
+        return np.asarray(RUNNER_UP_FACTOR * (weights * compute_terms(z).sum(axis=1)).sum(axis=0))
 
 
 def compute_terms(z: Floats) -> Floats:
@@ -200,4 +212,6 @@ def _select_shape_columns(
         errors[(low == high) | (levels != varying)] = np.inf
         order = np.argsort(errors, kind="stable")[: max(SHAPE_WINDOWS)]
         varying = varying[order[errors[order] < MAX_SHAPE_ERROR]]
+    if not len(varying):
+        return varying, ()
     return varying, next(each for count, each in SHAPE_WINDOWS.items() if len(varying) <= count)

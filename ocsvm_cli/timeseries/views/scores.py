@@ -28,6 +28,8 @@ class ViewKind(IntEnum):
     SHAPE = 4
     NORMALIZED_SHAPE = 5
     JOINT = 6
+    FORECAST_BIAS = 7
+    """In a reason only: large forecast errors that a step or a spike explains, and not noise."""
 
 
 @dataclass(frozen=True, eq=False)

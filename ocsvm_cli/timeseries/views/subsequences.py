@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, Transient
-from ocsvm_cli.kernels import Kernel, compute_log_kernel_sums
+from ocsvm_cli.kernels import Kernel, KernelExpansion
 from ocsvm_cli.model.hyperparameters import NEIGHBOR_COUNT, solve_gamma
 from ocsvm_cli.solver import Certificate, Problem, solve
 from ocsvm_cli.timeseries.views.scores import ViewKind
@@ -63,14 +63,16 @@ class SubsequenceSvm:
         return cls(support_points, solution.alpha[support], gamma, solution.certificate, support)
 
     @cached_property
-    def _centers(self) -> Floats:
-        return self.support_points.astype(float)
+    def _expansion(self) -> KernelExpansion:
+        centers = self.support_points.astype(float)
+        return KernelExpansion(Kernel("rbf", self.gamma), centers, self.alpha)
 
     def score_points(self, points: Floats, is_excluded: Bools | None = None) -> Floats:
-        centers, alpha = self._centers, self.alpha
+        expansion = self._expansion
         if is_excluded is not None and (is_kept := ~is_excluded[self.source_indices]).any():
-            centers, alpha = centers[is_kept], alpha[is_kept] / alpha[is_kept].sum()
-        log_sums = compute_log_kernel_sums(Kernel("rbf", self.gamma), points, centers, alpha)
+            alpha = self.alpha[is_kept] / self.alpha[is_kept].sum()
+            expansion = KernelExpansion(expansion.kernel, expansion.centers[is_kept], alpha)
+        log_sums = expansion.compute_log_sums(points)
         return np.asarray(np.sqrt(np.maximum(-log_sums, 0.0) / self.gamma))
 
 
@@ -162,8 +164,10 @@ class SubsequenceView:
         """
         distances = np.full((len(self.detectors), len(ends)), np.nan)
         complete = np.flatnonzero(inputs.history_counts[ends] >= self.window - 1)
-        group_count = min(HELD_OUT_GROUPS if inputs.is_held_out else 1, len(complete))
-        for group in np.array_split(complete, group_count) if group_count else ():
+        if not len(complete):
+            return distances
+        group_count = min(HELD_OUT_GROUPS, len(complete)) if inputs.is_held_out else 1
+        for group in np.array_split(complete, group_count):
             is_excluded = None
             if inputs.is_held_out:
                 first, last = inputs.row_numbers[ends[group[[0, -1]]]]
