@@ -47,7 +47,7 @@ def run_command(*arguments, directory=None, source=PROJECT_DIRECTORY):
     if process.returncode:
         raise RuntimeError(process.stderr)
     seconds, peak = map(float, process.stdout.split())
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def compute_geometric_mean(ratios):

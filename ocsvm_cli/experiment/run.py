@@ -138,13 +138,15 @@ def compute_results(
         return benchmark
     evaluation = evaluate_detectors(config, dataset, scheduler.progress)
     assert evaluation.trained is not None
-    plots = {} if directory is None else build_plot_data(evaluation)
+    plots = {}
+    if directory is not None:  # before the tables, which raise the memory's peak
+        plots = build_plot_data(evaluation)
+        save_model(evaluation.trained.pipeline, directory / files.MODEL)
     trim_heap()
     results = build_results(evaluation, summarize_training(evaluation.trained))
     add_trial_tables(results, config, scheduler.run_trials(trials))
     if directory is not None:
         results.plots.update(plots)
-        save_model(evaluation.trained.pipeline, directory / files.MODEL)
         pipeline = evaluation.scored.pipeline
         if pipeline.kind == "table" and config.threshold.rule == "calibrated":
             columns = list_required_columns(pipeline.feature_specs)
