@@ -66,7 +66,11 @@ def measure_latencies(directory):
         new_rows = rows[TRAINING_ROWS:]
         stream = 1e3 * time_stream(directory / "model.ocsvm", new_rows)
         frames = list(new_rows.iter_slices(1))
-        repeated = frames if model.kind == "table" else frames[:1] * len(frames)
+        repeated = frames
+        if model.kind == "prices":
+            repeated = frames[:1] * len(frames)
+        elif model.kind == "series":  # other values each time, so that no cached window matches
+            repeated = [each.with_columns(frames[0]["time"]) for each in frames]
         score = 1e3 * time_each(model.score, repeated)
         figures = [
             np.median(stream),

@@ -7,6 +7,7 @@ import polars as pl
 
 from ocsvm_cli.diagnostics.checks import collect_scoring_warnings, collect_training_warnings
 from ocsvm_cli.experiment.evaluation import Evaluation, flatten_record
+from ocsvm_cli.experiment.heap import trim_heap
 from ocsvm_cli.experiment.tables import build_run_tables
 from ocsvm_cli.features.timing import format_time_unit
 from ocsvm_cli.formatting import format_list
@@ -34,6 +35,7 @@ def build_results(evaluation: Evaluation, training: TrainingSummary) -> Results:
     scores = build_scores_frame(scored)
     if (smoothed := evaluation.detectors["ocsvm"].smoothed_score) is not None:
         scores = scores.with_columns(smoothed_score=pl.Series(smoothed, nan_to_null=True))
+    trim_heap()
     tables = build_run_tables(evaluation, scores)
     training["notes"] = list(dict.fromkeys([*training["notes"], *scored.source.notes]))
     training["warnings"] |= collect_scoring_warnings(scored, is_test_data=evaluation.has_test_rows)

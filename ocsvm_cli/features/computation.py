@@ -13,6 +13,8 @@ from ocsvm_cli.features.timing import CLOCK, HOUR, convert_to_seconds, estimate_
 from ocsvm_cli.features.windows import Signal
 from ocsvm_cli.tables.table import Table
 
+MAX_STACKED_ROWS = 100_000
+"""The columns of a longer table are computed one by one, which bounds the temporary arrays."""
 MAX_LOOKBACK_ROWS = 50_000
 """Bounds the lookback of a column that has stopped reporting values."""
 
@@ -35,7 +37,8 @@ def compute_feature_rows(
             rows[:, index] = table.get_column(feature.column[0])[start:]
         else:
             key = feature.kind, feature.window, feature.trim, feature.period
-            groups.setdefault(key, []).append(index)
+            is_long = row_count > MAX_STACKED_ROWS
+            groups.setdefault((key, feature.column if is_long else None), []).append(index)
     if not groups:
         return rows
     seconds = np.zeros(row_count) if table.dates is None else convert_to_seconds(table.dates)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ocsvm_cli.arrays import Aligned, Bools, Floats, Ints, RowArrays
+from ocsvm_cli.arrays import Aligned, Bools, Floats, RowArrays
 from ocsvm_cli.config.threshold import ThresholdConfig
 
 MAX_REASON_FEATURES = 3
@@ -24,7 +25,7 @@ class Scores(RowArrays):
     slack: Aligned[Floats]
     p_value: Aligned[Floats]
     min_p_value: Aligned[Floats]
-    top_features: Aligned[Ints]
+    top_features: Aligned[NDArray[np.int32]]
     """Shape (row, `MAX_REASON_FEATURES`): by falling contribution to the score, padded with −1."""
     reference_values: Aligned[Floats]
     """The nearest normal value of each top feature."""
@@ -34,7 +35,8 @@ class Scores(RowArrays):
         """Return the scores of `row_count` unscored rows."""
         score, margin, slack, p_value, min_p_value = np.full((5, row_count), np.nan)
         shape = (row_count, MAX_REASON_FEATURES)
-        return cls(score, margin, slack, p_value, min_p_value, np.full(shape, -1), np.zeros(shape))
+        top_features = np.full(shape, -1, np.int32)
+        return cls(score, margin, slack, p_value, min_p_value, top_features, np.zeros(shape))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from ocsvm_cli.config.schema import Config
 from ocsvm_cli.pipeline import ScoringOptions, fit_pipeline, score_table
 from ocsvm_cli.storage.model_file import load_model, save_model
 from ocsvm_cli.tables.table import Table
-from ocsvm_cli.timeseries.views.compiled import subtract_forecasts
+from ocsvm_cli.timeseries.views.compiled import compute_window_means, subtract_forecasts
 from ocsvm_cli.timeseries.views.discounts import discount_terms
 from ocsvm_cli.timeseries.views.scores import ViewScores, compute_smoothed_scores
 from ocsvm_cli.timeseries.views.signals import Windows
@@ -31,6 +31,13 @@ def test_window_sums_equal_a_convolution_and_history_restarts_at_a_gap():
     sums = windows.get_sums("values", 8, lambda: values)
     assert sums[0] == pytest.approx(np.convolve(values[0], np.ones(8))[:40])
     assert windows.history_counts.tolist() == [*range(25), *range(15)]
+
+
+def test_window_means_skip_missing_values():
+    series, means = np.array([[1.0, 2, np.nan, 6, 10]]), np.empty((2, 1, 3))
+    ends, windows = np.array([1, 2, 4]), np.array([1, 4])
+    compute_window_means(means, series, ends, windows, np.array([0.75]), np.empty((3, 5)))
+    np.testing.assert_array_equal(means[:, 0], [[2, np.nan, 10], [1, np.nan, 6]])
 
 
 def test_forecast_errors_equal_a_linear_filter():

@@ -10,7 +10,11 @@ from ocsvm_cli.timeseries.selection import MAX_REPEAT_FRACTION, find_drift_bound
 from ocsvm_cli.timeseries.views.scores import ViewKind
 from ocsvm_cli.timeseries.views.signals import Windows, fill_zeros
 from ocsvm_cli.timeseries.views.tails import Tails, spread_indices
-lazy from ocsvm_cli.timeseries.views.compiled import add_product, subtract_forecasts
+lazy from ocsvm_cli.timeseries.views.compiled import (
+    add_product,
+    compute_window_means,
+    subtract_forecasts,
+)
 
 WINDOWS = 1, 8, 32, 128
 MIN_WINDOW_COUNT = 4
@@ -56,18 +60,7 @@ class ColumnView:
 
     def compute_statistics(self, inputs: Windows, windows: tuple[int, ...]) -> Floats:
         """Return the window means; NaN at a missing value. Other missing values are skipped."""
-        series, ends = self._get_series(inputs), inputs.ends
-        is_missing = np.isnan(series)
-        means = np.empty((len(windows), len(series), len(ends)))
-        for index, window in enumerate(windows):
-            sums = inputs.get_sums((self.kind, "sum"), window, lambda: fill_zeros(series))
-            counts: Floats | int = window
-            if is_missing.any() or self.densities.min() < 1:
-                known = inputs.get_sums((self.kind, "count"), window, lambda: 1.0 - is_missing)
-                counts = np.maximum(known.take(ends, 1), np.ceil(window * self.densities)[:, None])
-            means[index] = sums.take(ends, 1) / counts
-        means[:, is_missing.take(ends, 1)] = np.nan
-        return means
+        return _compute_means(self._get_series(inputs), inputs.ends, windows, self.densities)
 
     def describe_scores(self, inputs: Windows) -> tuple[Floats, Floats]:
         """Return the statistics and their nearest normal values, in standard deviations."""
@@ -169,11 +162,8 @@ class ResidualView(ColumnView):
         statistics = super().compute_statistics(inputs, windows)
         statistics[1:] = np.log(np.maximum(statistics[1:] + self._offsets, MIN_WIDTH**2 / 2))
         if (repeats := _find_repeats(inputs)[: len(self.can_stick)])[self.can_stick].any():
-            for window, each in zip(windows[1:], statistics[1:], strict=True):
-                counts = inputs.get_sums("repeats", window, lambda: repeats.astype(float))[
-                    :, inputs.ends
-                ]
-                each[(counts == window) & self.can_stick[:, None]] -= STUCK_LOG_RATIO
+            fractions = _compute_means(1.0 * repeats, inputs.ends, windows, np.ones(len(repeats)))
+            statistics[1:] -= STUCK_LOG_RATIO * ((fractions[1:] == 1) & self.can_stick[:, None])
         return statistics
 
     def describe_scores(self, inputs: Windows) -> tuple[Floats, Floats]:
@@ -262,8 +252,21 @@ class ConditionalView(ColumnView):
         return errors
 
 
+def _compute_means(
+    series: Floats, ends: Ints, windows: tuple[int, ...], densities: Floats
+) -> Floats:
+    """Return the result of `compute_window_means`, shape (window, series, end)."""
+    start = max(int(ends[0]) - windows[-1], 0)
+    means, series = np.empty((len(windows), len(series), len(ends))), series[:, start:].copy()
+    buffer = np.empty((3, series.shape[1]))
+    compute_window_means(means, series, ends - start, np.array(windows), densities, buffer)
+    return means
+
+
 def _find_repeats(inputs: Windows) -> Bools:
-    return np.asarray(np.diff(inputs.values, prepend=np.nan) == 0)
+    is_repeat = np.zeros(inputs.values.shape, bool)
+    is_repeat[:, 1:] = inputs.values[:, 1:] == inputs.values[:, :-1]
+    return is_repeat
 
 
 def _append_ones(values: Floats) -> Floats:
