@@ -1,6 +1,6 @@
 """Time and memory of large time series, through the command line.
 
-python -m benchmarks.series_speed [--scale FRACTION] [bars] [tickers] [sensors] [stumpy]
+python -m benchmarks.series_speed [--scale FRACTION] [bars] [tickers] [sensors] [wide] [stumpy]
     [signal-report] [sensors-report]
 
 The job `stumpy` needs the package of that name.
@@ -66,9 +66,9 @@ def generate_signals(row_count, column_count):
     return pl.DataFrame((cycles + noise).round(4))
 
 
-def generate_sensors(scale):
+def generate_sensors(scale, column_count=SENSOR_COUNT):
     """Return the history, a row a minute, and one more row."""
-    frame = generate_signals(round(scale * SENSOR_ROWS) + 1, SENSOR_COUNT)
+    frame = generate_signals(round(scale * SENSOR_ROWS) + 1, column_count)
     times = np.datetime64("2024-01-01", "ms") + np.arange(len(frame)).astype("timedelta64[m]")
     frame = frame.insert_column(0, pl.Series("time", times))
     return frame[:-1], frame[-1:]
@@ -130,6 +130,7 @@ def measure_job(name, scale, directory):
 
 JOBS = {
     "sensors": (generate_sensors, ()),
+    "wide": (lambda scale: generate_sensors(scale / 4, 4 * SENSOR_COUNT), ()),
     "bars": (generate_minute_bars, ()),
     "tickers": (generate_tickers, ("data.tickers=each",)),
 }

@@ -162,7 +162,9 @@ class ResidualView(ColumnView):
         statistics = super().compute_statistics(inputs, windows)
         statistics[1:] = np.log(np.maximum(statistics[1:] + self._offsets, MIN_WIDTH**2 / 2))
         if (repeats := _find_repeats(inputs)[: len(self.can_stick)])[self.can_stick].any():
-            fractions = _compute_means(1.0 * repeats, inputs.ends, windows, np.ones(len(repeats)))
+            fractions = _compute_means(
+                repeats.astype(float), inputs.ends, windows, np.ones(len(repeats))
+            )
             statistics[1:] -= STUCK_LOG_RATIO * ((fractions[1:] == 1) & self.can_stick[:, None])
         return statistics
 
