@@ -109,9 +109,17 @@ class LineReader:
                     return
             lines = list(takewhile(lambda text: not self._is_new_header(text), texts))
             texts = texts[len(lines) :]
+            self._blank_header(lines)
             yield from self._convert_lines(_join_quoted_lines(lines) if self._csv else lines)
             if texts:
                 self._reset_layout()
+
+    def _blank_header(self, lines: list[str]) -> None:
+        """Replace the header among the first lines of a file by an empty line, in place."""
+        headers = [line.decode(self._encoding or "ascii") for line in self.header_lines]
+        blank_count = len(list(takewhile(lambda line: not line.strip(), lines)))
+        first_count = max(blank_count + len(headers) - self.line_count, 0)
+        lines[:first_count] = ["" if line in headers else line for line in lines[:first_count]]
 
     def _is_new_header(self, text: str) -> bool:
         header = self._csv.layout.header if self._csv else []
