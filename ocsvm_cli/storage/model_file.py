@@ -127,6 +127,7 @@ def _write_arrays(archive: zipfile.ZipFile, file: BinaryIO, document: Document) 
         decode_document(Pipeline, document)  # a file that cannot be loaded must not replace a model
     for get_result in pending:
         get_result()
+    pending.clear()  # its reference cycle would keep each saved model's arrays in memory
     return text
 
 

@@ -1,4 +1,5 @@
 import errno
+import gc
 import json
 import os
 import pkgutil
@@ -14,9 +15,12 @@ import pytest
 from libsvm import svmutil
 
 from ocsvm_cli import OneClassSVM
+from ocsvm_cli.config.schema import Config
 from ocsvm_cli.errors import InputError
+from ocsvm_cli.pipeline import fit_pipeline
 from ocsvm_cli.storage import model_file
 from ocsvm_cli.storage.model_file import load_model
+from ocsvm_cli.tables.table import Table
 
 FORMAT2 = Path(__file__).parent.parent / "fixtures" / "format2"
 
@@ -194,3 +198,18 @@ def test_model_loads_and_saves_in_an_exit_handler(model):
     subprocess.run([sys.executable, "-c", script], check=True)
     model_file.save_model(load_model(Path("copy")).pipeline, Path("copy"))
     assert Path("copy").read_bytes() == model.read_bytes()
+
+
+def test_saving_leaves_no_reference_cycle_that_holds_the_arrays(tmp_path):
+    table = Table("x", {"a": np.random.default_rng(0).standard_normal(100)})
+    pipeline = fit_pipeline(table, Config(data={"path": ["x"]})).pipeline
+    rows = pipeline.member.model.svms[0].rows
+    owner = rows if rows.base is None else rows.base
+    gc.collect()
+    gc.disable()
+    try:
+        reference_count = sys.getrefcount(owner)
+        model_file.write_model(pipeline, tmp_path / "m")
+        assert sys.getrefcount(owner) == reference_count
+    finally:
+        gc.enable()
