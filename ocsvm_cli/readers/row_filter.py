@@ -73,9 +73,9 @@ class RowFilter:
 
     def create_table(self, block: CellBlock, end: ChunkEnd) -> RawTable:
         """Return the data rows of `block`. A stream has no totals, footer or second table."""
-        start = int(np.searchsorted(block.line_numbers, self._last_preamble_line, "right"))
-        if end == "stream":  # `LineReader` removes its headers, which a rotated file may lack
-            start = 0
+        start = 0
+        if end != "stream":  # `LineReader` removes a stream's header, which a rotated file may lack
+            start = int(np.searchsorted(block.line_numbers, self._last_preamble_line, "right"))
         block = block.select_rows(slice(start, 0 if self._has_ended else None))
         if len(kept := self._select_rows(block, end)) < len(block.widths):
             block = block.select_rows(kept)
